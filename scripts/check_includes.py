@@ -12,19 +12,19 @@ BELOW: dict[str, list[str]] = {
     "crypto": ["util"],
     "block": ["work"],
     "store": ["block", "crypto"],
-    "layer": ["block", "crypto"],
+    "target": ["block", "crypto"],
     "export": ["block", "crypto"],
-    "volume": ["store", "layer"],
+    "volume": ["store", "target"],
     "library": ["volume"],
     "doctor": ["volume", "export"],
     "cli": ["library", "doctor"],
 }
 
-# In these folders each name is one store, layer or export, and may not include another, but for
+# In these folders each name is one store, target or export, and may not include another, but for
 # these shared parts.
 SHARED: dict[str, set[str]] = {
     "store": {"remote"},
-    "layer": set(),
+    "target": set(),
     "export": {"flow", "listener", "port", "request_limits", "status", "stream", "tls"},
 }
 
@@ -39,7 +39,7 @@ def reach(folder: str) -> set[str]:
 
 
 def place(name: str) -> tuple[str, str]:
-    """The folder and the part of it: layer and vdo, for layer/vdo/read.c and for layer/vdo.h."""
+    """The folder and the part of it: target and vdo, for target/vdo/read.c and for target/vdo.h."""
     folder, _, rest = PUBLIC.get(name, name).partition("/")
     return folder, re.split(r"[/.]", rest)[0]
 

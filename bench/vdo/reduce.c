@@ -14,7 +14,7 @@
 #include <sys/stat.h>
 
 #include "../measure.h"
-#include "layer/vdo/index/name.h"
+#include "target/vdo/index/name.h"
 
 #define BATCH_BLOCKS 32
 #define BATCH_BYTES (BATCH_BLOCKS * VDO_BLOCK_BYTES)

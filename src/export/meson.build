@@ -1,5 +1,5 @@
 export_files = files(
-  'flow.c', 'listener.c', 'stream.c',
+  'fair/fair.c', 'fair/policy.c', 'flow.c', 'listener.c', 'stream.c',
   'nbd/command.c', 'nbd/connection.c', 'nbd/handshake.c', 'nbd/reply.c', 'nbd/server.c',
   'nbd/uri.c')
 export_files += files(

@@ -2,7 +2,7 @@
 /* What the kinds of layer that encrypt have in common. */
 #pragma once
 
-#include "layer/crypt.h"
+#include "target/crypt.h"
 #include "volume/layer.h"
 
 /*

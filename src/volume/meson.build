@@ -1,5 +1,5 @@
 volume_dependencies = [
-  block_dep, crypto_dep, layer_dep, store_dep, util_dep, json_dep,
+  block_dep, crypto_dep, target_dep, store_dep, util_dep, json_dep,
   dependency('libcryptsetup', version: '>= 2.6'),
   dependency('libargon2'), cc.find_library('resolv'), # The latter decodes Base64.
   dependency('blkid', version: '>= 2.30').partial_dependency(compile_args: true, includes: true),

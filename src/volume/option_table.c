@@ -4,8 +4,8 @@
 
 #include "block/engine.h"
 #include "crypto/reed_solomon.h"
-#include "layer/vdo/layout.h"
-#include "layer/verity/format.h"
+#include "target/vdo/layout.h"
+#include "target/verity/format.h"
 #include "volume/passphrase.h"
 #include "volume/size.h"
 

@@ -6,10 +6,10 @@
 #include "block/adapt.h"
 #include "block/blocking.h"
 #include "disk.h"
-#include "layer/vdo/check.h"
-#include "layer/vdo/format/slab.h"
-#include "layer/vdo/usage.h"
-#include "layer/vdo/write/recover.h"
+#include "target/vdo/check.h"
+#include "target/vdo/format/slab.h"
+#include "target/vdo/usage.h"
+#include "target/vdo/write/recover.h"
 #include "vdo/opened.h"
 
 #define SLABS 2

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* A tiny UDS index, which the input damages: its header, its chapters and its saves. */
 #include "disk.h"
-#include "layer/vdo/index/index.h"
-#include "layer/vdo/index/region.h"
+#include "target/vdo/index/index.h"
+#include "target/vdo/index/region.h"
 #include "vdo/small_volume.h"
 
 #define CHAPTERS 4

@@ -7,10 +7,10 @@
 #include "block/blocking.h"
 #include "block/memory_device.h"
 #include "disk.h"
-#include "layer/verity/audit.h"
-#include "layer/verity/build.h"
-#include "layer/verity/parity.h"
-#include "layer/verity/verity.h"
+#include "target/verity/audit.h"
+#include "target/verity/build.h"
+#include "target/verity/parity.h"
+#include "target/verity/verity.h"
 
 #define SECTOR_BYTES 512
 #define READ_BYTES (16 * KIB)

@@ -2,7 +2,7 @@
 /* The value of --client: NAME[:SETTING,...]. */
 #pragma once
 
-#include "layer/fair/policy.h"
+#include "export/fair/policy.h"
 #include "util/error.h"
 
 #define CLIENT_NAME_MAX_BYTES 64

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "block/meter.h"
-#include "layer/fair/fair.h"
+#include "export/fair/fair.h"
 #include "work/memory/budget.h"
 
 /* Sets the device that the client's exports see, given the one that serves it. */

@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-#include "layer/linear.h"
+#include "target/linear.h"
 #include "util/describe.h"
 #include "volume/size.h"
 

@@ -11,7 +11,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "layer/linear.h"
+#include "target/linear.h"
 #include "util/describe.h"
 #include "volume/builder.h"
 #include "volume/foreign.h"

@@ -10,7 +10,7 @@
 
 #include "block/adapt.h"
 #include "block/blocking.h"
-#include "layer/linear.h"
+#include "target/linear.h"
 #include "util/bytes.h"
 #include "volume/foreign.h"
 #include "volume/layer.h"

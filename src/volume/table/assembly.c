@@ -8,9 +8,9 @@
 #include <string.h>
 
 #include "crypto/secret.h"
-#include "layer/blank.h"
-#include "layer/linear.h"
-#include "layer/segments.h"
+#include "target/blank.h"
+#include "target/linear.h"
+#include "target/segments.h"
 #include "volume/builder.h"
 #include "volume/check.h"
 #include "volume/table/internal.h"

@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "crypto/secret.h"
-#include "layer/crypt.h"
-#include "layer/vdo/disk.h"
-#include "layer/verity/image.h"
+#include "target/crypt.h"
+#include "target/vdo/disk.h"
+#include "target/verity/image.h"
 #include "util/hex.h"
 #include "volume/builder.h"
 #include "volume/table/internal.h"

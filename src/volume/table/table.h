@@ -2,7 +2,7 @@
 /* Device-mapper tables: what their text says, with no I/O. docs/tables.md has the syntax. */
 #pragma once
 
-#include "layer/verity/format.h"
+#include "target/verity/format.h"
 
 #define TABLE_SECTOR_BYTES 512
 #define TABLE_TEXT_MAX_BYTES (16 * MIB)

@@ -6,7 +6,7 @@
 
 #include "crypto/reed_solomon.h"
 #include "crypto/sector_cipher.h"
-#include "layer/vdo/format/header.h"
+#include "target/vdo/format/header.h"
 #include "util/hex.h"
 #include "volume/table/fields.h"
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "layer/vdo/check.h"
+#include "target/vdo/check.h"
 
 #include "volume/check.h"
 #include "volume/vdo/vdo.h"

@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "layer/vdo/index/shape.h"
-#include "layer/vdo/layout.h"
-#include "layer/vdo/vdo.h"
+#include "target/vdo/index/shape.h"
+#include "target/vdo/layout.h"
+#include "target/vdo/vdo.h"
 #include "volume/size.h"
 
 /* vdoformat's default, which larger volumes keep until they would have too many slabs. */

@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-#include "layer/vdo/grow.h"
+#include "target/vdo/grow.h"
 #include "volume/size.h"
 
 struct sizes {

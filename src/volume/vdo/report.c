@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <uuid.h>
 
-#include "layer/vdo/usage.h"
+#include "target/vdo/usage.h"
 #include "util/describe.h"
 #include "volume/builder.h"
 #include "volume/vdo/vdo.h"

@@ -4,10 +4,10 @@
 #include <string.h>
 
 #include "block/blocking.h"
-#include "layer/vdo/disk.h"
-#include "layer/vdo/format/header.h"
-#include "layer/vdo/vdo.h"
-#include "layer/vdo/write/recover.h"
+#include "target/vdo/disk.h"
+#include "target/vdo/format/header.h"
+#include "target/vdo/vdo.h"
+#include "target/vdo/write/recover.h"
 
 static int probe(struct device *device, struct error *error)
 {

@@ -2,7 +2,7 @@
 /* The vdo layer, as a kind that --stack can name. */
 #pragma once
 
-#include "layer/vdo/format/header.h"
+#include "target/vdo/format/header.h"
 #include "volume/layer.h"
 
 extern const struct layer_kind vdo_kind;

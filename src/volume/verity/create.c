@@ -11,8 +11,8 @@
 #include <uuid.h>
 
 #include "block/blocking.h"
-#include "layer/verity/build.h"
-#include "layer/verity/parity.h"
+#include "target/verity/build.h"
+#include "target/verity/parity.h"
 #include "util/hex.h"
 #include "volume/builder.h"
 #include "volume/pass.h"

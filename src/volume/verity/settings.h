@@ -2,7 +2,7 @@
 /* What verity's options and superblock say, with veritysetup's defaults. */
 #pragma once
 
-#include "layer/verity/image.h"
+#include "target/verity/image.h"
 #include "volume/layer.h"
 
 /* From the options alone. The count of data blocks is 0 if it is not given, and the salt empty. */

@@ -7,8 +7,8 @@
 #include <uuid.h>
 
 #include "crypto/reed_solomon.h"
-#include "layer/verity/audit.h"
-#include "layer/verity/verity.h"
+#include "target/verity/audit.h"
+#include "target/verity/verity.h"
 #include "util/describe.h"
 #include "util/hex.h"
 #include "volume/builder.h"

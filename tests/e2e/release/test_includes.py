@@ -10,13 +10,13 @@ from harness import ROOT
 
 
 @pytest.mark.parametrize("source, included, reason", [
-    ("layer/vdo/read.c", '"layer/vdo/format/slab.h"', None),
+    ("target/vdo/read.c", '"target/vdo/format/slab.h"', None),
     ("export/nbd/server.c", '"export/listener.h"', None),
     ("cli/read.c", '"util/error.h"', None),
     ("work/queue.c", '"block/request.h"', "work may not include block"),
     ("block/copy.c", "<lamina/lamina.h>", "block may not include library"),
-    ("layer/crypt.c", '"store/file.h"', "layer may not include store"),
-    ("layer/crypt.c", '"layer/verity/format.h"', "one layer may not include another"),
+    ("target/crypt.c", '"store/file.h"', "target may not include store"),
+    ("target/crypt.c", '"target/verity/format.h"', "one target may not include another"),
     ("export/stream.c", '"export/nbd/server.h"', "one export may not include another"),
     ("block/copy.c", '"block/../cli/text.h"', "name it from the top"),
     ("new/thing.c", '"util/error.h"', "src/new has no place"),

@@ -7,7 +7,7 @@
 
 #include "block/blocking.h"
 #include "block/memory_device.h"
-#include "layer/fair/fair.h"
+#include "export/fair/fair.h"
 #include "unit.h"
 
 #define SIZE_BYTES (4 * MIB)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* The policy between simulated clients and a simulated store, on a virtual clock. */
-#include "layer/fair/policy.h"
+#include "export/fair/policy.h"
 #include "unit.h"
 #include "util/macros.h"
 

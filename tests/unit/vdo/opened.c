@@ -3,8 +3,8 @@
 
 #include "block/adapt.h"
 #include "block/memory_device.h"
-#include "layer/vdo/check.h"
-#include "layer/vdo/usage.h"
+#include "target/vdo/check.h"
+#include "target/vdo/usage.h"
 #include "unit.h"
 
 void fill_block(uint8_t *block, uint32_t value)

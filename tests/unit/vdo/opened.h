@@ -2,8 +2,8 @@
 /* The vdo layer on a store that can be cut, and blocks whose contents follow from a number. */
 #pragma once
 
-#include "layer/vdo/recount.h"
-#include "layer/vdo/vdo.h"
+#include "target/vdo/recount.h"
+#include "target/vdo/vdo.h"
 #include "vdo/small_volume.h"
 
 /* A value's remainder says how well its block compresses. Value 0 is a block of zeros. */

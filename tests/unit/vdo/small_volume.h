@@ -3,7 +3,7 @@
 #pragma once
 
 #include "block/cut_store.h"
-#include "layer/vdo/layout.h"
+#include "target/vdo/layout.h"
 
 /*
  * Slabs of 1024 blocks, 799 of them for data; a journal of 64 blocks; and no index on the disk. The

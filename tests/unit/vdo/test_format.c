@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "layer/vdo/format/fragment.h"
-#include "layer/vdo/format/journal.h"
-#include "layer/vdo/format/map_page.h"
-#include "layer/vdo/format/slab.h"
+#include "target/vdo/format/fragment.h"
+#include "target/vdo/format/journal.h"
+#include "target/vdo/format/map_page.h"
+#include "target/vdo/format/slab.h"
 #include "unit.h"
 
 static struct vdo_geometry geometry;

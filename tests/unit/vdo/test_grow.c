@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "block/blocking.h"
 #include "block/memory_device.h"
-#include "layer/vdo/grow.h"
+#include "target/vdo/grow.h"
 #include "unit.h"
 #include "vdo/opened.h"
 

@@ -5,8 +5,8 @@
 
 #include "block/blocking.h"
 #include "block/memory_device.h"
-#include "layer/vdo/index/index.h"
-#include "layer/vdo/index/region.h"
+#include "target/vdo/index/index.h"
+#include "target/vdo/index/region.h"
 #include "unit.h"
 #include "vdo/small_volume.h"
 

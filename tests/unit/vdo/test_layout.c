@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "block/memory_device.h"
-#include "layer/vdo/index/shape.h"
+#include "target/vdo/index/shape.h"
 #include "unit.h"
 #include "vdo/small_volume.h"
 

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "block/memory_device.h"
-#include "layer/vdo/index/murmur.h"
-#include "layer/vdo/index/name.h"
-#include "layer/vdo/index/table.h"
+#include "target/vdo/index/murmur.h"
+#include "target/vdo/index/name.h"
+#include "target/vdo/index/table.h"
 #include "unit.h"
 
 #define KEYS (UINT64_C(1) << NAME_TABLE_KEY_BITS)

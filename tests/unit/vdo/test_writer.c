@@ -7,7 +7,7 @@
 
 #include "block/blocking.h"
 #include "block/memory_device.h"
-#include "layer/vdo/write/recover.h"
+#include "target/vdo/write/recover.h"
 #include "unit.h"
 #include "vdo/opened.h"
 

@@ -9,7 +9,7 @@
 #include "block/adapt.h"
 #include "block/blocking.h"
 #include "block/memory_device.h"
-#include "layer/segments.h"
+#include "target/segments.h"
 
 #define LOWERS 3
 #define LOWER_BYTES (512 * KIB)

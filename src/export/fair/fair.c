@@ -1,0 +1,426 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * Requests wait whole, in a list for each client, and are cut as the policy calls for pieces. A
+ * piece travels in a slot, of which there are as many as the policy can have in flight.
+ *
+ * While nobody waits, a request goes straight down. Otherwise pieces are started by the ends of
+ * others, and by the dispatcher: a delayed work item that retries when the policy says, and that
+ * each new request kicks, so that none waits for a timer that was set for someone else.
+ */
+#include "export/fair/fair.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "work/task_list.h"
+
+/* Of zeros that have to be written. A step is spread over the workers further down. */
+#define ZERO_STEP_BYTES MIB
+
+struct client {
+	struct device device;
+	struct fair *fair;
+	struct task_list waiting; /* Owner: the mutex. Requests with pieces still to start. */
+};
+
+/* A request's state. Owner: the mutex. */
+struct job {
+	uint64_t next_bytes; /* Where its next piece starts. */
+	unsigned in_flight;
+	int status; /* The first error. */
+	bool is_first;
+	bool is_stepping; /* A ZERO for which the device has no quick way. */
+	bool is_cut;
+};
+
+struct slot {
+	struct work_task link;
+	struct fair_piece piece;
+	uint64_t started_ns;
+	struct request request; /* Last: the device's part of it follows. */
+};
+
+struct fair {
+	/* Constant. */
+	struct device *lower;
+	struct lamina_scheduler *scheduler;
+	struct lamina_queue *queue;
+	uint64_t piece_bytes;
+	struct fair_account *accounts;
+	char *slots;
+	struct lamina_delayed_work dispatcher;
+
+	pthread_mutex_t mutex; /* Guards the rest. Never held across a call to a device. */
+	struct fair_policy policy;
+	struct work_task *free_slots; /* A stack, so that the warmest is used again. */
+	uint64_t retry_ns;	      /* The dispatcher runs by then. FAIR_NEVER if it need not. */
+	unsigned waiting_count;
+	struct fair_counts counts;
+	struct client clients[];
+};
+
+/* What was decided under the mutex, to be done once it is released. */
+struct batch {
+	struct task_list slots;
+	uint64_t retry_in_ns; /* 0: no need. */
+};
+
+static struct client *client_of(const struct request *request)
+{
+	return CONTAINER_OF(request->device, struct client, device);
+}
+
+static struct fair_account *account_of(const struct client *client)
+{
+	return &client->fair->accounts[client - client->fair->clients];
+}
+
+static struct fair_piece next_piece(const struct fair *fair, struct request *request)
+{
+	const struct job *job = request_state(request);
+	struct fair_piece piece = {
+		.op = request->op,
+		.length_bytes = request_end(request) - job->next_bytes,
+		.moves_data = request->op == REQUEST_READ || request->op == REQUEST_WRITE ||
+			      job->is_stepping,
+		.is_first = job->is_first,
+	};
+	uint64_t most_bytes = job->is_stepping ? ZERO_STEP_BYTES : fair->piece_bytes;
+
+	if (piece.moves_data && request->length_bytes > most_bytes)
+		piece.length_bytes =
+			min_u64(piece.length_bytes, most_bytes - job->next_bytes % most_bytes);
+	return piece;
+}
+
+static void offer_next(struct client *client, uint64_t now_ns)
+{
+	struct fair_piece piece;
+
+	if (!client->waiting.first || account_of(client)->is_waiting)
+		return;
+	piece = next_piece(client->fair, CONTAINER_OF(client->waiting.first, struct request, task));
+	fair_policy_offer(&client->fair->policy, account_of(client), &piece, now_ns);
+}
+
+static void enqueue(struct request *request, uint64_t now_ns)
+{
+	struct client *client = client_of(request);
+
+	request_waits(request);
+	task_list_append(&client->waiting, &request->task);
+	client->fair->waiting_count++;
+	offer_next(client, now_ns);
+}
+
+static void piece_done(struct request *lower);
+
+static unsigned flags_of_piece(const struct request *request, const struct job *job)
+{
+	unsigned flags = request->flags;
+
+	/* One flush at the end is cheaper than forcing out each piece. */
+	if (job->is_cut)
+		return (flags & ~(unsigned)REQUEST_FUA) | REQUEST_MOVABLE;
+	/* Quick zeroing is tried first: it moves no data, and should not be charged for any. */
+	if (request->op == REQUEST_ZERO && !job->is_stepping)
+		return flags | REQUEST_FAST;
+	return flags;
+}
+
+static struct slot *cut_piece(struct client *client, uint64_t now_ns)
+{
+	struct fair *fair = client->fair;
+	struct request *request = CONTAINER_OF(client->waiting.first, struct request, task);
+	struct job *job = request_state(request);
+	struct slot *slot = CONTAINER_OF(fair->free_slots, struct slot, link);
+
+	assert(fair->free_slots);
+	fair->free_slots = slot->link.next;
+	slot->piece = account_of(client)->next;
+	slot->started_ns = now_ns;
+	job->is_cut = slot->piece.length_bytes < request->length_bytes;
+	slot->request = (struct request){
+		.op = request->op,
+		.flags = flags_of_piece(request, job),
+		.offset_bytes = job->next_bytes,
+		.length_bytes = slot->piece.length_bytes,
+		.done = piece_done,
+		.owner = request,
+	};
+	if (request->op == REQUEST_READ || request->op == REQUEST_WRITE)
+		slot->request.data =
+			(char *)request->data + (job->next_bytes - request->offset_bytes);
+	if (job->next_bytes == request->offset_bytes) {
+		request_resumes(request);
+		slot->request.stopwatch = request->stopwatch;
+	}
+	job->next_bytes += slot->piece.length_bytes;
+	job->in_flight++;
+	job->is_first = false;
+	if (job->next_bytes == request_end(request)) {
+		task_list_pop(&client->waiting);
+		fair->waiting_count--;
+	}
+	offer_next(client, now_ns);
+	return slot;
+}
+
+static struct batch plan(struct fair *fair, uint64_t now_ns)
+{
+	struct batch batch = {0};
+	uint64_t retry_ns = FAIR_NEVER;
+
+	while (fair->waiting_count) {
+		struct fair_account *account = fair_policy_start(&fair->policy, now_ns, &retry_ns);
+
+		if (!account)
+			break;
+		task_list_append(
+			&batch.slots,
+			&cut_piece(&fair->clients[account - fair->accounts], now_ns)->link);
+	}
+	if (fair->waiting_count && retry_ns < fair->retry_ns) {
+		fair->retry_ns = retry_ns;
+		fair->counts.retries++;
+		batch.retry_in_ns = retry_ns - now_ns;
+	}
+	return batch;
+}
+
+static void carry_out(struct fair *fair, struct batch batch, unsigned flags)
+{
+	if (batch.retry_in_ns)
+		lamina_work_queue_within(fair->queue, &fair->dispatcher, batch.retry_in_ns);
+	while (batch.slots.first) {
+		struct slot *slot = CONTAINER_OF(task_list_pop(&batch.slots), struct slot, link);
+
+		slot->request.flags |= flags;
+		device_submit_timed(fair->lower, &slot->request, slot->request.stopwatch);
+	}
+}
+
+/* Returns the time, which is read under the mutex so that the policy never sees it go back. */
+static uint64_t lock(struct fair *fair)
+{
+	pthread_mutex_lock(&fair->mutex);
+	return work_now_ns(fair->scheduler);
+}
+
+static void dispatch(struct lamina_work *work)
+{
+	struct fair *fair = CONTAINER_OF(work, struct fair, dispatcher.work);
+	uint64_t now_ns = lock(fair);
+	struct batch batch;
+
+	fair->retry_ns = FAIR_NEVER;
+	fair->counts.runs++;
+	batch = plan(fair, now_ns);
+	pthread_mutex_unlock(&fair->mutex);
+	carry_out(fair, batch, REQUEST_MOVABLE);
+}
+
+static void finish(struct fair *fair, struct request *request)
+{
+	const struct job *job = request_state(request);
+	struct request *flush;
+
+	if (job->status || !job->is_cut || !(request->flags & REQUEST_FUA) ||
+	    !request_modifies(request)) {
+		request_complete(request, job->status);
+		return;
+	}
+	flush = request_lower(request);
+	*flush = (struct request){.op = REQUEST_FLUSH, .done = request_pass_up, .owner = request};
+	device_submit_timed(fair->lower, flush, request->stopwatch);
+}
+
+/* Returns whether that was the request's last piece. */
+static bool note_result(struct request *request, const struct request *lower, uint64_t now_ns)
+{
+	struct job *job = request_state(request);
+
+	job->in_flight--;
+	if (lower->status == -EOPNOTSUPP && (lower->flags & ~request->flags & REQUEST_FAST)) {
+		*job = (struct job){.next_bytes = request->offset_bytes, .is_stepping = true};
+		enqueue(request, now_ns);
+		return false;
+	}
+	if (!job->status)
+		job->status = lower->status;
+	if (request->op == REQUEST_EXTENT)
+		request->extent = lower->extent;
+	return !job->in_flight && job->next_bytes == request_end(request);
+}
+
+static void piece_done(struct request *lower)
+{
+	struct slot *slot = CONTAINER_OF(lower, struct slot, request);
+	struct request *request = lower->owner;
+	struct client *client = client_of(request);
+	struct fair *fair = client->fair;
+	uint64_t now_ns = lock(fair);
+	struct batch batch;
+	bool is_last;
+
+	fair_policy_end(&fair->policy, account_of(client), &slot->piece,
+			lower->status ? 0 : now_ns - slot->started_ns, now_ns);
+	is_last = note_result(request, lower, now_ns);
+	slot->link.next = fair->free_slots;
+	fair->free_slots = &slot->link;
+	batch = plan(fair, now_ns);
+	pthread_mutex_unlock(&fair->mutex);
+
+	if (is_last)
+		finish(fair, request);
+	carry_out(fair, batch, REQUEST_MOVABLE);
+}
+
+static void client_submit(struct device *device, struct request *request)
+{
+	struct fair *fair = CONTAINER_OF(device, struct client, device)->fair;
+	struct job *job = request_state(request);
+	struct batch batch = {0};
+	uint64_t now_ns;
+	bool kicks;
+
+	/* It covers what has completed, and nothing that is queued here has. */
+	if (request->op == REQUEST_FLUSH) {
+		device_forward(fair->lower, request);
+		return;
+	}
+	*job = (struct job){.next_bytes = request->offset_bytes, .is_first = true};
+	now_ns = lock(fair);
+	kicks = fair->waiting_count > 0;
+	enqueue(request, now_ns);
+	if (kicks)
+		fair->counts.kicks++;
+	else
+		batch = plan(fair, now_ns);
+	pthread_mutex_unlock(&fair->mutex);
+
+	if (kicks)
+		lamina_work_queue(fair->queue, &fair->dispatcher.work);
+	carry_out(fair, batch, 0);
+}
+
+/* They go with the layer. */
+static int client_close(struct device *device, struct error *error)
+{
+	return 0;
+}
+
+static const struct device_ops client_ops = {.submit = client_submit, .close = client_close};
+
+static bool create_slots(struct fair *fair, unsigned count)
+{
+	size_t slot_bytes = round_up(offsetof(struct slot, request) + fair->lower->request_bytes,
+				     CACHE_LINE_BYTES);
+
+	fair->slots = aligned_alloc(CACHE_LINE_BYTES, count * slot_bytes);
+	for (unsigned i = 0; fair->slots && i < count; i++) {
+		struct slot *slot = (struct slot *)(void *)(fair->slots + i * slot_bytes);
+
+		slot->link.next = fair->free_slots;
+		fair->free_slots = &slot->link;
+	}
+	return fair->slots;
+}
+
+static void free_fair(struct fair *fair)
+{
+	free(fair->slots);
+	free(fair->accounts);
+	free(fair);
+}
+
+struct fair *fair_open(struct device *lower, const struct fair_terms *terms, unsigned count,
+		       struct error *error)
+{
+	const struct lamina_queue_options options = {.flags = LAMINA_QUEUE_HIGH_PRIORITY,
+						     .max_active = 1};
+	struct fair *fair = calloc(1, sizeof(*fair) + count * sizeof(fair->clients[0]));
+	int status = -ENOMEM;
+
+	if (!fair) {
+		error_no_memory(error);
+		return NULL;
+	}
+	fair->lower = lower;
+	fair->scheduler = lower->engine->scheduler;
+	fair->piece_bytes = max_u64(device_piece_bytes(lower), lower->natural_block_bytes);
+	fair->retry_ns = FAIR_NEVER;
+	fair->accounts = calloc(count, sizeof(*fair->accounts));
+	if (fair->accounts && create_slots(fair, FAIR_DEPTH_MAX + count))
+		status = lamina_queue_create(fair->scheduler, &options, &fair->queue);
+	if (status) {
+		error_format_errno(error, errno_of_start(status), "cannot start sharing %s",
+				   lower->name);
+		free_fair(fair);
+		return NULL;
+	}
+	for (unsigned i = 0; i < count; i++) {
+		device_init_on(&fair->clients[i].device, &client_ops, lower, sizeof(struct job));
+		fair->clients[i].fair = fair;
+		fair->accounts[i].terms = terms[i];
+	}
+	fair_policy_init(&fair->policy, fair->accounts, count);
+	pthread_mutex_init(&fair->mutex, NULL);
+	lamina_work_init(&fair->dispatcher.work, dispatch);
+	return fair;
+}
+
+struct device *fair_device(struct fair *fair, unsigned index)
+{
+	return &fair->clients[index].device;
+}
+
+void fair_lift(struct fair *fair)
+{
+	pthread_mutex_lock(&fair->mutex);
+	fair->policy.is_lifted = true;
+	pthread_mutex_unlock(&fair->mutex);
+	lamina_work_queue(fair->queue, &fair->dispatcher.work);
+}
+
+void fair_drain(struct device *device, bool begins)
+{
+	struct client *client = CONTAINER_OF(device, struct client, device);
+	struct fair_account *account = account_of(client);
+	struct fair *fair = client->fair;
+
+	pthread_mutex_lock(&fair->mutex);
+	assert(begins || account->drains);
+	account->drains = begins ? account->drains + 1 : account->drains - 1;
+	pthread_mutex_unlock(&fair->mutex);
+	lamina_work_queue(fair->queue, &fair->dispatcher.work);
+}
+
+struct fair_counts fair_counts(struct fair *fair)
+{
+	struct fair_counts counts;
+
+	pthread_mutex_lock(&fair->mutex);
+	counts = fair->counts;
+	pthread_mutex_unlock(&fair->mutex);
+	return counts;
+}
+
+static void do_nothing(void *argument)
+{
+}
+
+void fair_close(struct fair *fair)
+{
+	if (!fair)
+		return;
+	/* The worker that ended a piece may be on its way out still, and set a retry. */
+	for (unsigned i = 0; i < fair->lower->engine->options.threads; i++)
+		engine_call(fair->lower->engine, i, do_nothing, NULL);
+	lamina_work_cancel_and_wait(&fair->dispatcher.work);
+	lamina_queue_destroy(fair->queue);
+	pthread_mutex_destroy(&fair->mutex);
+	free_fair(fair);
+}
