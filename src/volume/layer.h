@@ -18,9 +18,10 @@ struct layer {
 	struct option_value options[OPTION_COUNT]; /* Only those that are meant for this layer. */
 	struct volume *volume;
 	const struct volume_request *request;
-	struct device *lower; /* Adapted. Set before every operation but measure. */
-	void *state;	      /* The kind's own. */
-	bool lower_is_fixed;  /* In measure: the size of the device below is settled already. */
+	struct device *lower;	    /* Adapted. Set before every operation but measure. */
+	void *state;		    /* The kind's own. */
+	uint64_t range_start_bytes; /* Set by a range as it opens: its place in lower. */
+	bool lower_is_fixed; /* In measure: the size of the device below is settled already. */
 	bool reopens; /* It will be opened again. It may leave its key for that, to be freed. */
 	struct secret *key;
 };

@@ -233,8 +233,7 @@ static void examine(struct audit *audit, struct verity_block block, const uint8_
 	const size_t block_bytes = geometry->parameters.hash_block_bytes;
 	const struct verity_fault below = data_below(audit, block);
 	struct verity_block child = verity_first_child(geometry, block);
-	const size_t count = verity_siblings_left(geometry, child),
-		     used_bytes = count * geometry->slot_bytes;
+	const size_t count = verity_siblings_left(geometry, child);
 	uint8_t *contents = buffer_of(audit, block.level);
 
 	if (block.index + 1 < geometry->level_blocks[block.level] &&
@@ -247,8 +246,7 @@ static void examine(struct audit *audit, struct verity_block block, const uint8_
 	    !recover(audit, block, digest, contents))
 		return;
 	audit->is_unreadable = false;
-	if (memcmp(contents + used_bytes, audit->image->data->engine->zeros,
-		   block_bytes - used_bytes) != 0)
+	if (verity_has_spare_digests(audit->image, block, contents))
 		blame(audit, VERITY_FAULT_TRUNCATED, block, false);
 	if (child.level == 0)
 		examine_data(audit, child, count, contents);

@@ -79,6 +79,19 @@ bool verity_matches(const struct verity_image *image, unsigned user, unsigned le
 	return memcmp(actual, digest, image->geometry.digest_bytes) == 0;
 }
 
+bool verity_has_spare_digests(const struct verity_image *image, struct verity_block block,
+			      const uint8_t *contents)
+{
+	const struct verity_geometry *geometry = &image->geometry;
+	const size_t used_bytes =
+		verity_siblings_left(geometry, verity_first_child(geometry, block)) *
+		geometry->slot_bytes;
+
+	return block.index + 1 == geometry->level_blocks[block.level] &&
+	       memcmp(contents + used_bytes, image->data->engine->zeros,
+		      geometry->parameters.hash_block_bytes - used_bytes) != 0;
+}
+
 bool verity_read_blocks(const struct verity_image *image, struct verity_block first, size_t count,
 			void *contents)
 {

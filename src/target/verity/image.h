@@ -64,6 +64,13 @@ void verity_hash_blocks(const struct verity_image *image, unsigned user, unsigne
 bool verity_matches(const struct verity_image *image, unsigned user, unsigned level,
 		    const void *contents, const uint8_t *digest);
 
+/*
+ * Whether a hash block has digests beyond those that the count of data blocks calls for. Only the
+ * last of a level can. In a verified block, that proves that the tree was made for more data.
+ */
+bool verity_has_spare_digests(const struct verity_image *image, struct verity_block block,
+			      const uint8_t *contents);
+
 /* Not on a worker. False if any of them cannot be read. */
 bool verity_read_blocks(const struct verity_image *image, struct verity_block first, size_t count,
 			void *contents);

@@ -420,33 +420,71 @@ static const struct device_ops verity_ops = {
 	.report = verity_report,
 };
 
-/* If the top of the tree is wrong, every read would fail. */
-static int check_root(struct verity *verity, struct error *error)
+/* Reads a hash block and verifies it, with FEC's help. Returns 0 or a negative errno. */
+static int read_verified(struct verity *verity, struct verity_block block, const uint8_t *digest,
+			 uint8_t *contents, struct error *error)
 {
 	const struct verity_image *image = verity->image;
-	const struct verity_block top = {image->geometry.top, 0};
-	uint8_t *contents = malloc(verity_block_bytes(&image->geometry, top.level));
-	int status;
+	int status = -EIO, repaired;
 
-	if (!contents)
-		return error_no_memory(error);
-	status = device_read(image->hash, image->geometry.tree_offset_bytes, contents,
-			     verity_block_bytes(&image->geometry, top.level), error);
-	if (!status &&
-	    !verity_matches(image, verity_blocking_user(image), top.level, contents, image->root))
-		status = error_set(error, ERROR_DAMAGED,
-				   "the root hash does not match the tree in %s; 'lamina check' "
-				   "says which is at fault",
-				   image->hash->name);
-	if (status && verity->repairer) {
-		int code = verity_repair(verity->repairer, top, image->root, contents);
-
-		if (!code)
-			status = 0;
-		else if (code != -EBADMSG)
-			error_format_errno(error, code, "cannot repair the top of the tree in %s",
-					   image->hash->name);
+	if (!device_read(image->hash, verity_block_offset(&image->geometry, block), contents,
+			 verity_block_bytes(&image->geometry, block.level), error)) {
+		if (verity_matches(image, verity_blocking_user(image), block.level, contents,
+				   digest))
+			return 0;
+		status = -EBADMSG;
+		error_format(error, ERROR_DAMAGED,
+			     "the root hash does not match the tree in %s; 'lamina check' says "
+			     "which is at fault",
+			     image->hash->name);
 	}
+	if (!verity->repairer)
+		return status;
+	repaired = verity_repair(verity->repairer, block, digest, contents);
+	if (repaired && repaired != -EBADMSG)
+		error_format_errno(error, repaired, "cannot repair the tree in %s",
+				   image->hash->name);
+	return repaired;
+}
+
+/*
+ * Follows the last block of each level down from the root. If the top is wrong, every read would
+ * fail. A lower one that is lost fails only the reads of the data's end, so what can be read never
+ * passes for the whole.
+ */
+static int check_last_blocks(struct verity *verity, uint8_t *contents, struct error *error)
+{
+	const struct verity_image *image = verity->image;
+	const struct verity_geometry *geometry = &image->geometry;
+	uint8_t digest[BLOCK_HASH_DIGEST_MAX_BYTES];
+
+	memcpy(digest, image->root, geometry->digest_bytes);
+	for (unsigned level = geometry->top; level > 0; level--) {
+		const struct verity_block block = {level, geometry->level_blocks[level] - 1};
+		const struct verity_block child = {level - 1,
+						   geometry->level_blocks[level - 1] - 1};
+		struct error problem;
+
+		if (read_verified(verity, block, digest, contents,
+				  level == geometry->top ? error : &problem))
+			return level == geometry->top ? -1 : 0;
+		if (verity_has_spare_digests(image, block, contents))
+			return error_set(error, ERROR_DAMAGED,
+					 "the tree in %s was made for more than %" PRIu64
+					 " data blocks, so the end of the data would be missing; "
+					 "the count of data blocks is wrong, or was tampered with",
+					 image->hash->name, geometry->parameters.data_blocks);
+		memcpy(digest, contents + verity_slot_offset(geometry, child),
+		       geometry->digest_bytes);
+	}
+	return 0;
+}
+
+static int check_tree(struct verity *verity, struct error *error)
+{
+	uint8_t *contents = malloc(verity->image->geometry.parameters.hash_block_bytes);
+	int status = contents ? check_last_blocks(verity, contents, error) : error_no_memory(error);
+
 	free(contents);
 	return status;
 }
@@ -487,7 +525,7 @@ static int set_up(struct verity *verity, struct error *error)
 		if (!verity->repairer)
 			return -1;
 	}
-	return image->geometry.top && !options->ignore_corruption ? check_root(verity, error) : 0;
+	return options->ignore_corruption ? 0 : check_tree(verity, error);
 }
 
 struct device *verity_layer_open(const struct verity_image *image,

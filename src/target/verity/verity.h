@@ -11,6 +11,9 @@ struct verity_layer_options {
 	bool probing; /* Only find what fails: no repairs, no warnings, and any root is taken. */
 };
 
-/* The image is started, and outlives the layer. A root hash that the tree lacks is refused. */
+/*
+ * The image is started, and outlives the layer. A root hash that the tree lacks is refused, and so
+ * is a count of data blocks that is lower than the tree was made for.
+ */
 struct device *verity_layer_open(const struct verity_image *image,
 				 const struct verity_layer_options *options, struct error *error);

@@ -26,6 +26,7 @@ static struct device *offset_open(struct layer *layer, struct error *error)
 
 	if (locate(layer, &size_bytes, error) < 0)
 		return NULL;
+	layer->range_start_bytes = layer->number;
 	return linear_open(layer->lower, layer->number, size_bytes, error);
 }
 

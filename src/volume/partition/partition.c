@@ -225,6 +225,7 @@ static struct device *partition_open(struct layer *layer, struct error *error)
 
 	if (!place || partition_check(&place->partition, layer->lower, error) < 0)
 		return NULL;
+	layer->range_start_bytes = place->partition.offset_bytes;
 	device = linear_open(layer->lower, place->partition.offset_bytes,
 			     place->partition.size_bytes, error);
 	if (device)

@@ -82,24 +82,64 @@ static int plan(const struct layer *layer, struct verity_image *image, struct er
 	return verity_fec_from_options(layer, &image->geometry, &image->fec, error);
 }
 
-/* Whatever goes to the data's own device must follow the data. */
-static int open_output(struct creation *creation, struct output *output, enum option_id device_id,
-		       enum option_id offset_id, struct error *error)
+/* The part of an output's device that must stay as it is. */
+static struct output_range data_range(const struct creation *creation, const struct device *device)
 {
 	const struct layer *layer = creation->layer;
-	const struct verity_geometry *geometry = &creation->image.geometry;
-	const struct output_range *first = &output->ranges[output->ranges[0].end_bytes ? 0 : 1];
+	const struct verity_window window = verity_window_of(layer);
+	const uint64_t data_bytes = creation->image.geometry.data_bytes;
 
-	output->name = verity_names_image(layer, device_id) ? NULL : layer->options[device_id].text;
-	if (!output->name && first->start_bytes < first->end_bytes &&
-	    first->start_bytes < geometry->data_bytes)
-		return error_set(
-			error, ERROR_USAGE,
-			"the %s would overlap the data of %s; name another file with --%s, or give "
-			"--%s %" PRIu64 " to put it after the data",
-			device_id == OPTION_HASH_DEVICE ? "tree" : "FEC", layer->lower->name,
-			option_specs[device_id].name, option_specs[offset_id].name,
-			round_up(geometry->data_bytes, geometry->parameters.hash_block_bytes));
+	if (device == layer->lower)
+		return (struct output_range){0, data_bytes};
+	if (window.is_plain)
+		return (struct output_range){window.start_bytes, window.start_bytes + data_bytes};
+	/* A layer that reaches the image's end would take whatever is added to it. */
+	return (struct output_range){window.start_bytes, window.end_bytes == device->size_bytes
+								 ? UINT64_MAX
+								 : window.end_bytes};
+}
+
+static int keep_off_data(const struct creation *creation, const struct device *device,
+			 struct output_range range, bool is_tree, struct error *error)
+{
+	const struct output_range data = data_range(creation, device);
+	const struct layer *layer = creation->layer;
+
+	if (max_u64(range.start_bytes, data.start_bytes) >=
+	    min_u64(range.end_bytes, data.end_bytes))
+		return 0;
+	if (device != layer->lower && !verity_window_of(layer).is_plain)
+		return error_set(error, ERROR_USAGE,
+				 "the layers below verity own that part of %s; put the tree and "
+				 "FEC elsewhere, or leave out --hash-device to put the tree inside "
+				 "them",
+				 device->name);
+	return error_set(
+		error, ERROR_USAGE,
+		"the %s would overlap the data of %s; name another file with --%s, or give "
+		"--%s %" PRIu64 " to put it after the data",
+		is_tree ? "tree" : "FEC", device->name,
+		option_specs[is_tree ? OPTION_HASH_DEVICE : OPTION_FEC_DEVICE].name,
+		option_specs[is_tree ? OPTION_HASH_OFFSET : OPTION_FEC_OFFSET].name,
+		round_up(data.end_bytes, creation->image.geometry.parameters.hash_block_bytes));
+}
+
+static int open_output(struct creation *creation, struct output *output, enum option_id device_id,
+		       struct error *error)
+{
+	const struct layer *layer = creation->layer;
+
+	if (!option_given(layer->options[device_id]))
+		output->device = layer->lower;
+	else if (verity_names_image(layer, device_id))
+		output->device = layer->volume->store;
+	else
+		output->name = layer->options[device_id].text;
+	for (size_t i = 0; output->device && i < ARRAY_LENGTH(output->ranges); i++) {
+		if (keep_off_data(creation, output->device, output->ranges[i],
+				  device_id == OPTION_HASH_DEVICE && i == 0, error) < 0)
+			return -1;
+	}
 	return output_open(output, layer, error);
 }
 
@@ -129,33 +169,57 @@ static void lay_out_tree(const struct verity_geometry *geometry, struct output *
 			 min_u64(SUPERBLOCK_FILE_BYTES, geometry->parameters.hash_block_bytes));
 }
 
+/* The FEC covers the tree's device up to its own start, or else to the end, which must stay put. */
+static int check_fec_place(const struct creation *creation, struct error *error)
+{
+	const struct layer *layer = creation->layer;
+	const struct verity_image *image = &creation->image;
+	const struct device *store = layer->volume->store;
+	const uint64_t by_tree_bytes = verity_fec_offset_by_tree(layer);
+	const uint64_t tree_end_bytes = creation->tree.ranges[0].end_bytes;
+
+	if (by_tree_bytes < tree_end_bytes)
+		return error_set(error, ERROR_USAGE,
+				 "the FEC would overlap the tree, which it must follow; give "
+				 "--fec-offset %" PRIu64,
+				 round_up(image->fec.offset_bytes - by_tree_bytes + tree_end_bytes,
+					  image->geometry.parameters.hash_block_bytes));
+	if (by_tree_bytes == UINT64_MAX && !option_given(layer->options[OPTION_HASH_DEVICE]) &&
+	    verity_names_image(layer, OPTION_FEC_DEVICE) &&
+	    verity_window_of(layer).end_bytes == store->size_bytes &&
+	    image->fec.offset_bytes > store->size_bytes)
+		return error_set(error, ERROR_USAGE,
+				 "the FEC would start beyond the end of %s; make the file longer "
+				 "first, or give --fec-offset %" PRIu64,
+				 store->name, store->size_bytes);
+	return 0;
+}
+
 static int open_outputs(struct creation *creation, struct error *error)
 {
 	const struct layer *layer = creation->layer;
-	const char *hash_name = layer->options[OPTION_HASH_DEVICE].text;
+	const uint64_t by_tree_bytes = verity_fec_offset_by_tree(layer);
 	struct verity_image *image = &creation->image;
 	struct output *tree = &creation->tree;
 
 	lay_out_tree(&image->geometry, tree);
-	tree->named_twice = verity_same_file(hash_name ? hash_name : layer->request->image,
-					     layer->options[OPTION_FEC_DEVICE].text);
-	if (tree->named_twice && image->fec.offset_bytes < tree->ranges[0].end_bytes)
-		return error_set(error, ERROR_USAGE,
-				 "the FEC would overlap the tree, which it must follow; give "
-				 "--fec-offset %" PRIu64,
-				 round_up(tree->ranges[0].end_bytes,
-					  image->geometry.parameters.hash_block_bytes));
+	if (check_fec_place(creation, error) < 0)
+		return -1;
+	/* A tree in a partition and FEC in the image are on two devices, wherever they meet. */
+	tree->named_twice =
+		by_tree_bytes != UINT64_MAX && (option_given(layer->options[OPTION_HASH_DEVICE]) ||
+						layer->lower == layer->volume->store);
 	if (tree->named_twice)
-		tree->ranges[1] = lay_out_parity(image, image->fec.offset_bytes);
-	if (open_output(creation, tree, OPTION_HASH_DEVICE, OPTION_HASH_OFFSET, error) < 0)
+		tree->ranges[1] = lay_out_parity(image, by_tree_bytes);
+	if (open_output(creation, tree, OPTION_HASH_DEVICE, error) < 0)
 		return -1;
 	image->hash = tree->device;
 	if (tree->named_twice) {
 		image->fec.device = tree->device;
 	} else if (image->fec.roots) {
-		creation->parity.ranges[0] = lay_out_parity(image, image->hash->size_bytes);
-		if (open_output(creation, &creation->parity, OPTION_FEC_DEVICE, OPTION_FEC_OFFSET,
-				error) < 0)
+		creation->parity.ranges[0] =
+			lay_out_parity(image, min_u64(image->hash->size_bytes, by_tree_bytes));
+		if (open_output(creation, &creation->parity, OPTION_FEC_DEVICE, error) < 0)
 			return -1;
 		image->fec.device = creation->parity.device;
 	}
@@ -169,13 +233,6 @@ static int prepare(struct creation *creation, struct error *error)
 
 	if (plan(layer, &creation->image, error) < 0)
 		return -1;
-	if (layer->lower != layer->volume->store &&
-	    (verity_names_image(layer, OPTION_HASH_DEVICE) ||
-	     verity_names_image(layer, OPTION_FEC_DEVICE)))
-		return error_set(error, ERROR_USAGE,
-				 "the layers below verity own %s; put the tree and FEC in other "
-				 "files, or leave out --hash-device to put the tree inside them",
-				 layer->volume->store->name);
 	if (root_path) {
 		creation->root_file = volume_create_file(
 			layer->volume, root_path, 2 * creation->image.geometry.digest_bytes, error);

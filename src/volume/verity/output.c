@@ -103,7 +103,8 @@ static int open_in_place(struct output *output, const struct layer *layer, struc
 	struct volume *volume = layer->volume;
 	const char *path = output->name;
 
-	output->device = path ? volume_open_file(volume, path, false, error) : layer->lower;
+	if (path)
+		output->device = volume_open_file(volume, path, false, error);
 	if (!output->device)
 		return -1;
 	if (output->device->read_only)

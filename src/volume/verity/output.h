@@ -16,13 +16,13 @@ struct output_range {
 
 struct output {
 	/* Set by the owner. The rest starts zeroed. */
-	const char *name; /* NULL: the device below the layer. */
+	const char *name; /* NULL if the owner sets the device. */
 	bool named_twice; /* By both --hash-device and --fec-device. */
 	/* What will be written, in order. Either may be empty. */
 	struct output_range ranges[2];
 	uint64_t file_min_bytes; /* For a file that has to grow anyway. */
 
-	struct device *device; /* Set by output_open. The volume closes it. */
+	struct device *device; /* Set, or replaced, by output_open. The volume closes it. */
 
 	/* Private. */
 	bool in_place, was_blank, grown;

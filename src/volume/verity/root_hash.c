@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "crypto/block_hash.h"
 #include "util/hex.h"
 #include "volume/verity/signature.h"
 
@@ -37,30 +38,70 @@ static int read_file(struct small_file *contents, struct error *error)
 	return status;
 }
 
+/* The length of the blank that the text starts with, or 0. Editors and web pages add the last two.
+ */
+static size_t blank_bytes(const char *text, size_t length)
+{
+	static const char *const blanks[] = {
+		" ", "\t", "\r", "\n", "\v", "\f", BYTE_ORDER_MARK, "\xc2\xa0"};
+
+	for (size_t i = 0; i < ARRAY_LENGTH(blanks); i++) {
+		if (length >= strlen(blanks[i]) && !memcmp(text, blanks[i], strlen(blanks[i])))
+			return strlen(blanks[i]);
+	}
+	return 0;
+}
+
+static int refuse_byte(const char *text, size_t length, size_t at, size_t digest_bytes,
+		       struct error *error)
+{
+	char cause[96];
+
+	if (length == digest_bytes)
+		snprintf(cause, sizeof(cause),
+			 "this may be its raw bytes, which 'xxd -p' turns to hex");
+	else if (memchr(text, '\0', min_u64(length, 4)))
+		snprintf(cause, sizeof(cause),
+			 "this looks like UTF-16 or UTF-32, so save it as UTF-8");
+	else if (isgraph((unsigned char)text[at]))
+		snprintf(cause, sizeof(cause),
+			 "remove any label, prefix or quotes, such as the '%c' at byte %zu",
+			 text[at], at + 1);
+	else
+		snprintf(cause, sizeof(cause), "byte %zu is 0x%02x", at + 1,
+			 (unsigned char)text[at]);
+	return error_set(error, ERROR_USAGE,
+			 "the root hash must be %zu hex digits and nothing else; %s",
+			 2 * digest_bytes, cause);
+}
+
+/* Blanks may be anywhere, since programs such as xxd and mail wrap long lines. */
 static int parse(const char *text, size_t length, uint8_t *root, size_t digest_bytes,
 		 struct error *error)
 {
-	const char *end = text + length;
+	char digits[2 * BLOCK_HASH_DIGEST_MAX_BYTES];
+	size_t count = 0;
 
-	if (length >= strlen(BYTE_ORDER_MARK) &&
-	    !memcmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
-		text += strlen(BYTE_ORDER_MARK);
-	while (text < end && isspace((unsigned char)*text))
-		text++;
-	while (text < end && isspace((unsigned char)end[-1]))
-		end--;
-	length = (size_t)(end - text);
-	for (size_t i = 0; i < length; i++) {
-		if (!isxdigit((unsigned char)text[i]))
+	for (size_t at = 0; at < length;) {
+		size_t blank = blank_bytes(text + at, length - at);
+
+		if (!blank && !isxdigit((unsigned char)text[at]))
+			return refuse_byte(text, length, at, digest_bytes, error);
+		if (blank && count == 2 * digest_bytes && at + blank < length &&
+		    isxdigit((unsigned char)text[at + blank]))
 			return error_set(error, ERROR_USAGE,
-					 "the root hash must be %zu hex digits and nothing else",
-					 2 * digest_bytes);
+					 "the root hash must be %zu hex digits and nothing else; "
+					 "more follows them",
+					 count);
+		if (!blank && count++ < sizeof(digits))
+			digits[count - 1] = text[at];
+		at += blank ? blank : 1;
 	}
-	if (length != 2 * digest_bytes || !hex_decode(text, length, root))
+	if (count != 2 * digest_bytes || !hex_decode(digits, count, root))
 		return error_set(
 			error, ERROR_USAGE,
 			"the root hash is too %s: it has %zu hex digits, and this volume's has %zu",
-			length < 2 * digest_bytes ? "short" : "long", length, 2 * digest_bytes);
+			count < 2 * digest_bytes ? "short" : "long", count, 2 * digest_bytes);
 	return 0;
 }
 

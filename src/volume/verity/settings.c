@@ -136,20 +136,61 @@ static int read_superblock(const struct layer *layer, struct verity_image *image
 	return 0;
 }
 
+struct verity_window verity_window_of(const struct layer *layer)
+{
+	const struct stack *stack = &layer->volume->stack;
+	struct verity_window window = {0};
+
+	for (unsigned i = 0; i < stack->count; i++) {
+		const struct layer *below = &stack->layers[i];
+
+		/* A table's line is in no stack, and is opened before any of it. */
+		if (!below->lower)
+			break;
+		window.end_bytes = window.start_bytes + below->lower->size_bytes;
+		window.is_plain = below == layer;
+		if (!below->kind->is_range)
+			break;
+		window.start_bytes += below->range_start_bytes;
+	}
+	return window;
+}
+
+uint64_t verity_offset_below(const struct layer *layer, enum option_id device_id,
+			     enum option_id offset_id)
+{
+	const struct verity_window window = verity_window_of(layer);
+	const uint64_t offset_bytes = layer->options[offset_id].number;
+
+	if (device_id == OPTION_HASH_DEVICE && !option_given(layer->options[device_id]))
+		return offset_bytes;
+	if (!window.is_plain || !verity_names_image(layer, device_id))
+		return UINT64_MAX;
+	/* The image itself may yet grow to take it. */
+	if (layer->lower == layer->volume->store)
+		return offset_bytes;
+	return offset_bytes >= window.start_bytes && offset_bytes < window.end_bytes
+		       ? offset_bytes - window.start_bytes
+		       : UINT64_MAX;
+}
+
 uint64_t verity_data_limit_bytes(const struct layer *layer)
 {
-	const struct option_value *options = layer->options;
-	const bool data_is_image = layer->lower == layer->volume->store;
-	uint64_t limit_bytes = UINT64_MAX;
+	uint64_t hash_bytes = verity_offset_below(layer, OPTION_HASH_DEVICE, OPTION_HASH_OFFSET);
+	uint64_t fec_bytes = verity_offset_below(layer, OPTION_FEC_DEVICE, OPTION_FEC_OFFSET);
 
-	if (options[OPTION_HASH_OFFSET].number &&
-	    (!option_given(options[OPTION_HASH_DEVICE]) ||
-	     (data_is_image && verity_names_image(layer, OPTION_HASH_DEVICE))))
-		limit_bytes = options[OPTION_HASH_OFFSET].number;
-	if (options[OPTION_FEC_OFFSET].number && data_is_image &&
-	    verity_names_image(layer, OPTION_FEC_DEVICE))
-		limit_bytes = min_u64(limit_bytes, options[OPTION_FEC_OFFSET].number);
-	return limit_bytes;
+	return min_u64(hash_bytes ? hash_bytes : UINT64_MAX, fec_bytes ? fec_bytes : UINT64_MAX);
+}
+
+uint64_t verity_fec_offset_by_tree(const struct layer *layer)
+{
+	const char *hash_name = layer->options[OPTION_HASH_DEVICE].text;
+
+	if (!hash_name)
+		return verity_offset_below(layer, OPTION_FEC_DEVICE, OPTION_FEC_OFFSET);
+	return verity_same_file(hash_name, layer->options[OPTION_FEC_DEVICE].text)
+		       ? layer->options[OPTION_FEC_OFFSET].number
+		       : UINT64_MAX;
 }
 
 int verity_read_geometry(const struct layer *layer, struct verity_image *image, struct error *error)

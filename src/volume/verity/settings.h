@@ -9,8 +9,26 @@
 int verity_parameters_from_options(const struct layer *layer, struct verity_parameters *parameters,
 				   struct error *error);
 
+/* The part of the image that the device below the layer comes from. */
+struct verity_window {
+	uint64_t start_bytes, end_bytes;
+	bool is_plain; /* Only partitions and offsets lie between, so its bytes are the image's. */
+};
+
+struct verity_window verity_window_of(const struct layer *layer);
+
+/*
+ * Where an offset in the file that an option names is on the device below the layer, or UINT64_MAX
+ * if it is not on that device.
+ */
+uint64_t verity_offset_below(const struct layer *layer, enum option_id device_id,
+			     enum option_id offset_id);
+
 /* Where the options put a tree or FEC on the data's own device, or UINT64_MAX. */
 uint64_t verity_data_limit_bytes(const struct layer *layer);
+
+/* Where the FEC starts on the tree's device, which it covers only up to there, or UINT64_MAX. */
+uint64_t verity_fec_offset_by_tree(const struct layer *layer);
 
 /* From the superblock, with which any options must agree, or from the options if there is none. */
 int verity_read_geometry(const struct layer *layer, struct verity_image *image,

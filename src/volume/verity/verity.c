@@ -14,6 +14,7 @@
 #include "volume/builder.h"
 #include "volume/check.h"
 #include "volume/pass.h"
+#include "volume/table/assembly.h"
 #include "volume/verity/create.h"
 #include "volume/verity/root_hash.h"
 #include "volume/verity/settings.h"
@@ -41,7 +42,8 @@ static int open_fec(const struct layer *layer, struct verity_image *image, struc
 {
 	const char *name = layer->options[OPTION_FEC_DEVICE].text;
 	struct verity_fec *fec = &image->fec;
-	uint64_t covered_end_bytes = image->hash->size_bytes;
+	const uint64_t by_tree_bytes = verity_fec_offset_by_tree(layer);
+	const uint64_t covered_end_bytes = min_u64(image->hash->size_bytes, by_tree_bytes);
 
 	if (verity_fec_from_options(layer, &image->geometry, fec, error) < 0)
 		return -1;
@@ -55,14 +57,12 @@ static int open_fec(const struct layer *layer, struct verity_image *image, struc
 			      : volume_open_file(layer->volume, name, true, error);
 	if (!fec->device)
 		return -1;
-	if (fec->device == image->hash) {
-		if (image->geometry.top && fec->offset_bytes < image->geometry.tree_end_bytes)
-			return error_set(error, ERROR_USAGE,
-					 "in %s, FEC must follow the tree, which ends at %" PRIu64
-					 "; check --fec-offset",
-					 name, image->geometry.tree_end_bytes);
-		covered_end_bytes = min_u64(covered_end_bytes, fec->offset_bytes);
-	}
+	if (image->geometry.top && by_tree_bytes < image->geometry.tree_end_bytes)
+		return error_set(
+			error, ERROR_USAGE,
+			"in %s, FEC must follow the tree, which ends at %" PRIu64
+			"; check --fec-offset",
+			name, fec->offset_bytes - by_tree_bytes + image->geometry.tree_end_bytes);
 	verity_fec_lay_out(fec, &image->geometry, covered_end_bytes);
 	warn_of_other_roots(image, covered_end_bytes);
 	if (!device_contains(fec->device, fec->offset_bytes,
@@ -175,12 +175,24 @@ struct audited {
 	struct check *check;
 };
 
-/* The device below may be named for a partition, but scripts want the image's path. */
-static const char *file_of(const struct layer *layer, const struct device *device)
+/* A finding names a file only with that file's own offset. Inside LUKS, say, it names none. */
+static void place_finding(const struct layer *layer, const struct device *device,
+			  struct finding *finding)
 {
-	if (layer->request->image && device == layer->lower)
-		return layer->volume->store->name;
-	return device->name;
+	const struct verity_window window = verity_window_of(layer);
+	struct assembly *assembly = layer->volume->assembly;
+	const struct device *file;
+
+	if (device == layer->lower && window.end_bytes) {
+		if (!window.is_plain)
+			return;
+		device = layer->volume->store;
+		finding->offset_bytes += window.start_bytes;
+	}
+	/* A table's device may have taken its name from a file whose bytes it moves. */
+	file = assembly ? assembly_find_file(assembly, device->name) : NULL;
+	if (!file || file == device)
+		finding->file = device->name;
 }
 
 static void report_fault(void *context, const struct verity_fault *fault)
@@ -215,8 +227,8 @@ static void report_fault(void *context, const struct verity_fault *fault)
 
 	if (fault->unreadable)
 		finding.message = "it cannot be read";
-	finding.file = file_of(audited->layer, fault->device);
 	finding.offset_bytes = fault->offset_bytes;
+	place_finding(audited->layer, fault->device, &finding);
 	finding.length_bytes = fault->length_bytes;
 	finding.repairable = fault->repairable;
 	check_report(audited->check, &finding);

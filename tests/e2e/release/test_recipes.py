@@ -66,6 +66,7 @@ def test_ship_a_verified_image(lamina, rootfs):
     ruin("root.img", 3)
     follow(lamina, receive)
     assert sha256("verified.img") == sha256("original")
+    assert int(Path("vendor.blocks").read_text()) * BLOCK == Path("original").stat().st_size
 
 
 def test_rescue_a_vdo_volume(lamina):

@@ -210,14 +210,15 @@ def test_create_keeps_the_rest_of_the_image(lamina, stack, start, end):
                 Path("script").read_bytes().ljust(MIB, b"\0"))
 
 
-def test_check_names_the_image_and_counts_from_the_partition(lamina):
+def test_check_names_the_image_and_counts_from_its_start(lamina):
     make_disk()
     words = [DISK, "--stack", "partition=1,verity", "--hash-device", "hash"]
     root = lamina.run("create", *words).text.strip()
     patch(DISK, MIB + 4096, b"damage")
     report = json.loads(lamina.run("check", *words, "--root-hash", root, "--json",
                                    status=DAMAGED).text)
-    assert [(each["file"], each["offset_bytes"]) for each in report["findings"]] == [("disk", 4096)]
+    assert [(each["file"], each["offset_bytes"]) for each in report["findings"]] == [
+        ("disk", MIB + 4096)]
 
 
 def test_table_inside_a_layer_on_a_server(lamina):

@@ -175,7 +175,8 @@ def test_read_only_files_are_served_to_several_readers_and_never_written(lamina)
     assert "read-only" in lamina.run("write", *image.arguments, input=b"x", status=2).stderr
 
 
-@pytest.mark.parametrize("form", ["{}", "{}\n", "{}\r\n", "\n  {} \t\r\n\r\n", "\ufeff{}\r\n"])
+@pytest.mark.parametrize("form", ["{}", "{}\n", "{}\r\n", "\n  {} \t\r\n\r\n", "\ufeff{}\r\n",
+                                  "\xa0{}\xa0\n"])
 def test_root_hash_file_as_people_save_it(lamina, form):
     image = make_verified(blocks=2)
     Path("root").write_bytes(form.format(image.root.upper()).encode())
@@ -183,7 +184,26 @@ def test_root_hash_file_as_people_save_it(lamina, form):
         == image.contents
 
 
+def test_root_hash_may_be_wrapped(lamina):
+    image = make_verified(blocks=2)
+    Path("root").write_text(f"{image.root[:60]}\n{image.root[60:]}\n")
+    assert lamina.run("read", *image.without_root, "--root-hash-file", "root").stdout \
+        == image.contents
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32", "raw"])
+def test_root_hash_file_in_another_encoding_is_refused_by_name(lamina, encoding):
+    image = make_verified(blocks=2)
+    is_raw = encoding == "raw"
+    Path("root").write_bytes(bytes.fromhex(image.root) if is_raw
+                             else f"{image.root}\r\n".encode(encoding))
+    result = lamina.run("read", *image.without_root, "--root-hash-file", "root", status=1)
+    assert ("raw bytes" if is_raw else "UTF-16") in result.stderr
+
+
 @pytest.mark.parametrize("form, status, words", [
+    ("Root hash: {}", 1, "remove any label"),
+    ("0x{}", 1, "'x' at byte 2"),
     ("{:.40}", 1, "root hash is too short"),
     ("{}00", 1, "root hash is too long"),
     ("{0}\n{0}", 1, "hex digits and nothing else"),
@@ -233,6 +253,36 @@ def test_an_option_pins_a_value_of_the_superblock(lamina):
     overwrite("hash", 72, struct.pack("<Q", 299))
     result = lamina.run("read", *image.arguments, "--data-blocks", "300", status=6)
     assert "disagrees with --data-blocks" in result.stderr
+
+
+# With 16 digests to a block, 300 blocks have levels of 19, 2 and 1. Each count shows on another.
+@pytest.mark.parametrize("count", [299, 288, 257, 2])
+@pytest.mark.parametrize("route", ["superblock", "options", "table"])
+def test_lowered_count_of_blocks_is_refused(lamina, count, route):
+    image = make_verified("--hash-block-size=512")
+    overwrite("hash", 72, struct.pack("<Q", count))
+    Path("table").write_text(f"0 8 verity 1 data hash 4096 512 {count} 1 sha256 {image.root} 5a17")
+    arguments = {"superblock": image.arguments, "table": ["--table", "table"], "options": [
+        *image.arguments, "--no-superblock", "--salt=5a17", "--hash-offset=512",
+        "--hash-block-size=512", "--data-blocks", count]}[route]
+    result = lamina.run("read", *arguments, status=6)
+    if count == 2:
+        assert not result.stdout
+    else:
+        assert f"made for more than {count} data blocks" in result.stderr and not result.stdout
+
+
+def test_damage_does_not_hide_a_lowered_count_from_fec(lamina):
+    image = make_verified(roots=2)
+    overwrite("hash", 72, struct.pack("<Q", 299))
+    ruin("hash", 4)
+    lamina.run("read", *image.arguments, status=6)
+
+
+def test_table_line_may_be_shorter_than_its_data(lamina):
+    image = make_verified()
+    Path("table").write_text(f"0 8 verity 1 data hash 4096 4096 300 1 sha256 {image.root} 5a17")
+    assert lamina.run("read", "--table", "table").stdout == image.contents[:BLOCK]
 
 
 def test_uuid_pins_that_of_the_superblock(lamina):
