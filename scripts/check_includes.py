@@ -15,7 +15,8 @@ BELOW: dict[str, list[str]] = {
     "target": ["block", "crypto"],
     "export": ["block", "crypto"],
     "volume": ["store", "target"],
-    "library": ["volume"],
+    "files": ["block", "crypto"],
+    "library": ["volume", "files"],
     "doctor": ["volume", "export"],
     "cli": ["library", "doctor"],
 }

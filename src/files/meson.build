@@ -1,0 +1,21 @@
+# Only their headers: the libraries are loaded on first use.
+files_dependencies = [block_dep, crypto_dep]
+foreach library : [
+  dependency('ext2fs'),
+  dependency('libarchive', version: '>= 3.4'),
+  dependency('liblz4', version: '>= 1.9.3'),
+  dependency('liblzma', version: '>= 5.4'),
+  dependency('libzstd', version: '>= 1.4'),
+  dependency('lzo2'),
+  dependency('zlib'),
+]
+  files_dependencies += library.partial_dependency(compile_args: true, includes: true)
+endforeach
+
+files_sources = files('file_system.c', 'metadata.c', 'unpack.c')
+
+# One line for each reader.
+
+files_dep = declare_dependency(
+  link_with: static_library('files', files_sources, dependencies: files_dependencies),
+  dependencies: [block_dep, crypto_dep])

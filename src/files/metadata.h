@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * The cache behind file_system_read. It belongs to the one thread that runs the reader, so a hit
+ * is a copy, with no lock and no trip to a worker.
+ */
+#pragma once
+
+#include "block/device.h"
+
+/* It grows on demand, up to a quarter of the exports' share of the memory. */
+struct metadata *metadata_create(const struct engine *engine, struct error *error);
+void metadata_destroy(struct metadata *metadata);
+
+/* Always of the same device, until metadata_forget. */
+int metadata_read(struct metadata *metadata, struct device *device, uint64_t offset_bytes,
+		  void *data, size_t length_bytes, struct error *error);
+void metadata_forget(struct metadata *metadata);
