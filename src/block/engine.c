@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <pthread.h>
 #include <semaphore.h>
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -12,6 +13,8 @@
 #include <unistd.h>
 
 #include "block/meter.h"
+#include "work/counts.h"
+#include "work/memory/per_worker.h"
 #include "work/memory/pool.h"
 
 struct call {
@@ -26,6 +29,17 @@ struct shared_pool {
 	struct work_pool *pool;
 	uint32_t request_bytes;
 	size_t largest_bytes;
+};
+
+/* An engine that has no parent, and all that descend from it. */
+struct engine_family {
+	struct engine model; /* What each member starts as a copy of. */
+	atomic_uint members;
+
+	pthread_mutex_t lock; /* Guards what follows. */
+	struct shared_pool *pools;
+	struct work_counts *counts;
+	uint64_t counted_since_ns;
 };
 
 static int check_options(const struct engine_options *options, struct error *error)
@@ -56,63 +70,112 @@ static bool create_memory(struct engine *engine)
 	return engine->zeros && engine->export_budget && engine->layer_budget && engine->buffers;
 }
 
-struct engine *engine_create(const struct engine_options *options, struct error *error)
+static void release_buffers(void *buffers)
+{
+	work_buffers_release(buffers);
+}
+
+static void leave_family(struct engine_family *family)
+{
+	struct engine *model = &family->model;
+
+	if (atomic_fetch_sub(&family->members, 1) > 1)
+		return;
+	for (unsigned worker = 0; model->buffers && worker < model->options.threads; worker++)
+		engine_call(model, worker, release_buffers, model->buffers);
+	lamina_scheduler_destroy(model->scheduler);
+	for (struct shared_pool *shared = family->pools, *next; shared; shared = next) {
+		next = shared->next;
+		work_pool_destroy(shared->pool);
+		free(shared);
+	}
+	work_buffers_destroy(model->buffers);
+	work_budget_destroy(model->layer_budget);
+	work_budget_destroy(model->export_budget);
+	if (model->zeros)
+		munmap(model->zeros, ENGINE_ZEROS_BYTES);
+	pthread_mutex_destroy(&family->lock);
+	free(family->counts);
+	free(family);
+}
+
+static struct engine_family *found_family(const struct engine_options *options, struct error *error)
 {
 	const struct lamina_scheduler_options scheduler_options = {.workers = options->threads};
-	struct engine *engine;
+	struct engine_family *family;
+	struct engine *model;
 	int status;
 
 	if (check_options(options, error))
 		return NULL;
-	engine = calloc(1, sizeof(*engine));
-	if (!engine) {
+	family = malloc(sizeof(*family));
+	if (!family) {
 		error_no_memory(error);
 		return NULL;
 	}
-	status = lamina_scheduler_create(&scheduler_options, &engine->scheduler);
+	*family = (struct engine_family){
+		.model.family = family, .members = 1, .lock = PTHREAD_MUTEX_INITIALIZER};
+	model = &family->model;
+	status = lamina_scheduler_create(&scheduler_options, &model->scheduler);
 	if (status) {
 		error_format_errno(error, errno_of_start(status),
 				   "cannot start the worker threads (try fewer, with --threads)");
-		free(engine);
+		free(family);
 		return NULL;
 	}
-	engine->options = *options;
-	engine->options.threads = lamina_scheduler_workers(engine->scheduler);
-	if (!options->memory_bytes)
-		engine->options.memory_bytes = ENGINE_MEMORY_DEFAULT_BYTES;
-	if (options->metered)
-		engine->meters = meters_create(engine);
-	if (!create_memory(engine) || (options->metered && !engine->meters)) {
-		engine_destroy(engine);
-		error_no_memory(error);
-		return NULL;
-	}
-	return engine;
+	model->options.threads = lamina_scheduler_workers(model->scheduler);
+	model->options.memory_bytes =
+		options->memory_bytes ? options->memory_bytes : ENGINE_MEMORY_DEFAULT_BYTES;
+	if (create_memory(model))
+		return family;
+	leave_family(family);
+	error_no_memory(error);
+	return NULL;
 }
 
-static void release_buffers(void *buffers)
+static struct engine_family *join_family(struct engine_family *family)
 {
-	work_buffers_release(buffers);
+	atomic_fetch_add(&family->members, 1);
+	return family;
+}
+
+struct engine *engine_create(const struct engine_options *options, struct error *error)
+{
+	struct engine_family *family = options->parent ? join_family(options->parent->family)
+						       : found_family(options, error);
+	struct engine *engine;
+
+	if (!family)
+		return NULL;
+	engine = malloc(sizeof(*engine));
+	if (engine) {
+		*engine = family->model;
+		engine->options.metered = options->metered;
+		engine->options.warn = options->warn;
+		engine->options.warn_context = options->warn_context;
+		engine->meters = options->metered ? meters_create(engine) : NULL;
+		if (engine->meters || !options->metered)
+			return engine;
+	}
+	free(engine);
+	leave_family(family);
+	error_no_memory(error);
+	return NULL;
+}
+
+static void do_nothing(void *argument)
+{
 }
 
 void engine_destroy(struct engine *engine)
 {
 	if (!engine)
 		return;
-	for (unsigned worker = 0; engine->buffers && worker < engine->options.threads; worker++)
-		engine_call(engine, worker, release_buffers, engine->buffers);
-	lamina_scheduler_destroy(engine->scheduler);
+	/* A worker may still be in the task that ended this engine's last request. */
+	for (unsigned worker = 0; worker < engine->options.threads; worker++)
+		engine_call(engine, worker, do_nothing, NULL);
 	meters_destroy(engine->meters);
-	for (struct shared_pool *shared = engine->shared_pools, *next; shared; shared = next) {
-		next = shared->next;
-		work_pool_destroy(shared->pool);
-		free(shared);
-	}
-	work_buffers_destroy(engine->buffers);
-	work_budget_destroy(engine->layer_budget);
-	work_budget_destroy(engine->export_budget);
-	if (engine->zeros)
-		munmap(engine->zeros, ENGINE_ZEROS_BYTES);
+	leave_family(engine->family);
 	free(engine);
 }
 
@@ -147,6 +210,29 @@ void engine_call(struct engine *engine, unsigned worker, void (*function)(void *
 	sem_destroy(&call.finished);
 }
 
+static void start_counting(void *counts)
+{
+	work_counts_start(counts);
+}
+
+struct work_counts *engine_count_work(struct engine *engine, uint64_t *since_ns)
+{
+	struct engine_family *family = engine->family;
+	struct work_counts *counts;
+
+	pthread_mutex_lock(&family->lock);
+	if (!family->counts) {
+		family->counts = per_worker_calloc(engine->scheduler, 0, sizeof(*counts));
+		for (unsigned i = 0; family->counts && i < engine->options.threads; i++)
+			engine_call(engine, i, start_counting, &family->counts[i]);
+		family->counted_since_ns = work_now_ns(engine->scheduler);
+	}
+	counts = family->counts;
+	*since_ns = family->counted_since_ns;
+	pthread_mutex_unlock(&family->lock);
+	return counts;
+}
+
 struct work_pool *engine_create_pool(struct engine *engine, size_t largest_bytes,
 				     struct error *error)
 {
@@ -158,13 +244,14 @@ struct work_pool *engine_create_pool(struct engine *engine, size_t largest_bytes
 	return pool;
 }
 
-struct work_pool *engine_share_pool(struct engine *engine, uint32_t request_bytes,
-				    size_t largest_bytes, struct error *error)
+static struct work_pool *find_or_add_pool(struct engine *engine, uint32_t request_bytes,
+					  size_t largest_bytes, struct error *error)
 {
+	struct engine_family *family = engine->family;
 	struct shared_pool *shared;
 	struct work_pool *pool;
 
-	for (shared = engine->shared_pools; shared; shared = shared->next) {
+	for (shared = family->pools; shared; shared = shared->next) {
 		if (shared->request_bytes == request_bytes &&
 		    shared->largest_bytes == largest_bytes)
 			return shared->pool;
@@ -176,8 +263,18 @@ struct work_pool *engine_share_pool(struct engine *engine, uint32_t request_byte
 		error_no_memory(error);
 		return NULL;
 	}
-	*shared = (struct shared_pool){engine->shared_pools, pool, request_bytes, largest_bytes};
-	while (!atomic_compare_exchange_weak(&engine->shared_pools, &shared->next, shared))
-		continue;
+	*shared = (struct shared_pool){family->pools, pool, request_bytes, largest_bytes};
+	family->pools = shared;
+	return pool;
+}
+
+struct work_pool *engine_share_pool(struct engine *engine, uint32_t request_bytes,
+				    size_t largest_bytes, struct error *error)
+{
+	struct work_pool *pool;
+
+	pthread_mutex_lock(&engine->family->lock);
+	pool = find_or_add_pool(engine, request_bytes, largest_bytes, error);
+	pthread_mutex_unlock(&engine->family->lock);
 	return pool;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* What all devices and exports of a process share: the scheduler, memory, and a way to warn. */
+/* What a volume's devices and exports share: the scheduler, memory, and a way to warn. */
 #pragma once
 
 #include <stdbool.h>
@@ -12,6 +12,11 @@
 #define ENGINE_ZEROS_BYTES (512 * KIB)
 
 struct engine_options {
+	/*
+	 * Optional. The new engine uses this one's workers and memory, and has only its own warn
+	 * and meters. threads and memory_bytes are then ignored.
+	 */
+	struct engine *parent;
 	unsigned threads;      /* 0: one for each permitted CPU. */
 	uint64_t memory_bytes; /* 0: the default. */
 	bool metered;	       /* Keep statistics: see block/meter.h. */
@@ -36,13 +41,16 @@ struct engine {
 	uint64_t export_bytes;		 /* The size of the exports' share. */
 	_Atomic uint64_t quiet_until_ns; /* An exception: see request_warn. Relaxed. */
 	void *zeros;			 /* ENGINE_ZEROS_BYTES of them, read-only. */
-	/* Another exception: see engine_share_pool. It only grows. */
-	struct shared_pool *_Atomic shared_pools;
+	struct engine_family *family;	 /* Private. It owns what a parent shares. */
 };
 
+/* Any thread but a worker, while the parent exists. */
 struct engine *engine_create(const struct engine_options *options, struct error *error);
 
-/* After every device is closed. NULL is fine. */
+/*
+ * Any thread but a worker, after the engine's devices are closed. Parents and children may go in
+ * any order: what they share goes with the last. NULL is fine.
+ */
 void engine_destroy(struct engine *engine);
 
 /* Any thread. Something that the user should know, and that stops nothing. */
@@ -50,6 +58,9 @@ void engine_warn(const struct engine *engine, const char *format, ...) PRINTF_LI
 
 /* Not on a worker. Runs function on that worker, and waits for it. */
 void engine_call(struct engine *engine, unsigned worker, void (*function)(void *), void *argument);
+
+/* Not on a worker. What each worker has done since the first call here. NULL if out of memory. */
+struct work_counts *engine_count_work(struct engine *engine, uint64_t *since_ns);
 
 /* A pool (work/memory/pool.h) in the layers' share of the memory. */
 struct work_pool *engine_create_pool(struct engine *engine, size_t largest_bytes,

@@ -241,27 +241,17 @@ struct device *meter_open_client(struct device *lower, const char *name, struct 
 	return open_meter(lower, NULL, name, error);
 }
 
-static void start_counting(void *counts)
-{
-	work_counts_start(counts);
-}
-
 struct meters *meters_create(struct engine *engine)
 {
-	size_t workers_bytes = engine->options.threads * sizeof(struct work_counts);
 	struct meters *meters = calloc(1, sizeof(*meters));
 
 	if (meters)
-		meters->workers = aligned_alloc(alignof(struct work_counts), workers_bytes);
+		meters->workers = engine_count_work(engine, &meters->started_ns);
 	if (!meters || !meters->workers) {
 		free(meters);
 		return NULL;
 	}
-	memset(meters->workers, 0, workers_bytes);
 	pthread_mutex_init(&meters->mutex, NULL);
-	for (unsigned i = 0; i < engine->options.threads; i++)
-		engine_call(engine, i, start_counting, &meters->workers[i]);
-	meters->started_ns = work_now_ns(engine->scheduler);
 	return meters;
 }
 
@@ -270,7 +260,6 @@ void meters_destroy(struct meters *meters)
 	if (!meters)
 		return;
 	pthread_mutex_destroy(&meters->mutex);
-	free(meters->workers);
 	free(meters);
 }
 

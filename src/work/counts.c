@@ -21,6 +21,7 @@ void work_memory_wait_ends(void)
 {
 	struct work_counts *counts = work_this_worker->counts;
 
-	if (counts && --counts->memory_waiters == 0)
+	/* The wait may have begun before the counting did. */
+	if (counts && counts->memory_waiters && --counts->memory_waiters == 0)
 		time_tally_stop(&counts->short_of_memory, work_os_now_ns());
 }

@@ -19,7 +19,7 @@ struct work_counts {
 	unsigned memory_waiters;
 };
 
-/* Workers only, before any wait for memory. The counts start zeroed and outlive the worker. */
+/* Workers only. The counts start zeroed and outlive the worker. */
 void work_counts_start(struct work_counts *counts);
 
 /* Workers only. Something here starts to wait because of a memory limit, or goes on again. */
