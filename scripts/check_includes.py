@@ -26,7 +26,7 @@ BELOW: dict[str, list[str]] = {
 SHARED: dict[str, set[str]] = {
     "store": {"remote"},
     "target": set(),
-    "export": {"flow", "listener", "port", "request_limits", "status", "stream", "tls"},
+    "export": {"flow", "listener", "peer", "port", "request_limits", "status", "stream", "tls"},
 }
 
 # A public header counts as part of the folder that implements it.

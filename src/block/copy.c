@@ -53,6 +53,7 @@ static void submit(struct lane *lane, enum request_op op, uint64_t start_bytes,
 {
 	lane->request = (struct request){
 		.op = op,
+		.flags = op == REQUEST_WRITE ? REQUEST_FLUSH_SOON : 0,
 		.offset_bytes = lane->offset_bytes + start_bytes,
 		.length_bytes = length_bytes,
 		.data = lane->buffer + start_bytes,

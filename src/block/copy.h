@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
  * Whole-volume copies on all workers, in bounded memory. Each call waits, so never on a worker.
- * The devices are adapted ones. Nothing here flushes.
+ * The devices are adapted ones. Nothing here flushes a device.
  */
 #pragma once
 
@@ -29,7 +29,10 @@ struct copy_options {
 int copy_device(struct device *from, struct device *to, const struct copy_options *options,
 		struct error *error);
 
-/* All of from, in order, with write(2). Nothing from a failed read onward is written. */
+/*
+ * All of from, in order, with write(2). Nothing from a failed read onward is written. If the
+ * descriptor is a file or a block device, it is flushed.
+ */
 int copy_to_stream(struct device *from, int fd, const char *name,
 		   const struct copy_options *options, struct error *error);
 

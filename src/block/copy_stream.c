@@ -9,6 +9,7 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "block/blocking.h"
@@ -20,6 +21,7 @@
 #define SLOT_BYTES DEVICE_BLOCK_MAX_BYTES
 #define HUGE_PAGE_BYTES (2 * MIB)
 #define POLL_MS 100
+#define WRITE_BACK_BYTES (8 * MIB)
 
 struct slot {
 	struct blocking_call *call;
@@ -92,6 +94,9 @@ static int send_all(struct ring *ring, struct error *error)
 {
 	uint64_t size_bytes = ring->device->size_bytes;
 	uint64_t ahead_bytes = 0;
+	struct stat file;
+	bool is_stored =
+		!fstat(ring->fd, &file) && (S_ISREG(file.st_mode) || S_ISBLK(file.st_mode));
 
 	while (ring->done_bytes < size_bytes) {
 		struct slot *slot = slot_at(ring, ring->done_bytes);
@@ -106,7 +111,13 @@ static int send_all(struct ring *ring, struct error *error)
 		    transfer(ring, POLLOUT, slot->buffer, length_bytes, error) < 0)
 			return -1;
 		ring->done_bytes += length_bytes;
+		/* Only a hint, so that the flush has little left to do. */
+		if (is_stored && ring->done_bytes % WRITE_BACK_BYTES == 0)
+			sync_file_range(ring->fd, 0, 0, SYNC_FILE_RANGE_WRITE);
 	}
+	/* EINVAL: its file system has nothing to flush. */
+	if (is_stored && fdatasync(ring->fd) && errno != EINVAL)
+		return error_set_errno(error, errno, "cannot flush %s", ring->name);
 	return 0;
 }
 

@@ -24,6 +24,7 @@ struct device_ops {
 	/* What the statistics call a store or layer. Without it, the device has no meter. */
 	const char *kind;
 	bool is_store;
+	bool discards_to_zeros; /* What was discarded reads as zeros, parts of blocks included. */
 	/* On any worker, and on several at once. Never blocks. Ends in request_complete. */
 	void (*submit)(struct device *device, struct request *request);
 	/* Not on a worker, with no request in flight. Frees the device even if it fails. */

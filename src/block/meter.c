@@ -158,6 +158,7 @@ static void meter_submit(struct device *device, struct request *request)
 	memcpy(lower, request, offsetof(struct request, done));
 	lower->done = lower_done;
 	lower->owner = request;
+	lower->sender = request->sender;
 	lower->worker = request->worker;
 	lower->device = meter->lower;
 	lower->stopwatch = request->stopwatch;

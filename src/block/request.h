@@ -25,10 +25,11 @@ enum request_op {
 };
 
 enum request_flag {
-	REQUEST_FUA = 1 << 0,	  /* The change is durable on completion. */
-	REQUEST_NO_HOLE = 1 << 1, /* ZERO: keep the space allocated. */
-	REQUEST_FAST = 1 << 2,	  /* ZERO: fail unless it is quicker than writing zeros. */
-	REQUEST_MOVABLE = 1 << 3, /* One of a stream: if it is costly, any worker may take it. */
+	REQUEST_FUA = 1 << 0,	     /* The change is durable on completion. */
+	REQUEST_NO_HOLE = 1 << 1,    /* ZERO: keep the space allocated. */
+	REQUEST_FAST = 1 << 2,	     /* ZERO: fail unless it is quicker than writing zeros. */
+	REQUEST_MOVABLE = 1 << 3,    /* One of a stream: if it is costly, any worker may take it. */
+	REQUEST_FLUSH_SOON = 1 << 4, /* WRITE: part of a long copy that ends in a flush. A hint. */
 };
 
 /* How long a request has stood in queues. It follows one chain of requests down the stack. */
@@ -55,6 +56,7 @@ struct request {
 	void (*done)(struct request *request);
 	void *owner;
 	uint64_t held_since_ns; /* Only from an export: when it joined a queue there, or 0. */
+	struct sender *sender;	/* Only from an export: see export/port.h. May be NULL. */
 
 	/* The result. After a failed READ, data must not be passed on. */
 	struct extent extent;

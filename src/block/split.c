@@ -94,6 +94,7 @@ static void advance_lane(struct request *request, struct request *lane)
 	}
 	*lane = (struct request){
 		.op = request->op,
+		.flags = request->flags & REQUEST_FLUSH_SOON,
 		.offset_bytes = start_bytes,
 		.length_bytes = min_u64(cut_bytes + split->piece_bytes, end_bytes) - start_bytes,
 		.data = request->data,

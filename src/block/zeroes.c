@@ -2,6 +2,7 @@
 /*
  * Makes ZERO work everywhere. The whole blocks in the range are offered to the device as they are;
  * the partial blocks at its ends, or all of it if the device declines, are written.
+ * The same goes for the ends of a DISCARD, on a device that promises zeros after one.
  */
 #include <errno.h>
 #include <stdlib.h>
@@ -12,6 +13,7 @@ struct zeroes {
 	struct device device;
 	struct device *lower;
 	uint64_t block_bytes;
+	bool discards_to_zeros;
 };
 
 static struct zeroes *zeroes_of(const struct request *request)
@@ -75,7 +77,8 @@ static void zeroes_submit(struct device *device, struct request *request)
 	uint64_t start_bytes = round_up(request->offset_bytes, zeroes->block_bytes);
 	uint64_t end_bytes = round_down(request_end(request), zeroes->block_bytes);
 
-	if (request->op != REQUEST_ZERO) {
+	if (request->op != REQUEST_ZERO &&
+	    !(request->op == REQUEST_DISCARD && zeroes->discards_to_zeros)) {
 		device_forward(zeroes->lower, request);
 	} else if (start_bytes >= end_bytes) {
 		write_all(request);
@@ -110,5 +113,6 @@ struct device *zeroes_open(struct device *lower, const struct device *core, stru
 	device_init_on(&zeroes->device, &zeroes_ops, lower, 0);
 	zeroes->lower = lower;
 	zeroes->block_bytes = core->block_bytes;
+	zeroes->discards_to_zeros = core->ops->discards_to_zeros;
 	return &zeroes->device;
 }

@@ -11,7 +11,8 @@
 const struct argument_spec argument_specs[ARGUMENT_COUNT] = {
 	[ARGUMENT_SOCKET] = {"socket", "PATH", "serve NBD on a Unix socket, of mode 0600"},
 	[ARGUMENT_LISTEN] = {"listen", "HOST:PORT", "serve NBD over TCP; port 0 picks a free one"},
-	[ARGUMENT_INSECURE] = {"insecure", NULL, "let --listen go beyond loopback, in the clear"},
+	[ARGUMENT_INSECURE] = {"insecure", NULL,
+			       "open --listen to all users and hosts, in the clear"},
 	[ARGUMENT_TLS_PSK] = {"tls-psk", "FILE", "require TLS, with the pre-shared keys in FILE"},
 	[ARGUMENT_TLS_CERTIFICATES] = {"tls-certificates", "DIR",
 				       "require TLS, with the certificates in DIR"},

@@ -40,14 +40,9 @@ static int stream_to_path(struct device *from, const char *path, struct error *e
 	return status;
 }
 
-/*
- * Like cp, this leaves a new file to the kernel's write-back. Whatever takes the place of earlier
- * data is flushed first, so that a power cut cannot lose both.
- */
 static int copy_to_target(struct device *from, struct target *target, struct error *error)
 {
 	struct device *to = target_start(target, from->engine, from->size_bytes, false, error);
-	bool durable = target->kind == TARGET_DEVICE || target->old_bytes > 0;
 	struct progress progress = progress_start(from->size_bytes);
 	const struct copy_options options = progress_copy_options(
 		&progress, target->kind == TARGET_DEVICE ? COPY_SKIP_NOTHING : COPY_SKIP_ZEROS);
@@ -56,12 +51,12 @@ static int copy_to_target(struct device *from, struct target *target, struct err
 	if (!to)
 		return -1;
 	status = copy_device(from, to, &options, error);
-	if (status == 0 && durable)
+	if (status == 0)
 		status = device_flush(to, error);
 	progress_finish(&progress);
 	if (command_close_device(to, status, error) < 0 || target_publish(target, error) < 0)
 		return -1;
-	return durable ? target_sync_name(target, error) : 0;
+	return target_sync_name(target, error);
 }
 
 static int copy_out(struct device *from, struct target *target, struct error *error)

@@ -14,6 +14,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "export/peer.h"
+
 /* Where libnbd puts the socket of a server that it starts for itself. */
 #define LIBNBD_SOCKET_PREFIX "/tmp/libnbd"
 
@@ -141,8 +143,12 @@ static bool is_loopback(const void *address)
 {
 	sa_family_t family = ((const struct sockaddr *)address)->sa_family;
 
-	if (family == AF_INET6)
-		return IN6_IS_ADDR_LOOPBACK(&((const struct sockaddr_in6 *)address)->sin6_addr);
+	if (family == AF_INET6) {
+		const struct in6_addr *v6 = &((const struct sockaddr_in6 *)address)->sin6_addr;
+
+		return IN6_IS_ADDR_LOOPBACK(v6) ||
+		       (IN6_IS_ADDR_V4MAPPED(v6) && v6->s6_addr[12] == IN_LOOPBACKNET);
+	}
 	return family == AF_INET &&
 	       ntohl(((const struct sockaddr_in *)address)->sin_addr.s_addr) >> IN_CLASSA_NSHIFT ==
 		       IN_LOOPBACKNET;
@@ -157,6 +163,16 @@ static int check_reach(const void *address, const char *name, struct error *erro
 		"%s is not a loopback address: whoever reaches it could use the volume, with "
 		"no key and in the clear; add --tls-psk or --tls-certificates, or else --insecure",
 		name);
+}
+
+static int check_users(struct listener *listener, int fd, struct error *error)
+{
+	listener->judge_fd = peer_open_judge(fd, error);
+	listener->checks_users = listener->judge_fd >= 0;
+	if (listener->checks_users)
+		return 0;
+	return error_prefix(error,
+			    "cannot keep other users out, so use --socket, TLS or --insecure");
 }
 
 static bool is_repeat(const struct addrinfo *first, const struct addrinfo *info)
@@ -263,6 +279,8 @@ static int open_tcp(struct listener *listener, const char *address, bool insecur
 		status = error_set_errno(error, status, "cannot listen on %s", address);
 	if (list)
 		freeaddrinfo(list);
+	if (!status && !insecure)
+		status = check_users(listener, listener->fds[0], error);
 
 	if (!status && asprintf(&listener->address, "%.*s:%u",
 				(int)(strrchr(address, ':') - address), address, ntohs(port)) < 0) {
@@ -278,6 +296,14 @@ static bool is_made_by_libnbd(const void *address)
 
 	return local->sun_family == AF_UNIX &&
 	       strncmp(local->sun_path, LIBNBD_SOCKET_PREFIX, strlen(LIBNBD_SOCKET_PREFIX)) == 0;
+}
+
+/* It has no file, and so no permissions. */
+static bool is_abstract(const void *address)
+{
+	const struct sockaddr_un *local = address;
+
+	return local->sun_family == AF_UNIX && !local->sun_path[0];
 }
 
 static int adopt(struct listener *listener, int fd, bool insecure, struct error *error)
@@ -298,6 +324,9 @@ static int adopt(struct listener *listener, int fd, bool insecure, struct error 
 	listener->is_tcp = address.ss_family == AF_INET || address.ss_family == AF_INET6;
 	if (address.ss_family != AF_UNIX && !insecure &&
 	    check_reach(&address, "the inherited socket's address", error))
+		return -1;
+	if ((listener->is_tcp || is_abstract(&address)) && !insecure &&
+	    check_users(listener, fd, error))
 		return -1;
 	if (fcntl(fd, F_SETFD, FD_CLOEXEC) || fcntl(fd, F_SETFL, O_NONBLOCK))
 		return error_set_errno(error, errno, "cannot take over descriptor %d", fd);
@@ -351,6 +380,8 @@ void listener_close(struct listener *listener)
 		unlink(listener->path);
 	for (unsigned i = 0; i < listener->count; i++)
 		close(listener->fds[i]);
+	if (listener->checks_users)
+		close(listener->judge_fd);
 	free(listener->path);
 	free(listener->address);
 	free(listener);

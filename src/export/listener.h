@@ -13,6 +13,8 @@ struct listener {
 	int fds[LISTENER_SOCKETS_MAX]; /* A host name can have several addresses. Non-blocking. */
 	unsigned count;
 	bool is_tcp;
+	bool checks_users; /* Each client is to pass peer_judge, with judge_fd. */
+	int judge_fd;
 	bool has_one_client; /* The program that made it, which connects once. */
 	char *path;	     /* A Unix socket's, or NULL. */
 	char *address;	     /* A TCP socket's HOST:PORT as clients should name it, or NULL. */
@@ -26,7 +28,10 @@ struct listener {
  */
 struct listener *listener_open_unix(const char *path, struct error *error);
 
-/* HOST:PORT or [HOST]:PORT; port 0 picks a free one. Beyond loopback only if insecure. */
+/*
+ * HOST:PORT or [HOST]:PORT; port 0 picks a free one. Unless insecure, it must be on loopback, and
+ * checks users.
+ */
 struct listener *listener_open_tcp(const char *address, bool insecure, struct error *error);
 
 /* Each finds most of the mistakes that opening would, and does not listen. */

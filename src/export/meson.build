@@ -1,7 +1,7 @@
 export_files = files(
-  'fair/fair.c', 'fair/policy.c', 'flow.c', 'listener.c', 'stream.c',
-  'nbd/command.c', 'nbd/connection.c', 'nbd/handshake.c', 'nbd/reply.c', 'nbd/server.c',
-  'nbd/uri.c')
+  'fair/fair.c', 'fair/policy.c', 'flow.c', 'listener.c', 'peer.c', 'stream.c',
+  'nbd/command.c', 'nbd/connection.c', 'nbd/gate.c', 'nbd/handshake.c', 'nbd/reply.c',
+  'nbd/server.c', 'nbd/uri.c')
 export_files += files(
   'control/bottleneck.c', 'control/interval.c', 'control/query.c', 'control/server.c',
   'control/terms.c', 'control/wire.c')
@@ -13,7 +13,7 @@ if optional['fuse'].found()
 endif
 
 if optional['tls'].found()
-  export_files += files('tls/gnutls.c', 'tls/psk_file.c')
+  export_files += files('tls/gnutls.c')
   export_deps += optional['tls'].partial_dependency(compile_args: true, includes: true)
 endif
 

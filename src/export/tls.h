@@ -6,7 +6,7 @@
 #include <sys/types.h>
 #include <sys/uio.h>
 
-#include "util/error.h"
+#include "crypto/psk_file.h"
 
 /* One of the first two. The strings outlive the credentials. */
 struct tls_options {
@@ -18,7 +18,7 @@ struct tls_options {
 /* Constant once loaded. What follows the options is private to the implementation. */
 struct tls_credentials {
 	struct tls_options options;
-	const char *first_user; /* Of the PSK file. */
+	const struct psk *first_key; /* Of the PSK file. */
 	/* Any thread. NULL if out of memory. */
 	struct tls_session *(*start)(struct tls_credentials *credentials, int fd);
 	/* After every session has ended. */

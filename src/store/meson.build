@@ -1,7 +1,7 @@
 store_files = files(
-  'file/flush.c', 'file/lock.c', 'file/loop_device.c', 'file/space.c', 'file/store.c',
-  'file/transfer.c', 'remote.c')
-store_deps = [block_dep, dependency('liburing')]
+  'file/flush.c', 'file/length.c', 'file/lock.c', 'file/loop_device.c', 'file/space.c',
+  'file/store.c', 'file/transfer.c', 'remote.c')
+store_deps = [block_dep, crypto_dep, dependency('liburing')]
 
 if optional['nbd-store'].found()
   store_files += files('nbd/store.c', 'nbd/transmit.c', 'nbd/uri.c')
@@ -13,4 +13,4 @@ endif
 
 store_dep = declare_dependency(
   link_with: static_library('store', store_files, dependencies: store_deps),
-  dependencies: block_dep)
+  dependencies: [block_dep, crypto_dep])

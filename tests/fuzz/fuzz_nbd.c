@@ -340,7 +340,7 @@ void fuzz_set_up(void)
 	/* The kernel picks a name, which is no file and goes with the process. */
 	assert(!bind(fd, (struct sockaddr *)&address, sizeof(address.sun_family)) &&
 	       !listen(fd, 1) && !getsockname(fd, (struct sockaddr *)&address, &address_bytes));
-	listener = listener_adopt(fd, false, &error);
+	listener = listener_adopt(fd, true, &error);
 	fuzz_expect(!listener, &error);
 	sample = fuzz_disk_create(DISK_BLOCKS, BLOCK_BYTES);
 	for (uint64_t block = 0; block < DISK_BLOCKS; block++)

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "export/tls/psk_file.h"
+#include "crypto/psk_file.h"
 #include "fuzz.h"
 #include "volume/size.h"
 #include "volume/stack.h"
@@ -107,7 +107,6 @@ static void run_options(struct fuzz_input *input)
 
 static void run_psk_file(struct fuzz_input *input)
 {
-#if HAVE_TLS
 	struct error error = {0};
 	struct psk *list = psk_file_read(fuzz_take_file(input), &error);
 
@@ -116,7 +115,6 @@ static void run_psk_file(struct fuzz_input *input)
 	for (const struct psk *psk = list; psk; psk = psk->next)
 		assert(psk->user[0] && psk->key->length && psk_find(list, psk->user) == psk);
 	psk_free(list);
-#endif
 }
 
 /* Only the check: nothing connects. */

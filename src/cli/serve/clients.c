@@ -104,6 +104,7 @@ int clients_port(struct clients *clients, const char *name, struct export_port *
 	if (clients->fair) {
 		port->limiter = fair_device(clients->fair, (unsigned)(client - clients->list));
 		port->drain = fair_drain;
+		port->repaid_ns = fair_repaid_ns;
 	}
 	if (clients->port_count == 1)
 		return 0;

@@ -2,6 +2,7 @@
 /* --socket, --listen, inherited sockets and the private socket of --run: one NBD server's. */
 #include <assert.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -26,28 +27,58 @@ struct nbd_state {
 	struct nbd_server_options options;
 	struct nbd_server *server;
 	char private_folder[TEMPORARY_FOLDER_MAX_BYTES + 16]; /* Empty if there is none. */
+	char key_copy[TEMPORARY_FOLDER_MAX_BYTES + 32];	      /* In that folder, or empty. */
 };
 
-static struct listener *listen_privately(struct nbd_state *state, struct error *error)
+static int make_private_folder(struct nbd_state *state, struct error *error)
 {
 	const char *parent = getenv("TMPDIR");
-	char path[sizeof(state->private_folder) + 16];
-	struct listener *listener;
 
+	if (state->private_folder[0])
+		return 0;
 	if (!parent || parent[0] != '/' || strlen(parent) > TEMPORARY_FOLDER_MAX_BYTES)
 		parent = "/tmp";
 	snprintf(state->private_folder, sizeof(state->private_folder), "%s/lamina-XXXXXX", parent);
 	if (!mkdtemp(state->private_folder)) {
 		state->private_folder[0] = '\0';
-		error_format_errno(error, errno,
-				   "cannot make a folder for the socket in %s (TMPDIR)", parent);
-		return NULL;
+		return error_set_errno(error, errno, "cannot make a private folder in %s (TMPDIR)",
+				       parent);
 	}
+	janitor_note(state->private_folder);
+	return 0;
+}
+
+static struct listener *listen_privately(struct nbd_state *state, struct error *error)
+{
+	char path[sizeof(state->private_folder) + 16];
+	struct listener *listener;
+
+	if (make_private_folder(state, error) < 0)
+		return NULL;
 	snprintf(path, sizeof(path), "%s/nbd.sock", state->private_folder);
 	listener = listener_open_unix(path, error);
-	janitor_note(state->private_folder);
 	janitor_note(path);
 	return listener;
+}
+
+/* The URIs must work as they are, so they name a tidy copy of a key that clients could not read. */
+static int copy_untidy_key(struct nbd_state *state, struct error *error)
+{
+	const struct psk *key = state->options.tls ? state->options.tls->first_key : NULL;
+	int fd, status;
+
+	if (!key || !key->is_untidy)
+		return 0;
+	if (make_private_folder(state, error) < 0)
+		return -1;
+	snprintf(state->key_copy, sizeof(state->key_copy), "%s/keys.psk", state->private_folder);
+	fd = open(state->key_copy, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	if (fd < 0)
+		return error_set_errno(error, errno, "cannot create %s", state->key_copy);
+	janitor_note(state->key_copy);
+	status = psk_write(key, fd, error);
+	close(fd);
+	return status;
 }
 
 /* Takes over the listener, which is NULL after a failure. */
@@ -62,9 +93,13 @@ static int add(struct nbd_state *state, struct listener *listener)
 static int announce(struct nbd_state *state, struct exports *exports, struct listener *listener,
 		    struct error *error)
 {
+	const char *psk_file =
+		state->key_copy[0] ? state->key_copy : argument(state->arguments, ARGUMENT_TLS_PSK);
+
 	if (add(state, listener) < 0)
 		return -1;
-	return exports_announce(exports, "uri", nbd_uri(listener, state->options.tls), error);
+	return exports_announce(exports, "uri", nbd_uri(listener, state->options.tls, psk_file),
+				error);
 }
 
 static int open_listeners(struct nbd_state *state, struct exports *exports, struct error *error)
@@ -187,6 +222,8 @@ static void stop(void *context)
 		listener_close(state->listeners[i]);
 	if (state->options.tls)
 		state->options.tls->destroy(state->options.tls);
+	if (state->key_copy[0])
+		unlink(state->key_copy);
 	if (state->private_folder[0])
 		rmdir(state->private_folder);
 	free(state);
@@ -244,7 +281,7 @@ static int start(void *context, struct exports *exports, struct error *error)
 {
 	struct nbd_state *state = context;
 
-	if (add_names(state, &exports->clients, error) < 0 ||
+	if (add_names(state, &exports->clients, error) < 0 || copy_untidy_key(state, error) < 0 ||
 	    open_listeners(state, exports, error) < 0)
 		return -1;
 	if (state->options.listener_count == 1 && state->listeners[0]->has_one_client) {

@@ -17,12 +17,12 @@
 /* The first message. The second is one byte, which says that the time has come. */
 static struct chores {
 	unsigned count;
-	/* One for each option, and a private socket with its folder. */
+	/* One for each option, and a private socket and key with their folder. */
 	struct chore {
 		dev_t device;
 		ino_t inode;
 		char path[sizeof(struct sockaddr_un)];
-	} list[ARGUMENTS_MAX + 2];
+	} list[ARGUMENTS_MAX + 3];
 } chores;
 
 static pid_t janitor;

@@ -6,6 +6,10 @@
  * While nobody waits, a request goes straight down. Otherwise pieces are started by the ends of
  * others, and by the dispatcher: a delayed work item that retries when the policy says, and that
  * each new request kicks, so that none waits for a timer that was set for someone else.
+ *
+ * The writes of a sender that has gone must not land over what others write afterwards. Mostly they
+ * are hurried through. But if its client has limits and it can wait, it lingers: its requests keep
+ * to the limits, and a change is cancelled if others have written there first.
  */
 #include "export/fair/fair.h"
 
@@ -18,11 +22,15 @@
 
 /* Of zeros that have to be written. A step is spread over the workers further down. */
 #define ZERO_STEP_BYTES MIB
+/* For each client. Each holds a connection, so the changes of any more are cancelled at once. */
+#define LINGERERS_MAX 64
 
 struct client {
 	struct device device;
 	struct fair *fair;
-	struct task_list waiting; /* Owner: the mutex. Requests with pieces still to start. */
+	struct task_list waiting;      /* Owner: the mutex. Requests with pieces still to start. */
+	LIST_HEAD(, sender) lingerers; /* Owner: the mutex. */
+	unsigned lingerer_count;
 };
 
 /* A request's state. Owner: the mutex. */
@@ -57,6 +65,7 @@ struct fair {
 	struct work_task *free_slots; /* A stack, so that the warmest is used again. */
 	uint64_t retry_ns;	      /* The dispatcher runs by then. FAIR_NEVER if it need not. */
 	unsigned waiting_count;
+	unsigned lingerer_count;
 	struct fair_counts counts;
 	struct client clients[];
 };
@@ -95,10 +104,37 @@ static struct fair_piece next_piece(const struct fair *fair, struct request *req
 	return piece;
 }
 
+static bool is_overtaken(const struct request *request, uint64_t from_bytes)
+{
+	const struct sender *sender = request->sender;
+
+	return sender && request_modifies(request) && from_bytes < sender->changed_end_bytes &&
+	       sender->changed_start_bytes < request_end(request);
+}
+
+/* Cancels the rest of the client's first request, if it has been overtaken. */
+static bool cancel_first(struct client *client)
+{
+	struct request *request = CONTAINER_OF(client->waiting.first, struct request, task);
+	struct job *job = request_state(request);
+
+	if (!is_overtaken(request, job->next_bytes))
+		return false;
+	task_list_pop(&client->waiting);
+	client->fair->waiting_count--;
+	job->next_bytes = request_end(request);
+	job->status = -ECANCELED;
+	if (!job->in_flight)
+		request_complete(request, job->status);
+	return true;
+}
+
 static void offer_next(struct client *client, uint64_t now_ns)
 {
 	struct fair_piece piece;
 
+	while (client->waiting.first && cancel_first(client))
+		fair_policy_withdraw(account_of(client));
 	if (!client->waiting.first || account_of(client)->is_waiting)
 		return;
 	piece = next_piece(client->fair, CONTAINER_OF(client->waiting.first, struct request, task));
@@ -278,6 +314,23 @@ static void piece_done(struct request *lower)
 	carry_out(fair, batch, REQUEST_MOVABLE);
 }
 
+/* A change has arrived, which every lingerer has to keep out of. */
+static void overtake_lingerers(struct fair *fair, const struct request *request, uint64_t now_ns)
+{
+	for (struct client *client = fair->clients; client < fair->clients + fair->policy.count;
+	     client++) {
+		for (struct sender *sender = LIST_FIRST(&client->lingerers); sender;
+		     sender = LIST_NEXT(sender, link)) {
+			if (!sender->changed_end_bytes ||
+			    request->offset_bytes < sender->changed_start_bytes)
+				sender->changed_start_bytes = request->offset_bytes;
+			sender->changed_end_bytes =
+				max_u64(sender->changed_end_bytes, request_end(request));
+		}
+		offer_next(client, now_ns);
+	}
+}
+
 static void client_submit(struct device *device, struct request *request)
 {
 	struct fair *fair = CONTAINER_OF(device, struct client, device)->fair;
@@ -293,7 +346,16 @@ static void client_submit(struct device *device, struct request *request)
 	}
 	*job = (struct job){.next_bytes = request->offset_bytes, .is_first = true};
 	now_ns = lock(fair);
+	if (is_overtaken(request, request->offset_bytes)) {
+		pthread_mutex_unlock(&fair->mutex);
+		request_complete(request, -ECANCELED);
+		return;
+	}
 	kicks = fair->waiting_count > 0;
+	/* A sender's drains flag changes only on this worker, which is its own. */
+	if (fair->lingerer_count && request_modifies(request) &&
+	    !(request->sender && request->sender->drains))
+		overtake_lingerers(fair, request, now_ns);
 	enqueue(request, now_ns);
 	if (kicks)
 		fair->counts.kicks++;
@@ -385,17 +447,60 @@ void fair_lift(struct fair *fair)
 	lamina_work_queue(fair->queue, &fair->dispatcher.work);
 }
 
-void fair_drain(struct device *device, bool begins)
+static void cancel_all_of(struct client *client, struct sender *sender, uint64_t now_ns)
+{
+	struct task_list kept = {0};
+
+	sender->changed_start_bytes = 0;
+	sender->changed_end_bytes = UINT64_MAX;
+	fair_policy_withdraw(account_of(client));
+	while (client->waiting.first)
+		if (!cancel_first(client))
+			task_list_append(&kept, task_list_pop(&client->waiting));
+	client->waiting = kept;
+	offer_next(client, now_ns);
+}
+
+static void linger(struct client *client, struct sender *sender, uint64_t now_ns)
+{
+	if (!sender->drains) {
+		LIST_REMOVE(sender, link);
+		client->fair->lingerer_count--;
+		client->lingerer_count--;
+		return;
+	}
+	LIST_INSERT_HEAD(&client->lingerers, sender, link);
+	client->fair->lingerer_count++;
+	if (++client->lingerer_count > LINGERERS_MAX)
+		cancel_all_of(client, sender, now_ns);
+}
+
+void fair_drain(struct device *device, struct sender *sender)
 {
 	struct client *client = CONTAINER_OF(device, struct client, device);
 	struct fair_account *account = account_of(client);
 	struct fair *fair = client->fair;
+	uint64_t now_ns = lock(fair);
 
-	pthread_mutex_lock(&fair->mutex);
-	assert(begins || account->drains);
-	account->drains = begins ? account->drains + 1 : account->drains - 1;
+	if (sender->can_wait && (account->terms.iops || account->terms.bytes_per_s)) {
+		linger(client, sender, now_ns);
+	} else {
+		assert(sender->drains || account->drains);
+		account->drains = sender->drains ? account->drains + 1 : account->drains - 1;
+	}
 	pthread_mutex_unlock(&fair->mutex);
 	lamina_work_queue(fair->queue, &fair->dispatcher.work);
+}
+
+uint64_t fair_repaid_ns(struct device *device)
+{
+	struct client *client = CONTAINER_OF(device, struct client, device);
+	uint64_t repaid_ns;
+
+	pthread_mutex_lock(&client->fair->mutex);
+	repaid_ns = account_of(client)->repaid_ns;
+	pthread_mutex_unlock(&client->fair->mutex);
+	return repaid_ns;
 }
 
 struct fair_counts fair_counts(struct fair *fair)

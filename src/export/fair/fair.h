@@ -2,8 +2,8 @@
 /* The fair layer: shares one device among clients, each of which sees a device of its own. */
 #pragma once
 
-#include "block/device.h"
 #include "export/fair/policy.h"
+#include "export/port.h"
 
 /* lower is adapted, and outlives the layer. Not on a worker. */
 struct fair *fair_open(struct device *lower, const struct fair_terms *terms, unsigned count,
@@ -15,11 +15,9 @@ struct device *fair_device(struct fair *fair, unsigned index);
 /* Any thread. Ends the limits and idle waits for good, so that what is queued drains quickly. */
 void fair_lift(struct fair *fair);
 
-/*
- * Any thread. A drain begins or ends for the client with that device. While it has any, its terms
- * do not hold it back, and it runs up no debt.
- */
-void fair_drain(struct device *device, bool begins);
+/* The limiter's functions in export/port.h, for a client's device. Workers only. */
+void fair_drain(struct device *device, struct sender *sender);
+uint64_t fair_repaid_ns(struct device *device);
 
 /* How the dispatcher has come to run. */
 struct fair_counts {

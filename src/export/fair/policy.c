@@ -251,8 +251,9 @@ static void start(struct fair_policy *policy, struct fair_account *account, bool
 	}
 	policy->budget--;
 	policy->depth.in_flight++;
-	if (!account->drains)
-		charge(policy, account);
+	charge(policy, account);
+	if (account->drains)
+		account->repaid_ns = max_u64(account->request_due_ns, account->bytes_due_ns);
 	account->in_flight++;
 	account->is_waiting = false;
 }
@@ -298,6 +299,11 @@ void fair_policy_offer(struct fair_policy *policy, struct fair_account *account,
 	account->is_waiting = true;
 	account->next = *piece;
 	account->passed_since_ns = now_ns;
+}
+
+void fair_policy_withdraw(struct fair_account *account)
+{
+	account->is_waiting = account->is_held = false;
 }
 
 void fair_policy_end(struct fair_policy *policy, struct fair_account *account,

@@ -38,7 +38,8 @@ struct fair_piece {
 /* A client's standing. All but the terms start zeroed. Most are the policy's to change. */
 struct fair_account {
 	struct fair_terms terms;
-	unsigned drains; /* Set by the owner. While there are any it goes first, free of charge. */
+	unsigned drains;    /* Set by the owner. While there are any it goes first, into debt. */
+	uint64_t repaid_ns; /* When its limits will have caught up with its last drain. */
 
 	bool is_waiting;
 	struct fair_piece next;	  /* While it waits. */
@@ -74,6 +75,9 @@ void fair_policy_init(struct fair_policy *policy, struct fair_account *accounts,
 /* The client, which had no piece waiting, has this one. */
 void fair_policy_offer(struct fair_policy *policy, struct fair_account *account,
 		       const struct fair_piece *piece, uint64_t now_ns);
+
+/* The client's waiting piece is no longer wanted. */
+void fair_policy_withdraw(struct fair_account *account);
 
 /*
  * Returns the client whose waiting piece is in flight from now on. With NULL, retry_ns is when to

@@ -183,6 +183,7 @@ void nbd_command_run(struct nbd_command *command)
 	request->data = command->data;
 	request->done = request->op == REQUEST_EXTENT ? extent_done : request_done;
 	request->owner = command;
+	request->sender = &command->connection->sender;
 	command->ticket.task.run = submit;
 	if (flow_enter(&command->connection->flow, &command->ticket, request))
 		submit(&command->ticket.task);

@@ -2,7 +2,7 @@
 /*
  * A connection's life, and the memory that it holds.
  *
- * A command is admitted when it fits both the connection's share and its port's budget. Until
+ * A command is admitted when it fits the connection's share, the gate and its port's budget. Until
  * then nothing more is read, and the socket pushes back on the client.
  */
 #include <errno.h>
@@ -104,17 +104,28 @@ static bool fits_share(const struct nbd_connection *connection)
 			connection->port.budget_bytes / SHARES);
 }
 
+static void gate_passed(struct work_task *task)
+{
+	struct nbd_connection *connection =
+		CONTAINER_OF(task, struct nbd_connection, gate_wait.task);
+	uint64_t charge_bytes = connection->next->charge_bytes;
+
+	connection->waits = NBD_WAITS_FOR_BUDGET;
+	work_memory_wait_note(&connection->is_short_of_memory, false);
+	if (!charge_bytes ||
+	    work_budget_take(connection->port.budget, charge_bytes, &connection->budget_wait))
+		admitted(&connection->budget_wait.task);
+}
+
 static void admit(struct nbd_connection *connection)
 {
-	connection->waits = fits_share(connection) ? NBD_WAITS_FOR_BUDGET : NBD_WAITS_FOR_SHARE;
-	work_memory_wait_note(&connection->is_short_of_memory,
-			      connection->waits == NBD_WAITS_FOR_SHARE &&
+	connection->waits = fits_share(connection) ? NBD_WAITS_FOR_GATE : NBD_WAITS_FOR_SHARE;
+	if (connection->waits == NBD_WAITS_FOR_GATE &&
+	    nbd_gate_enter(connection->gate, &connection->next->pass, &connection->gate_wait))
+		gate_passed(&connection->gate_wait.task);
+	else
+		work_memory_wait_note(&connection->is_short_of_memory,
 				      connection->commands < COMMANDS_MAX);
-	if (connection->waits == NBD_WAITS_FOR_BUDGET &&
-	    (!connection->next->charge_bytes ||
-	     work_budget_take(connection->port.budget, connection->next->charge_bytes,
-			      &connection->budget_wait)))
-		admitted(&connection->budget_wait.task);
 }
 
 /*
@@ -164,7 +175,7 @@ static void header_received(struct stream *stream)
 	}
 	*command = (struct nbd_command){.connection = connection, .wire = wire};
 	nbd_command_check(command);
-	command->charge_bytes = charge_of(command);
+	command->pass.bytes = command->charge_bytes = charge_of(command);
 	connection->next = command;
 	admit(connection);
 }
@@ -180,6 +191,7 @@ void nbd_connection_retire(struct nbd_command *command)
 		work_budget_give(connection->port.budget, command->charge_bytes);
 	if (command->data)
 		work_buffer_put(engine->buffers, command->data, command->data_bytes);
+	nbd_gate_leave(connection->gate, &command->pass);
 	work_buffer_put(engine->buffers, command, command_bytes(connection));
 
 	if (connection->waits == NBD_WAITS_FOR_SHARE)
@@ -196,7 +208,7 @@ static bool holds_others_up(const struct nbd_connection *connection)
 	return connection->charged_bytes &&
 	       (awaits_payload(connection) || stream_output_blocked(&connection->stream)) &&
 	       connection->stream.moved_bytes - connection->checked_bytes < STALL_BYTES &&
-	       work_budget_pressed(connection->port.budget);
+	       (work_budget_pressed(connection->port.budget) || nbd_gate_pressed(connection->gate));
 }
 
 static void timer_expired(struct work_timer *timer)
@@ -230,7 +242,7 @@ static void settled(struct stream *stream)
 		connection->next = NULL;
 		nbd_connection_retire(command);
 	}
-	export_port_note_drain(&connection->port, &connection->drains, is_abandoned(connection));
+	export_port_note_drain(&connection->port, &connection->sender, is_abandoned(connection));
 	if (connection->commands || connection->next ||
 	    !(stream->input_ended || connection->stopping) || !stream_close(stream))
 		return;
@@ -270,7 +282,9 @@ bool nbd_connection_create(struct nbd_server *server, const struct nbd_server_op
 	connection->fd = fd;
 	connection->start.run = start;
 	connection->timer.expired = timer_expired;
+	connection->gate_wait.task.run = gate_passed;
 	connection->budget_wait.task.run = admitted;
+	connection->sender.can_wait = true;
 	work_post(engine_of(connection)->scheduler, worker, &connection->start);
 	return true;
 }
@@ -278,6 +292,7 @@ bool nbd_connection_create(struct nbd_server *server, const struct nbd_server_op
 void nbd_connection_serve(struct nbd_connection *connection, const struct nbd_name *name)
 {
 	connection->port = name->port;
+	connection->gate = nbd_server_gate(connection->server, name);
 	flow_init(&connection->flow, &name->port);
 	if (connection->allocation_context != name)
 		connection->allocation_context = NULL;

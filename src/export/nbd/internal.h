@@ -10,6 +10,7 @@
 #include <sys/queue.h>
 
 #include "export/flow.h"
+#include "export/nbd/gate.h"
 #include "export/nbd/protocol.h"
 #include "export/nbd/server.h"
 #include "export/request_limits.h"
@@ -33,6 +34,7 @@ struct nbd_command {
 	struct nbd_request wire;
 	int refusal;	       /* A negative errno if it is not to be carried out. */
 	uint64_t charge_bytes; /* Against the budget and the connection's share of it. */
+	struct nbd_pass pass;
 
 	void *data; /* The payload, or block status descriptors. */
 	uint32_t data_bytes;
@@ -48,6 +50,7 @@ struct nbd_connection {
 	struct nbd_server *server;
 	const struct nbd_server_options *options;
 	struct export_port port; /* Of the name that the client chose, or else the empty one. */
+	struct nbd_gate *gate;	 /* Of that name. NULL during the handshake. */
 	struct flow flow;
 	unsigned worker;
 	int fd;
@@ -56,7 +59,7 @@ struct nbd_connection {
 	struct work_timer timer; /* For the handshake, then a stalled client, then the drain. */
 	uint64_t checked_bytes;	 /* The stream's moved_bytes when the timer was started. */
 	bool stopping;
-	bool drains; /* The client has gone, and left commands. */
+	struct sender sender;
 
 	struct nbd_handshake *handshake; /* NULL once requests flow. */
 	bool structured_replies;
@@ -68,9 +71,11 @@ struct nbd_connection {
 	enum {
 		NBD_WAITS_FOR_NOTHING,
 		NBD_WAITS_FOR_SHARE,
+		NBD_WAITS_FOR_GATE,
 		NBD_WAITS_FOR_BUDGET
 	} waits;
-	bool is_short_of_memory; /* It waits for its share's bytes. For the statistics. */
+	bool is_short_of_memory; /* It waits for its share or the gate. For the statistics. */
+	struct nbd_gate_wait gate_wait;
 	struct work_budget_wait budget_wait;
 
 	unsigned commands; /* Admitted, and not yet answered. */
@@ -87,6 +92,7 @@ static inline struct nbd_connection *nbd_connection_of(struct stream *stream)
 /* server.c: on the connection's worker. */
 void nbd_server_join(struct nbd_server *server, struct nbd_connection *connection);
 void nbd_server_leave(struct nbd_server *server, struct nbd_connection *connection);
+struct nbd_gate *nbd_server_gate(struct nbd_server *server, const struct nbd_name *name);
 
 /* connection.c. Creating is for any worker, and takes the socket unless it fails. */
 bool nbd_connection_create(struct nbd_server *server, const struct nbd_server_options *options,

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "export/nbd/internal.h"
+#include "export/peer.h"
 
 #define CONNECTIONS_MAX 1000
 /* The pause after accept fails, which is mostly for lack of descriptors. */
@@ -23,8 +24,9 @@ struct acceptor {
 	struct nbd_server *server;
 	struct work_watch watch;
 	struct work_timer retry;
-	bool is_tcp;
-	bool refusing; /* The last client was turned away, and the user has been told. */
+	const struct listener *listener;
+	bool refusing;	       /* The last client was turned away, and the user has been told. */
+	bool has_met_stranger; /* The user is told only once, or a stranger could fill the log. */
 };
 
 struct server_part {
@@ -37,6 +39,7 @@ struct nbd_server {
 	struct engine *engine;
 	struct acceptor *acceptors;
 	unsigned acceptor_count;
+	struct nbd_gate gates[1 + NBD_NAMES_MAX]; /* One for each name. */
 
 	pthread_mutex_t mutex;
 	pthread_cond_t emptied;
@@ -87,6 +90,11 @@ void nbd_server_leave(struct nbd_server *server, struct nbd_connection *connecti
 	release_place(server, connection->worker);
 }
 
+struct nbd_gate *nbd_server_gate(struct nbd_server *server, const struct nbd_name *name)
+{
+	return &server->gates[name - server->options.names];
+}
+
 static void tune_socket(int fd, bool is_tcp)
 {
 	const int on = 1, send_buffer_bytes = SEND_BUFFER_BYTES;
@@ -107,12 +115,26 @@ static void note_refusal(struct acceptor *acceptor, const char *why)
 	acceptor->refusing = true;
 }
 
+static bool is_welcome(struct acceptor *acceptor, int fd)
+{
+	const struct listener *listener = acceptor->listener;
+	enum peer_verdict verdict =
+		listener->checks_users ? peer_judge(listener->judge_fd, fd) : PEER_TRUSTED;
+
+	if (verdict == PEER_FOREIGN && !acceptor->has_met_stranger)
+		engine_warn(acceptor->server->engine,
+			    "refusing NBD clients of other users; to let them in, use TLS or "
+			    "--insecure");
+	acceptor->has_met_stranger |= verdict == PEER_FOREIGN;
+	return verdict == PEER_TRUSTED;
+}
+
 static void take_client(struct acceptor *acceptor, int fd)
 {
 	struct nbd_server *server = acceptor->server;
 	unsigned worker = reserve_place(server);
 
-	tune_socket(fd, acceptor->is_tcp);
+	tune_socket(fd, acceptor->listener->is_tcp);
 	if (worker == WORK_NO_WORKER) {
 		note_refusal(acceptor, "the limit is " TEXT_OF(CONNECTIONS_MAX) " connections");
 		close(fd);
@@ -139,8 +161,10 @@ static void client_knocks(struct work_watch *watch, unsigned events)
 	struct acceptor *acceptor = CONTAINER_OF(watch, struct acceptor, watch);
 	int fd = accept4(watch->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
-	if (fd >= 0)
+	if (fd >= 0 && is_welcome(acceptor, fd))
 		take_client(acceptor, fd);
+	else if (fd >= 0)
+		close(fd);
 	else if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED)
 		pause_accepting(acceptor, errno);
 }
@@ -192,13 +216,15 @@ struct nbd_server *nbd_server_start(const struct nbd_server_options *options, st
 	server->acceptors = acceptors;
 	pthread_mutex_init(&server->mutex, NULL);
 	pthread_cond_init(&server->emptied, NULL);
+	for (unsigned i = 0; i < options->name_count; i++)
+		nbd_gate_init(&server->gates[i], &options->names[i].port);
 	for (unsigned i = 0; i < options->listener_count; i++)
 		for (unsigned j = 0; j < listeners[i]->count; j++)
 			acceptors[server->acceptor_count++] = (struct acceptor){
 				.server = server,
 				.watch = {.ready = client_knocks, .fd = listeners[i]->fds[j]},
 				.retry = {.expired = resume_accepting},
-				.is_tcp = listeners[i]->is_tcp,
+				.listener = listeners[i],
 			};
 	engine_call(engine, 0, start_accepting, server);
 	return server;
@@ -227,6 +253,8 @@ void nbd_server_stop(struct nbd_server *server)
 		pthread_cond_wait(&server->emptied, &server->mutex);
 	pthread_mutex_unlock(&server->mutex);
 
+	for (unsigned i = 0; i < server->options.name_count; i++)
+		nbd_gate_destroy(&server->gates[i]);
 	pthread_cond_destroy(&server->emptied);
 	pthread_mutex_destroy(&server->mutex);
 	free(server->acceptors);

@@ -40,6 +40,8 @@ void nbd_server_stop(struct nbd_server *server);
 
 /*
  * The URI by which a client on this machine reaches a listener that has a path or an address. tls
- * may be NULL. The caller frees the result, which is NULL if out of memory.
+ * may be NULL. psk_file is where the client finds the first key, if tls has any. The caller frees
+ * the result, which is NULL if out of memory.
  */
-char *nbd_uri(const struct listener *listener, const struct tls_credentials *tls);
+char *nbd_uri(const struct listener *listener, const struct tls_credentials *tls,
+	      const char *psk_file);

@@ -33,7 +33,8 @@ static void put_parameter(FILE *uri, char *separator, const char *name, const ch
 	*separator = '&';
 }
 
-char *nbd_uri(const struct listener *listener, const struct tls_credentials *tls)
+char *nbd_uri(const struct listener *listener, const struct tls_credentials *tls,
+	      const char *psk_file)
 {
 	char separator = '?';
 	char *text = NULL;
@@ -43,14 +44,14 @@ char *nbd_uri(const struct listener *listener, const struct tls_credentials *tls
 	if (!uri)
 		return NULL;
 	fprintf(uri, "nbd%s%s://", tls ? "s" : "", listener->path ? "+unix" : "");
-	if (tls && tls->first_user) {
-		put_escaped(uri, tls->first_user, "-._~");
+	if (tls && tls->first_key) {
+		put_escaped(uri, tls->first_key->user, "-._~");
 		fputc('@', uri);
 	}
 	fputs(listener->path ? "/" : listener->address, uri);
 	put_parameter(uri, &separator, "socket", listener->path);
 	if (tls) {
-		put_parameter(uri, &separator, "tls-psk-file", tls->options.psk_file);
+		put_parameter(uri, &separator, "tls-psk-file", psk_file);
 		put_parameter(uri, &separator, "tls-certificates", tls->options.certificates);
 	}
 	if (!fclose(uri))

@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 #include "export/tls.h"
-#include "export/tls/psk_file.h"
 #include "util/library.h"
 
 #define RECORD_BYTES 16384
@@ -219,7 +218,7 @@ static int load_keys(struct credentials *credentials, struct error *error)
 	credentials->keys = psk_file_read(credentials->base.options.psk_file, error);
 	if (!credentials->keys)
 		return -1;
-	credentials->base.first_user = credentials->keys->user;
+	credentials->base.first_key = credentials->keys;
 	if (lib.gnutls_psk_allocate_server_credentials(&credentials->psk))
 		return error_no_memory(error);
 	lib.gnutls_psk_set_server_credentials_function(credentials->psk, give_key);

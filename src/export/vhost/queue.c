@@ -46,6 +46,7 @@ void vhost_queue_schedule(struct vhost_queue *queue)
 static bool has_room(const struct vhost_queue *queue)
 {
 	return !queue->is_broken && !queue->awaits_budget && queue->commands < COMMANDS_MAX &&
+	       !work_timer_running(&queue->repayment) &&
 	       queue->charged_bytes < vhost_queue_share_bytes(queue);
 }
 
@@ -116,7 +117,7 @@ static void service(struct work_task *task)
 	work_memory_wait_note(&queue->is_short_of_memory,
 			      queue->charged_bytes >= vhost_queue_share_bytes(queue));
 	/* Whatever the halt is for: until it is over, the session would not see a hang-up. */
-	export_port_note_drain(&queue->port, &queue->drains, queue->is_halting && !has_halted);
+	export_port_note_drain(&queue->port, &queue->sender, queue->is_halting && !has_halted);
 	if (vhost_memory_is_lost(queue->memory))
 		shutdown(queue->socket_fd, SHUT_RDWR);
 	if (has_halted)
@@ -135,11 +136,19 @@ static void kicked(struct work_watch *watch, unsigned events)
 	vhost_queue_schedule(queue);
 }
 
+static void repaid(struct work_timer *timer)
+{
+	vhost_queue_schedule(CONTAINER_OF(timer, struct vhost_queue, repayment));
+}
+
 /* A kick or an interrupt may have been lost with an earlier server, so it assumes both. */
 static void start(struct work_task *task)
 {
 	struct vhost_queue *queue = CONTAINER_OF(task, struct vhost_queue, start);
+	uint64_t repaid_ns = export_port_repaid_ns(&queue->port);
 
+	if (repaid_ns)
+		work_timer_start(&queue->repayment, repaid_ns);
 	queue->is_halting = false;
 	queue->kick.fd = queue->kick_fd;
 	if (work_watch_set(&queue->kick, POLLIN))
@@ -153,6 +162,7 @@ static void halt(struct work_task *task)
 	struct vhost_queue *queue = CONTAINER_OF(task, struct vhost_queue, halt);
 
 	queue->is_halting = true;
+	work_timer_stop(&queue->repayment);
 	work_watch_set(&queue->kick, 0);
 	vhost_queue_schedule(queue);
 }
@@ -194,6 +204,7 @@ struct vhost_queue *vhost_queue_create(const struct export_port *port, struct vh
 		.halt.run = halt,
 		.service.run = service,
 		.kick.ready = kicked,
+		.repayment.expired = repaid,
 	};
 	flow_init(&queue->flow, port);
 	sem_init(&queue->halted, 0, 0);

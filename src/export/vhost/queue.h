@@ -32,7 +32,8 @@ struct vhost_queue {
 	struct work_watch kick;
 	bool is_scheduled; /* The service task is queued. */
 	bool is_halting;
-	bool drains; /* It is halting, and has requests. */
+	struct sender sender;	     /* It drains while it is halting, and has requests. */
+	struct work_timer repayment; /* While it runs, no request is taken. */
 	bool has_warned;
 
 	unsigned commands; /* Taken, and not yet answered. */

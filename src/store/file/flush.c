@@ -4,12 +4,57 @@
  *
  * The kernel reports a failed write-back to one caller only, and marks the lost pages clean. So a
  * second sync, later or alongside, would succeed without them; here the first failure stays.
+ *
+ * On NFS that caller can be a write, which then fails the flushes too. But a sync beside it could
+ * end before the write has said so. Each open file gets its own report, so the file is opened once
+ * more, as a witness that only syncs ask.
  */
 #include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "store/file/internal.h"
+
+/* A copy starts write-back each time it has written this much, so its flush has little left. */
+#define WRITE_BACK_BYTES (8 * MIB)
+
+void file_open_witness(struct file_store *store)
+{
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", store->fd);
+	store->flusher.witness_fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+}
+
+void file_fail_flushes(struct file_store *store, int code)
+{
+	int status = code == ENOSPC || code == EDQUOT || code == EFBIG ? -code : -EIO;
+
+	if (atomic_compare_exchange_strong(&store->flusher.status, &(int){0}, status))
+		engine_warn(
+			store->device.engine,
+			"writing out %s failed, so recent writes may be lost and no later flush "
+			"will succeed: %s",
+			store->name, strerror(code));
+}
+
+static int sync_file(struct file_store *store)
+{
+	const struct file_flusher *flusher = &store->flusher;
+
+	if (!atomic_load(&flusher->status) &&
+	    (fdatasync(store->fd) ||
+	     (flusher->witness_fd >= 0 &&
+	      sync_file_range(flusher->witness_fd, 0, 0, SYNC_FILE_RANGE_WAIT_BEFORE) &&
+	      errno != ENOSYS)))
+		file_fail_flushes(store, errno);
+	file_check_length(store);
+	if (atomic_load(&store->intact_bytes) < store->device.size_bytes)
+		return -EIO;
+	return atomic_load(&flusher->status);
+}
 
 static void run_sync(struct work_task *task)
 {
@@ -24,14 +69,7 @@ static void run_sync(struct work_task *task)
 	flusher->waiting = NULL;
 	pthread_mutex_unlock(&flusher->mutex);
 
-	if (!flusher->status && fdatasync(store->fd)) {
-		flusher->status = errno == ENOSPC || errno == EDQUOT ? -errno : -EIO;
-		engine_warn(store->device.engine,
-			    "flushing %s failed, so recent writes may be lost and no later flush "
-			    "will succeed: %s",
-			    store->name, strerror(errno));
-	}
-	status = flusher->status;
+	status = sync_file(store);
 
 	pthread_mutex_lock(&flusher->mutex);
 	more = flusher->running = flusher->waiting != NULL;
@@ -71,10 +109,37 @@ void file_flush(struct request *request)
 	}
 }
 
+static bool is_write_back_due(const struct request *request)
+{
+	struct file_store *store = file_store_of(request);
+	uint64_t before_bytes;
+
+	if (request->op != REQUEST_WRITE || !(request->flags & REQUEST_FLUSH_SOON) ||
+	    store->medium == FILE_MEDIUM_MEMORY || store->medium == FILE_MEDIUM_DIRECT)
+		return false;
+	before_bytes = atomic_fetch_add(&store->flusher.copied_bytes, request->length_bytes);
+	return before_bytes % WRITE_BACK_BYTES + request->length_bytes >= WRITE_BACK_BYTES;
+}
+
+/* It does not wait for the pages, and so leaves their errors for the flush to find. */
+static void start_write_back(struct work_task *task)
+{
+	struct request *request = CONTAINER_OF(task, struct request, task);
+
+	sync_file_range(file_store_of(request)->fd, 0, 0, SYNC_FILE_RANGE_WRITE);
+	request_complete(request, 0);
+}
+
 void file_finish(struct request *request, int status)
 {
-	if (!status && (request->flags & REQUEST_FUA) && request_modifies(request))
+	if (!status)
+		status = file_check_after(request);
+	if (!status && (request->flags & REQUEST_FUA) && request_modifies(request)) {
 		file_flush(request);
-	else
+	} else if (!status && is_write_back_due(request)) {
+		request->task.run = start_write_back;
+		work_offload(request->device->engine->scheduler, &request->task);
+	} else {
 		request_complete(request, status);
+	}
 }

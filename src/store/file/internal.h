@@ -27,7 +27,9 @@ struct file_flusher {
 	struct work_task *waiting; /* Owner: mutex. Requests that the next sync will answer. */
 	bool running;		   /* Owner: mutex. Whether task is queued or syncing. */
 	struct work_task task;
-	int status; /* Owner: task. The first failure. */
+	atomic_int status;	       /* The first failure, for good. */
+	int witness_fd;		       /* See flush.c. -1 if there is none. */
+	_Atomic uint64_t copied_bytes; /* Of writes with REQUEST_FLUSH_SOON. */
 };
 
 struct file_store {
@@ -35,8 +37,9 @@ struct file_store {
 	int fd;
 	bool is_block_device;
 	enum file_medium medium;
-	atomic_bool refuses_nowait; /* Relaxed: it only saves a system call. */
-	struct file_pace *paces;    /* One for each worker. */
+	atomic_bool refuses_nowait;    /* Relaxed: it only saves a system call. */
+	struct file_pace *paces;       /* One for each worker. */
+	_Atomic uint64_t intact_bytes; /* The size, until the file is found cut short: length.c. */
 	struct file_flusher flusher;
 	char name[];
 };
@@ -60,6 +63,22 @@ void file_find_extent(struct request *request);
 
 /* Any thread. Completes the request once all that was written before this call is durable. */
 void file_flush(struct request *request);
+
+/* Any thread. Data may have been lost, for the cause that this errno gives: no flush succeeds now.
+ */
+void file_fail_flushes(struct file_store *store, int code);
+
+/* Gives the store a witness_fd, if it can. */
+void file_open_witness(struct file_store *store);
+
+/* Any thread. Finds out whether the file has been cut short. */
+void file_check_length(struct file_store *store);
+
+/* Any thread. 0 if the request may start, or else its result. */
+int file_check_before(struct request *request);
+
+/* Any thread. The same for one that has been carried out: 0 if its result stands. */
+int file_check_after(struct request *request);
 
 /* Any thread. Completes a request, after a flush if it is a change that asked for one. */
 void file_finish(struct request *request, int status);

@@ -78,15 +78,18 @@ static void run_find_extent(struct work_task *task)
 	const struct file_store *store = file_store_of(request);
 	uint64_t block_bytes = store->device.block_bytes;
 	uint64_t start_bytes = request->offset_bytes;
-	uint64_t end_bytes = round_down(end_of_hole(store->fd, start_bytes), block_bytes);
+	uint64_t hole_end_bytes = end_of_hole(store->fd, start_bytes);
+	uint64_t end_bytes =
+		round_down(min_u64(hole_end_bytes, atomic_load(&store->intact_bytes)), block_bytes);
 	bool hole = end_bytes > start_bytes;
 
 	if (!hole) {
 		off_t next_hole = lseek(store->fd, (off_t)start_bytes, SEEK_HOLE);
 
-		end_bytes = next_hole < 0 ? request_end(request)
-					  : round_up(max_u64((uint64_t)next_hole, start_bytes + 1),
-						     block_bytes);
+		end_bytes = next_hole < 0 || start_bytes >= atomic_load(&store->intact_bytes)
+				    ? request_end(request)
+				    : round_up(max_u64((uint64_t)next_hole, start_bytes + 1),
+					       block_bytes);
 	}
 	request->extent = (struct extent){
 		.length_bytes = min_u64(end_bytes, request_end(request)) - start_bytes,

@@ -22,6 +22,12 @@
 
 static void file_submit(struct device *device, struct request *request)
 {
+	int status = file_check_before(request);
+
+	if (status) {
+		request_complete(request, status);
+		return;
+	}
 	switch (request->op) {
 	case REQUEST_READ:
 	case REQUEST_WRITE:
@@ -48,6 +54,8 @@ static int file_close(struct device *device, struct error *error)
 	/* A network file system may report a failed write only now. */
 	if (store->fd >= 0 && close(store->fd) && !device->read_only)
 		status = error_set_errno(error, errno, "cannot close %s", store->name);
+	if (store->flusher.witness_fd >= 0)
+		close(store->flusher.witness_fd);
 	pthread_mutex_destroy(&store->flusher.mutex);
 	free(store->paces);
 	free(store);
@@ -159,7 +167,12 @@ static int set_up(struct file_store *store, int fd, bool direct, struct error *e
 	memset(store->paces, 0, paces_bytes);
 	if (examine(store, error))
 		return -1;
-	return direct ? bypass_cache(store, error) : 0;
+	atomic_init(&store->intact_bytes, store->device.size_bytes);
+	if (direct)
+		return bypass_cache(store, error);
+	if (store->medium == FILE_MEDIUM_REMOTE && !store->device.read_only)
+		file_open_witness(store);
+	return 0;
 }
 
 struct device *file_store_on(struct engine *engine, int fd, const char *name,
@@ -174,6 +187,7 @@ struct device *file_store_on(struct engine *engine, int fd, const char *name,
 		return NULL;
 	}
 	memcpy(store->name, name, name_bytes);
+	store->flusher.witness_fd = -1;
 	pthread_mutex_init(&store->flusher.mutex, NULL);
 	device_init(&store->device, &file_ops, engine, store->name, sizeof(struct file_transfer));
 	store->device.read_only = options->read_only;

@@ -28,6 +28,27 @@ static struct iovec rest_of(struct request *request)
 			      request->length_bytes - transfer->done_bytes};
 }
 
+/*
+ * Behind the cache of a network file system, a write's error may be that of an earlier write-back,
+ * whose data is gone and which is reported only this once. So the write must not be tried again.
+ */
+static bool may_have_lost_data(const struct request *request, int code)
+{
+	return request->op == REQUEST_WRITE &&
+	       file_store_of(request)->medium == FILE_MEDIUM_REMOTE &&
+	       (code == ENOSPC || code == EDQUOT || code == EFBIG || code == EIO);
+}
+
+/* code is an errno, or 0 for the end of the file. Returns the request's status. */
+static int transfer_failed(const struct request *request, int code)
+{
+	if (!code)
+		file_check_length(file_store_of(request));
+	else if (may_have_lost_data(request, code))
+		file_fail_flushes(file_store_of(request), code);
+	return code ? -code : -EIO;
+}
+
 /* A write that fills the disk is short, and only the next one says why. */
 static int transfer_rest(struct request *request, int read_flags)
 {
@@ -48,10 +69,8 @@ static int transfer_rest(struct request *request, int read_flags)
 
 		if (result > 0)
 			transfer->done_bytes += (uint64_t)result;
-		else if (result == 0)
-			return -EIO; /* The file has been cut short. */
-		else if (errno != EINTR)
-			return -errno;
+		else if (result == 0 || errno != EINTR)
+			return transfer_failed(request, result ? errno : 0);
 	}
 	return 0;
 }
@@ -81,6 +100,8 @@ static void ring_completed(struct work_ring_op *op, int result)
 		transfer->done_bytes += (uint64_t)result;
 	if (transfer->done_bytes == request->length_bytes)
 		file_finish(request, 0);
+	else if (may_have_lost_data(request, -result))
+		file_finish(request, transfer_failed(request, -result));
 	else
 		offload(request, run_on_helper);
 }

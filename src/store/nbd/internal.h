@@ -40,3 +40,9 @@ int nbd_transmit_init(struct nbd_store *store, struct error *error);
 
 /* On the owner. Leaves the event loop. */
 void nbd_transmit_stop(void *argument);
+
+/*
+ * The URI to give libnbd, which the caller frees. If it names a tidy copy of the user's key file,
+ * keys_fd changes from -1 to that copy, which the caller closes, after a failure too.
+ */
+char *nbd_store_tidy_uri(const char *uri, int *keys_fd, struct error *error);

@@ -64,13 +64,11 @@ static int connect_error(const struct nbd_store *store, struct error *error)
 			 after_function ? after_function + 2 : cause);
 }
 
-static int connect_to(struct nbd_store *store, const char *uri, unsigned limit_seconds,
-		      struct error *error)
+static int negotiate(struct nbd_store *store, const char *uri, unsigned limit_seconds,
+		     struct error *error)
 {
 	uint64_t deadline_ns = now_ns(store) + limit_seconds * NS_PER_S;
 
-	if (nbd_store_check_uri(&store->remote.device, uri, error) < 0)
-		return -1;
 	store->handle = lib.nbd_create();
 	if (!store->handle)
 		return error_no_memory(error);
@@ -95,6 +93,22 @@ static int connect_to(struct nbd_store *store, const char *uri, unsigned limit_s
 		return error_set(error, ERROR_IO, "cannot connect to %s: the server hung up",
 				 store->remote.name);
 	return 0;
+}
+
+static int connect_to(struct nbd_store *store, const char *uri, unsigned limit_seconds,
+		      struct error *error)
+{
+	int keys_fd = -1, status;
+	char *tidy;
+
+	if (nbd_store_check_uri(&store->remote.device, uri, error) < 0)
+		return -1;
+	tidy = nbd_store_tidy_uri(uri, &keys_fd, error);
+	status = tidy ? negotiate(store, tidy, limit_seconds, error) : -1;
+	free(tidy);
+	if (keys_fd >= 0)
+		close(keys_fd);
+	return status;
 }
 
 /* 0 if the server states none. libnbd drops a set of sizes that breaks the protocol's rules. */

@@ -1,12 +1,15 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* URIs that libnbd would take, but with less protection than they seem to ask for. */
+/* URIs that libnbd would take with less protection than they seem to ask for, or would misread. */
 #include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include "crypto/psk_file.h"
 #include "store/nbd/internal.h"
 
 /* libnbd would take it for part of the TLS user's name, and send and show it. */
@@ -95,4 +98,53 @@ int nbd_store_check_uri(const struct device *device, const char *uri, struct err
 			    "tls-psk-file=FILE would prove who it is",
 			    device->name);
 	return 0;
+}
+
+static int copy_keys(const struct psk *keys, int *fd, struct error *error)
+{
+	*fd = memfd_create("keys", MFD_CLOEXEC);
+	if (*fd < 0)
+		return error_set_errno(error, errno, "cannot copy the pre-shared keys");
+	for (const struct psk *key = keys; key; key = key->next)
+		if (psk_write(key, *fd, error) < 0)
+			return -1;
+	return 0;
+}
+
+/* A pipe can be read only once, so that is left to libnbd. */
+static int copy_keys_if_untidy(const char *value, int *fd, struct error *error)
+{
+	char path[PATH_MAX];
+	struct stat file;
+	struct psk *keys;
+	int status = 0;
+
+	decode_path(value, path);
+	if (stat(path, &file) < 0 || !S_ISREG(file.st_mode))
+		return 0;
+	keys = psk_file_read(path, error);
+	if (!keys)
+		return -1;
+	for (const struct psk *key = keys; key && *fd < 0 && status == 0; key = key->next)
+		if (key->is_untidy)
+			status = copy_keys(keys, fd, error);
+	psk_free(keys);
+	return status;
+}
+
+char *nbd_store_tidy_uri(const char *uri, int *keys_fd, struct error *error)
+{
+	const char *value = find_parameter(uri, "tls-psk-file=");
+	char *tidy;
+
+	if (value && copy_keys_if_untidy(value, keys_fd, error) < 0)
+		return NULL;
+	if (!value || *keys_fd < 0)
+		tidy = strdup(uri);
+	else if (asprintf(&tidy, "%.*s/proc/self/fd/%d%s", (int)(value - uri), uri, *keys_fd,
+			  value + strcspn(value, "&;#")) < 0)
+		tidy = NULL;
+	if (!tidy)
+		(void)error_no_memory(error);
+	return tidy;
 }

@@ -64,6 +64,7 @@ static void measure_once(struct vdo *vdo)
 
 static const struct device_ops vdo_ops = {
 	.kind = "vdo",
+	.discards_to_zeros = true,
 	.submit = vdo_submit,
 	.close = vdo_close,
 	.report = vdo_report,

@@ -90,6 +90,31 @@ def test_output_is_private_and_exact(lamina, image):
     assert_same(Path("out").read_bytes(), lamina.contents(image))
 
 
+def syncs_of(lamina, *arguments, **options):
+    """The names of the calls that flush or name a file, in order."""
+    calls = "fsync,fdatasync,sync_file_range,linkat,rename,renameat,renameat2"
+    lamina.run(*arguments, wrapper=[require("strace"), "-fqq", "-o", "calls", "-e", calls],
+               **options)
+    return re.findall(r"^\d+ +(\w+)\(", Path("calls").read_text(), re.MULTILINE)
+
+
+@pytest.mark.unsanitized
+def test_new_output_is_written_back_on_the_way_and_flushed_with_its_folder(lamina):
+    image = make_luks(size_bytes=17 * MIB)
+    assert syncs_of(lamina, "read", *image.arguments, "--output", "out") == [
+        "sync_file_range", "sync_file_range", "fdatasync", "linkat", "fsync"]
+    with open("redirected", "wb") as file:
+        assert syncs_of(lamina, "read", *image.arguments, stdout=file) == [
+            "sync_file_range", "sync_file_range", "fdatasync"]
+
+
+def test_output_that_cannot_be_flushed_does_not_appear(lamina, image, sync_spy_library):
+    spy = SyncSpy(sync_spy_library, image)
+    spy.fail_syncs()
+    lamina.run("read", *image.arguments, "--output", "out", env=spy.env, status=IO)
+    assert not Path("out").exists()
+
+
 def test_output_has_holes_for_zeros(lamina, image):
     lamina.run("write", *image.arguments, input=b"start".ljust(MIB, b"\0"))
     lamina.run("read", *image.arguments, "--output", "out")

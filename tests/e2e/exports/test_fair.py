@@ -136,7 +136,7 @@ def assert_held_back(server, client):
 @pytest.mark.parametrize("env, transport, says_goodbye", [
     ({}, "unix", False), (EPOLL, "unix", True), ({}, "tcp", True),
     (EPOLL, "tcp", False), ({}, "tls", True), (EPOLL, "tls", False)])
-def test_writes_of_a_client_that_has_gone_are_not_held_back(lamina, env, transport, says_goodbye):
+def test_writes_of_a_client_that_has_gone_keep_its_limits(lamina, env, transport, says_goodbye):
     """More than a connection admits at once, so the server has stopped reading at the close."""
     image = make_raw()
     data = noise(700 * 16)
@@ -158,10 +158,51 @@ def test_writes_of_a_client_that_has_gone_are_not_held_back(lamina, env, transpo
                         *[wire.Request(wire.Command.DISC)] * says_goodbye)
             server.wait_until_idle(0.05)
             assert not any(image.path.read_bytes()[:len(data)])
-        wait_until(lambda: image.path.read_bytes().startswith(data), "the writes")
         server.wait_until_idle(0.05)
-        with join() as client:
-            assert_held_back(server, client)
+        assert not any(image.path.read_bytes()[:len(data)])
+    assert any(image.path.read_bytes()[:len(data)])
+
+
+@pytest.mark.datapath
+@pytest.mark.parametrize("metered", [[], ["--control", "control"]], ids=["bare", "metered"])
+def test_write_of_a_client_that_has_gone_does_not_land_over_a_later_one(lamina, metered):
+    """The first is in the server's queue at the close, and the 600th still in the socket."""
+    image = make_raw()
+    with lamina.serve(*image.arguments, f"--client=slow:{CRAWL}", *metered) as server:
+        with connect(server, b"slow") as slow:
+            slow.read(0, 4 * KIB)
+            slow.send(*[wire.write(0, b"old")] * 2, wire.write(100, b"kept"),
+                      *[wire.write(0, b"old")] * 600)
+        server.wait_until_idle(0.05)
+        with wire.connect(server) as other:
+            other.do(wire.write(0, b"new"))
+        server.wait_until_idle(0.05)
+    assert image.path.read_bytes()[:104] == b"new".ljust(100, b"\0") + b"kept"
+
+
+@pytest.mark.datapath
+def test_client_that_keeps_leaving_neither_passes_its_limit_nor_piles_up(lamina):
+    image = make_raw()
+    with lamina.serve(*image.arguments, f"--client=nbd:{CRAWL}") as server:
+        with wire.connect(server) as client:
+            client.read(0, 4 * KIB)
+        for number in range(100):
+            with wire.connect(server) as client:
+                client.send(wire.write(number, b"x"))
+        server.wait_until_idle(0.05)
+        assert not any(image.path.read_bytes()[:100])
+    assert 0 < image.path.read_bytes().count(b"x") <= 64
+
+
+def test_guest_that_keeps_resetting_pays_for_each_drain_first(lamina):
+    image = make_raw()
+    with vhost.serve(lamina, *image.arguments, f"--client=vhost-user:{CRAWL}") as server:
+        for number in range(3):
+            with vhost.Disk(server.vhost_path) as disk:
+                for at in [1024 * number, 1024 * number + 512]:
+                    disk.submit(vhost.header(vhost.Type.OUT, at) + b"x" * 512)
+                server.wait_until_idle(0.05)
+    assert image.path.read_bytes().count(b"x") == 1024
 
 
 @pytest.mark.parametrize("env", [{}, EPOLL])

@@ -1,6 +1,7 @@
 """What a client is told is safe must be in the store; when it is not, the client must be told."""
 
 import contextlib
+import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -143,3 +144,36 @@ def test_file_size_limit_is_enospc(lamina, image):
     with lamina.serve(*image.arguments, wrapper=wrapper) as server, wire.connect(server) as client:
         assert client.ask(wire.write(4 * MIB - 8 * KIB, noise(8 * KIB))).error == Error.ENOSPC
         client.do(wire.write(0, DATA))
+
+
+@pytest.mark.parametrize("env", [{}, {"LAMINA_LOOP": "epoll"}], ids=["io_uring", "epoll"])
+def test_failed_write_on_nfs_fails_every_later_flush(lamina, image, spy, env):
+    """There the error may be an earlier write-back's, which nothing will report again."""
+    wrapper = [require("prlimit"), f"--fsize={HEADER_BYTES + 2 * MIB}"]
+    with lamina.serve(*image.arguments, wrapper=wrapper, status=IO,
+                      env={**spy.env, **env, "SPY_NFS": "1"}) as server, \
+            wire.connect(server) as client:
+        client.do(wire.write(0, DATA))
+        assert client.ask(wire.write(2 * MIB, DATA)).error == Error.ENOSPC
+        for _ in range(2):
+            assert client.ask(wire.flush()).error == Error.ENOSPC
+        assert "no later flush will succeed" in server.stderr
+
+
+@both_modes
+@pytest.mark.parametrize("first", [
+    wire.read(2 * MIB, 4 * KIB), wire.write(3 * MIB, DATA), wire.flush(),
+    wire.write(4 * MIB - 4 * KIB, bytes(4 * KIB)), wire.zero(3 * MIB, 4 * KIB),
+    wire.trim(3 * MIB, 4 * KIB)], ids=["read", "write", "flush", "last block", "zero", "trim"])
+def test_range_that_was_cut_off_keeps_failing(lamina, mode, first):
+    image = make_raw(size_bytes=4 * MIB)
+    with lamina.serve(*image.arguments, *mode, status=IO) as server, \
+            wire.connect(server, structured=True) as client:
+        os.truncate(image.path, MIB)
+        assert client.ask(first).error == Error.EIO
+        assert client.ask(wire.write(3 * MIB, DATA)).error == Error.EIO
+        os.truncate(image.path, 4 * MIB)
+        assert client.ask(wire.read(2 * MIB, 4 * KIB)).error == Error.EIO
+        assert client.ask(wire.block_status(2 * MIB, MIB)).extents == [(MIB, 0)]
+        assert client.ask(wire.flush()).error == Error.EIO
+        assert server.stderr.count("was cut short") == 1

@@ -80,6 +80,25 @@ def test_stuck_client_is_dropped_when_another_needs_its_memory(lamina):
         assert "stalled" in server.stderr
 
 
+@pytest.mark.parametrize("stall", [wire.read(0, LARGEST_BYTES),
+                                   wire.Request(wire.Command.WRITE, 0, LARGEST_BYTES)],
+                         ids=["readers", "writers"])
+def test_newcomer_does_not_queue_behind_sixty_stalled_clients(lamina, stall):
+    """They are dropped two at a time, so the count of those that have gone measures the wait."""
+    with lamina.serve(*make_raw(size_bytes=LARGEST_BYTES).arguments, "--memory=128M") as server, \
+            contextlib.ExitStack() as stack:
+        for _ in range(60):
+            stack.enter_context(wire.connect(server)).send(stall)
+        server.wait_until_idle(0.05)
+        with wire.connect(server) as newcomer:
+            for length in [64 * KIB, MIB, 4 * MIB] * 3:
+                newcomer.do(wire.read(0, length), wire.write(0, bytes(length)))
+            assert server.stderr.count("stalled") <= 4
+            if stall.command == wire.Command.WRITE:
+                newcomer.read(0, LARGEST_BYTES)
+                assert server.stderr.count("stalled") <= 8
+
+
 def test_clients_that_together_want_more_than_the_budget_all_finish(lamina):
     length = 6 * MIB
 

@@ -88,6 +88,26 @@ def test_a_key_file_may_be_untidy(lamina):
         assert gets_in(psk_uri(server, "alice", psk_file()))
 
 
+@pytest.mark.parametrize("text", [f"alice:{KEY}  \n", f"alice:{KEY}\r\n", f"\ufeffalice:{KEY}",
+                                  f"# keys\n\n alice : {KEY.upper()}\t\n"],
+                         ids=["spaces", "crlf", "mark", "all"])
+def test_an_untidy_key_file_serves_the_clients_too(lamina, text):
+    untidy = psk_file(text)
+    result = lamina.run("serve", *make_raw().arguments, "--tls-psk", untidy,
+                        "--run", 'nbdinfo --size "$uri"')
+    assert int(result.text) == SIZE_BYTES
+    assert not list(Path().glob("lamina-*"))
+    with lamina.serve(*make_raw().arguments, "--tls-psk", untidy) as server:
+        result = lamina.run("read", psk_uri(server, "alice", untidy), "--stack", "raw")
+        assert len(result.stdout) == SIZE_BYTES
+
+
+def test_a_key_file_in_utf16_is_refused_for_that(lamina):
+    Path("keys").write_text(f"alice:{KEY}\r\n", "utf-16")
+    assert "UTF-16" in lamina.run("serve", *make_raw().arguments, "--tls-psk", "keys",
+                                  "--run", "true", status=1).stderr
+
+
 @pytest.mark.parametrize("text, words", [
     ("", "no key"), (f"\n{KEY}", "line 2"), (f"a:{KEY}0", "line 1"), (f"a:{KEY}x", "hex"),
     (f"a:{KEY}\na:{KEY}", "earlier line"), ("a:" + "0" * 5000, "line 1"),

@@ -2,13 +2,20 @@
 /*
  * Preloaded into the program, to show what a power cut would leave. Each sync first copies the file
  * $SPY_IMAGE to $SPY_DURABLE. While a file named $SPY_FAULT exists, each sync fails instead.
+ * With $SPY_NFS, every file seems to be on NFS.
  */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/sendfile.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 static const char *setting(const char *name)
@@ -57,4 +64,13 @@ int fdatasync(int fildes)
 int fsync(int fd)
 {
 	return fdatasync(fd);
+}
+
+int fstatfs64(int fildes, struct statfs64 *buf)
+{
+	int result = (int)syscall(SYS_fstatfs, fildes, buf);
+
+	if (getenv("SPY_NFS"))
+		buf->f_type = NFS_SUPER_MAGIC;
+	return result;
 }

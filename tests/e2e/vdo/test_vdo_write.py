@@ -9,6 +9,7 @@ import pytest
 from harness import GIB, MIB, wire
 from harness.faults import SyncSpy, small_filesystem
 from harness.images import Image, make_raw
+from harness.new_vdo import NewVdo
 from harness.tools import assert_same, noise, sha256, wait_until
 from harness.vdo import (BLOCK, DATA, SLOTS, WHOLE_LBNS, fragment_block, make_vdo, unpack,
                          usual_workload)
@@ -232,3 +233,15 @@ def test_memory_follows_what_is_used_and_not_the_size(lamina):
     with lamina.serve(volume.path) as server, wire.connect(server) as client:
         client.do(wire.write(1 << 50, FRAGMENTS), wire.flush())
         assert server.peak_memory_bytes() < 64 * MIB
+
+
+def test_trim_of_parts_of_blocks_zeroes_exactly_its_range(lamina):
+    volume = NewVdo(lamina, "--size", "8M")
+    expected = bytearray(noise(8 * BLOCK))
+    with lamina.serve(*volume.arguments) as server, wire.connect(server) as client:
+        client.do(wire.write(0, expected))
+        for start, length in [(5, 10), (BLOCK + 512, 2 * BLOCK), (5 * BLOCK - 1, 2),
+                              (6 * BLOCK, BLOCK + 1)]:
+            client.do(wire.trim(start, length))
+            expected[start:start + length] = bytes(length)
+        assert_same(client.read(0, len(expected)), expected)

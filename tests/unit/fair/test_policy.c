@@ -338,7 +338,7 @@ static void test_a_limit_is_not_polled_and_ends_when_lifted(void **state)
 	assert_near(world.users[0].done, 100, 2);
 }
 
-static void test_a_drain_passes_limits_and_classes_and_leaves_no_debt(void **state)
+static void test_a_drain_passes_limits_and_classes_and_is_paid_for(void **state)
 {
 	struct world world = {
 		.users = {user(1, FAIR_IDLE, 8, 4096), user(1000, FAIR_REAL_TIME, 32, 4096)},
@@ -354,7 +354,9 @@ static void test_a_drain_passes_limits_and_classes_and_leaves_no_debt(void **sta
 	world.accounts[0].drains = 0;
 	run(&world, 100 * NS_PER_MS);
 	run(&world, 3 * NS_PER_S);
-	assert_in_range(world.users[0].done, 2, 4);
+	assert_int_equal(world.users[0].done, 0);
+	/* The drain ran for two seconds, with its warm-up, and each request costs one. */
+	assert_near(world.accounts[0].repaid_ns / NS_PER_S, 2000, 1);
 }
 
 static void test_shares_hold_while_the_count_of_service_wraps(void **state)
@@ -386,7 +388,7 @@ int main(void)
 		cmocka_unit_test(test_idle_class_stays_out_between_the_requests_of_another),
 		cmocka_unit_test(test_limits_hold_and_leave_the_rest_to_lower_classes),
 		cmocka_unit_test(test_a_limit_is_not_polled_and_ends_when_lifted),
-		cmocka_unit_test(test_a_drain_passes_limits_and_classes_and_leaves_no_debt),
+		cmocka_unit_test(test_a_drain_passes_limits_and_classes_and_is_paid_for),
 		cmocka_unit_test(test_shares_hold_while_the_count_of_service_wraps),
 	};
 

@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "export/tls/psk_file.h"
+#include "crypto/psk_file.h"
 
 #include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "util/hex.h"
 
@@ -66,11 +67,16 @@ static int parse_file(FILE *file, char line[LINE_MAX_BYTES], struct psk **list, 
 	unsigned keys = 0;
 
 	for (unsigned number = 1; fgets(line, LINE_MAX_BYTES, file); number++) {
+		size_t line_bytes = strcspn(line, "\n");
+		bool is_utf16 = number == 1 &&
+				(!strncmp(line, "\xff\xfe", 2) || !strncmp(line, "\xfe\xff", 2));
 		bool whole = strchr(line, '\n') || feof(file);
 		bool marked =
 			number == 1 && !strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK));
 		char *text = trimmed(marked ? line + strlen(BYTE_ORDER_MARK) : line);
 
+		if (is_utf16)
+			return error_set(error, ERROR_USAGE, "it is in UTF-16; save it as UTF-8");
 		if (!whole)
 			return error_set(error, ERROR_USAGE,
 					 "line %u: it is not text of under %d bytes", number,
@@ -82,6 +88,8 @@ static int parse_file(FILE *file, char line[LINE_MAX_BYTES], struct psk **list, 
 		*end = parse_line(text, *list, error);
 		if (!*end)
 			return error_prefix(error, "line %u", number);
+		(*end)->is_untidy =
+			line_bytes != strlen((*end)->user) + 1 + 2 * (*end)->key->length;
 		end = &(*end)->next;
 	}
 	if (ferror(file))
@@ -109,6 +117,22 @@ struct psk *psk_file_read(const char *path, struct error *error)
 	explicit_bzero(line, sizeof(line));
 	fclose(file);
 	return list;
+}
+
+int psk_write(const struct psk *psk, int fd, struct error *error)
+{
+	char line[LINE_MAX_BYTES + 1];
+	char *end = stpcpy(stpcpy(line, psk->user), ":");
+	int code = 0;
+
+	for (size_t i = 0; i < psk->key->length; i++)
+		end += snprintf(end, sizeof("00"), "%02x", psk->key->bytes[i]);
+	*end++ = '\n';
+	errno = ENOSPC; /* For a write that is only short. */
+	if (write(fd, line, (size_t)(end - line)) != end - line)
+		code = errno;
+	explicit_bzero(line, sizeof(line));
+	return code ? error_set_errno(error, code, "cannot copy a pre-shared key") : 0;
 }
 
 const struct psk *psk_find(const struct psk *list, const char *user)
