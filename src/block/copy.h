@@ -23,6 +23,9 @@ struct copy_options {
 	 */
 	bool (*progress)(void *context, uint64_t done_bytes);
 	void *context;
+	/* copy_from_stream only: what was taken from the stream already, and comes first. */
+	const char *head;
+	size_t head_bytes;
 };
 
 /* All of from, to the start of to, which is at least as large. */

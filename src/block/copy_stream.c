@@ -8,6 +8,7 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -68,6 +69,10 @@ static ssize_t transfer(const struct ring *ring, short direction, char *buffer, 
 {
 	size_t moved_bytes = 0;
 
+	if (direction == POLLIN && ring->done_bytes < ring->options->head_bytes) {
+		moved_bytes = min_u64(length_bytes, ring->options->head_bytes - ring->done_bytes);
+		memcpy(buffer, ring->options->head + ring->done_bytes, moved_bytes);
+	}
 	while (moved_bytes < length_bytes) {
 		ssize_t result =
 			direction == POLLIN

@@ -107,6 +107,7 @@ static int run(struct arguments *arguments, struct error *error)
 	struct volume_creation creation = {.force = argument(arguments, ARGUMENT_FORCE)};
 	const char *size = argument(arguments, ARGUMENT_SIZE);
 	const char *from = argument(arguments, ARGUMENT_FROM);
+	struct contents contents;
 	struct source source;
 	int status;
 
@@ -122,6 +123,10 @@ static int run(struct arguments *arguments, struct error *error)
 	if (!from)
 		return create(arguments, &creation, NULL, error);
 	status = source_open(&source, from, &arguments->volume, error);
+	if (status == 0)
+		status = source_probe(&source, &contents, error);
+	creation.contents = &contents;
+	creation.contents_name = source.name;
 	if (status == 0)
 		status = create(arguments, &creation, &source, error);
 	source_close(&source);

@@ -5,13 +5,27 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "block/adapt.h"
 #include "block/blocking.h"
 #include "block/salvage.h"
 #include "cli/command.h"
 #include "cli/terminal/message.h"
 #include "cli/terminal/progress.h"
+#include "store/file.h"
+#include "volume/refuse.h"
 #include "volume/store.h"
 #include "volume/target.h"
+
+static int refuse_terminal(int fd, const char *name, struct error *error)
+{
+	if (isatty(fd))
+		return error_set(
+			error, ERROR_USAGE,
+			"%s is a terminal, and the contents are raw bytes; name a file with "
+			"--output, or pipe them on",
+			name);
+	return 0;
+}
 
 static int stream_to(struct device *from, int fd, const char *name, struct error *error)
 {
@@ -19,9 +33,6 @@ static int stream_to(struct device *from, int fd, const char *name, struct error
 	const struct copy_options options = progress_copy_options(&progress, COPY_SKIP_NOTHING);
 	int status;
 
-	/* The bar would be drawn over the data. */
-	if (isatty(fd))
-		progress.visible = false;
 	status = copy_to_stream(from, fd, name, &options, error);
 	progress_finish(&progress);
 	return status;
@@ -34,7 +45,7 @@ static int stream_to_path(struct device *from, const char *path, struct error *e
 
 	if (fd < 0)
 		return error_set_errno(error, errno, "cannot write to %s", path);
-	status = stream_to(from, fd, path, error);
+	status = refuse_terminal(fd, path, error) < 0 ? -1 : stream_to(from, fd, path, error);
 	if (close(fd) < 0 && status == 0)
 		return error_set_errno(error, errno, "cannot write to %s", path);
 	return status;
@@ -124,7 +135,9 @@ static int open_output(struct arguments *arguments, struct target **target, stru
 	if (fstat(STDOUT_FILENO, &standard) < 0)
 		return error_set_errno(error, errno, "cannot write to standard output");
 	if (!path || strcmp(path, "-") == 0)
-		return volume_set_output(request, &standard, "standard output", error);
+		return refuse_terminal(STDOUT_FILENO, "standard output", error) < 0
+			       ? -1
+			       : volume_set_output(request, &standard, "standard output", error);
 	if (stat(path, &file) == 0) {
 		if (volume_set_output(request, &file, path, error) < 0)
 			return -1;
@@ -134,6 +147,34 @@ static int open_output(struct arguments *arguments, struct target **target, stru
 	}
 	*target = target_open(path, &request->hooks, error);
 	return *target ? 0 : -1;
+}
+
+/* The target is NULL for standard output, which the shell may have opened on a device. */
+static int check_harm(const struct device *from, const struct target *target,
+		      const struct stat *output, struct error *error)
+{
+	const struct file_store_options options = {.read_only = true};
+	const char *name = target ? target->name : "standard output";
+	/* A file that has a name is replaced whole. */
+	uint64_t length_bytes = target && S_ISREG(output->st_mode) ? UINT64_MAX : from->size_bytes;
+	struct device *old;
+	int status;
+	int fd;
+
+	if (!S_ISBLK(output->st_mode) && !(S_ISREG(output->st_mode) && output->st_size > 0))
+		return 0;
+	if (!target &&
+	    (lseek(STDOUT_FILENO, 0, SEEK_CUR) > 0 || (fcntl(STDOUT_FILENO, F_GETFL) & O_APPEND)))
+		return 0;
+	fd = open(target ? target->name : "/proc/self/fd/1", O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return error_set_errno(error, errno,
+				       "cannot see what %s holds (--force does not look)", name);
+	old = device_adapt(file_store_on(from->engine, fd, name, &options, error), error);
+	status = old ? refuse_overwriting(old, 0, length_bytes, error) : -1;
+	status = command_close_device(old, status, error);
+	close(fd);
+	return status;
 }
 
 static int run(struct arguments *arguments, struct error *error)
@@ -152,10 +193,15 @@ static int run(struct arguments *arguments, struct error *error)
 		arguments->volume.hooks.context = &is_doubtful;
 	}
 	volume = command_open(&arguments->volume, error);
-	if (volume && salvages)
+	if (volume)
+		status = argument(arguments, ARGUMENT_FORCE)
+				 ? 0
+				 : check_harm(volume_device(library_volume(volume)), target,
+					      &arguments->volume.output, error);
+	if (status == 0 && salvages)
 		status = salvage_out(volume_device(library_volume(volume)), target, is_doubtful,
 				     error);
-	else if (volume)
+	else if (status == 0)
 		status = copy_out(volume_device(library_volume(volume)), target, error);
 	target_close(target);
 	return command_close(volume, status, error);
@@ -163,14 +209,16 @@ static int run(struct arguments *arguments, struct error *error)
 
 const struct command read_command = {
 	.name = "read",
-	.synopsis = "IMAGE [VOLUME OPTIONS] [--output FILE] [--salvage]",
+	.synopsis = "IMAGE [VOLUME OPTIONS] [--output FILE] [--salvage] [--force]",
 	.summary = "copy a volume's contents to a file or standard output",
 	.details =
 		"Copies the volume's contents out, and never changes the image.\n"
 		"A regular FILE appears, or is replaced, only once it is whole; it has mode 0600,\n"
 		"and holes for zeros. A device or a pipe is written in place.\n"
+		"One that holds a volume, such as LUKS, is overwritten only with --force.\n"
 		"Damage stops the copy. With --salvage it goes on, and ends with status 6.\n",
 	.example = "disk.luks --key-file key --output plain.img",
-	.arguments = ARGUMENT_BIT(ARGUMENT_OUTPUT) | ARGUMENT_BIT(ARGUMENT_SALVAGE),
+	.arguments = ARGUMENT_BIT(ARGUMENT_OUTPUT) | ARGUMENT_BIT(ARGUMENT_SALVAGE) |
+		     ARGUMENT_BIT(ARGUMENT_FORCE),
 	.run = run,
 };

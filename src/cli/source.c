@@ -3,6 +3,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -67,14 +69,40 @@ int source_open(struct source *source, const char *path, struct volume_request *
 	return has_size(&source->file) ? measure(source, error) : 0;
 }
 
+int source_probe(struct source *source, struct contents *contents, struct error *error)
+{
+	if (source->is_whole)
+		return probe_descriptor(source->fd, source->name, source->size_bytes, contents,
+					error);
+	source->head = malloc(PROBE_STREAM_BYTES);
+	if (!source->head)
+		return error_no_memory(error);
+	while (source->head_bytes < PROBE_STREAM_BYTES) {
+		ssize_t got = read(source->fd, source->head + source->head_bytes,
+				   PROBE_STREAM_BYTES - source->head_bytes);
+
+		if (got == 0)
+			break;
+		if (got > 0)
+			source->head_bytes += (size_t)got;
+		else if (errno == EAGAIN)
+			poll(&(struct pollfd){.fd = source->fd, .events = POLLIN}, 1, -1);
+		else if (errno != EINTR)
+			return error_set_errno(error, errno, "cannot read %s", source->name);
+	}
+	return probe_stream(source->head, source->head_bytes, contents, error);
+}
+
 int source_copy(struct source *source, struct device *to, enum copy_skip skip,
 		struct progress *progress, struct error *error)
 {
 	const struct file_store_options store_options = {.read_only = true};
-	const struct copy_options options = progress_copy_options(progress, skip);
+	struct copy_options options = progress_copy_options(progress, skip);
 	struct device *from;
 	int status;
 
+	options.head = source->head;
+	options.head_bytes = source->head_bytes;
 	if (!source->is_whole)
 		return copy_from_stream(source->fd, source->name, to, &options, &source->size_bytes,
 					error);
@@ -94,6 +122,7 @@ int source_copy(struct source *source, struct device *to, enum copy_skip skip,
 
 void source_close(struct source *source)
 {
+	free(source->head);
 	if (source->fd > STDERR_FILENO)
 		close(source->fd);
 }

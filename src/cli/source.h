@@ -11,11 +11,16 @@ struct source {
 	struct stat file;
 	uint64_t size_bytes; /* What is left to read, or 0 if that is not known. */
 	bool is_whole;	     /* A file or a device from its start: it can be read in any order. */
+	char *head;	     /* Of a stream: what source_probe took from it. */
+	size_t head_bytes;
 };
 
 /* NULL and - are standard input. Tells the request, which must not outlive the source. */
 int source_open(struct source *source, const char *path, struct volume_request *request,
 		struct error *error);
+
+/* Says what it holds. At most once, before source_copy. It waits for the start of a stream. */
+int source_probe(struct source *source, struct contents *contents, struct error *error);
 
 /* Afterwards size_bytes is how much there was. A stream skips nothing. */
 int source_copy(struct source *source, struct device *to, enum copy_skip skip,

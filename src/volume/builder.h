@@ -18,6 +18,8 @@ struct volume {
 	struct assembly *assembly; /* With --table. */
 	struct device *store;	   /* The image, or the table's device. */
 	struct device *top;	   /* The highest device so far. */
+	/* What Linux would give the highest device. 0 if the user can choose, as for a file. */
+	uint32_t sector_bytes;
 
 	/* Files and layers, each after those that it uses. */
 	struct device *devices[VOLUME_DEVICES_MAX];
@@ -64,6 +66,19 @@ int volume_push(struct volume *volume, struct device *device, struct error *erro
 
 /* Opens the layer at that height, on the highest device so far, and pushes it. */
 int volume_open_layer(struct volume *volume, unsigned index, struct error *error);
+
+/* Closes and forgets the layers from that height up, and the devices from that count on. */
+int volume_drop_layers(struct volume *volume, unsigned layer_count, unsigned device_count,
+		       struct error *error);
+
+/* Before opening a layer that has no header below it: an error if writes would destroy a volume. */
+int volume_guard_layer(struct layer *layer, struct error *error);
+
+/* An error if the one layer was not named by --stack, and holds another. */
+int volume_guard_inside(const struct volume *volume, struct error *error);
+
+/* After a layer's failure: if the device below holds something else, says that. Returns -1. */
+int volume_explain(const struct layer *layer, struct error *error);
 
 /* Gives the files that were created their names, durably. */
 int volume_publish(struct volume *volume, struct error *error);

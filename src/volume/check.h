@@ -16,6 +16,8 @@ struct finding {
 struct check {
 	/* Set by the caller. On its thread; the finding is only lent. */
 	void (*found)(void *context, const char *layer, const struct finding *finding);
+	/* Told of each volume that was found inside and could not be checked. */
+	void (*skipped)(void *context, const char *message);
 	void *context;
 	bool repairs; /* Repair each layer that can be, before checking it. Nothing else writes. */
 
@@ -24,12 +26,16 @@ struct check {
 	bool repair_helps; /* Set by a layer whose findings a repair would all remove. */
 	bool verified;	   /* Whether a layer could tell more than that the volume can be read. */
 
+	/* During a finding in a layer that --stack did not name: the --stack that opens it. */
+	const char *stack;
+
 	const char *layer; /* Private. */
 };
 
 /*
  * Checks each layer from the store upward, and stops after one that is beyond repair. If none has a
- * check of its own, it reads the whole volume. Findings are no error.
+ * check of its own, it reads the whole volume. Without --stack or a repair, it goes on into the
+ * volumes and partitions that it finds. Findings are no error.
  */
 int volume_check(const struct volume_request *request, struct check *check, struct error *error);
 

@@ -10,6 +10,7 @@
 
 #include "block/blocking.h"
 #include "volume/plain/plain.h"
+#include "volume/refuse.h"
 #include "volume/size.h"
 #include "volume/store.h"
 
@@ -121,6 +122,63 @@ static int measure(struct volume *volume, const struct target *target,
 	return 0;
 }
 
+static int check_sectors(const struct volume_creation *creation, uint32_t sector_bytes,
+			 struct error *error)
+{
+	if (!creation->contents)
+		return 0;
+	return refuse_sector_size(creation->contents_name, creation->contents, sector_bytes,
+				  "it needs a device and a --sector-size of", error);
+}
+
+/* For a new LUKS2 layer. 0 leaves it the choice: the largest that divides its size. */
+static uint32_t sector_bytes_for(const struct volume_creation *creation, bool size_is_fixed)
+{
+	const struct contents *contents = creation->contents;
+	uint64_t size_bytes = creation->size_bytes ? creation->size_bytes
+						   : round_up(creation->contents_bytes, 512);
+
+	if (!(contents->sector_sizes & 512))
+		return contents->sector_bytes;
+	if (contents->sector_bytes == 4096)
+		return 0;
+	return size_is_fixed || size_bytes % contents->sector_bytes ? 512 : contents->sector_bytes;
+}
+
+/*
+ * In Linux the contents get the largest sector of all the layers above the highest VDO. Plain mode
+ * records none, so it keeps the default that it will be opened with.
+ */
+static int choose_sectors(struct volume *volume, const struct volume_creation *creation,
+			  bool size_is_fixed, struct error *error)
+{
+	uint64_t largest_bytes = 0;
+	unsigned i = volume->stack.count;
+
+	if (!creation->contents)
+		return 0;
+	for (; i > 0 && !volume->stack.layers[i - 1].kind->thin; i--) {
+		struct layer *layer = &volume->stack.layers[i - 1];
+		struct option_value *sector = &layer->options[OPTION_SECTOR_SIZE];
+		const char *type = layer->options[OPTION_TYPE].text;
+
+		if (i <= volume->stack.kept_count || layer->kind->is_range)
+			continue;
+		if (layer->kind != &plain_kind && !option_given(*sector) &&
+		    !(type && strcmp(type, "luks1") == 0)) {
+			sector->number = sector_bytes_for(creation, size_is_fixed);
+			sector->text = sector->number ? "" : NULL;
+		}
+		largest_bytes = max_u64(largest_bytes, max_u64(sector->number, 512));
+	}
+	if (i == 0)
+		largest_bytes = max_u64(largest_bytes, volume->sector_bytes);
+	/* The layer refuses any other number, in better words. */
+	return is_power_of_2(largest_bytes)
+		       ? check_sectors(creation, (uint32_t)largest_bytes, error)
+		       : 0;
+}
+
 static struct device *create_store(struct volume *volume, const struct volume_creation *creation,
 				   struct error *error)
 {
@@ -131,7 +189,9 @@ static struct device *create_store(struct volume *volume, const struct volume_cr
 
 	target = volume->target_count ? volume->targets[0]
 				      : add_target(volume, request->image, false, error);
+	volume->sector_bytes = store_sector_bytes(request->image);
 	if (!target || check_target(volume, target, error) < 0 ||
+	    choose_sectors(volume, creation, target->kind == TARGET_DEVICE, error) < 0 ||
 	    measure(volume, target, creation, &size_bytes, error) < 0)
 		return NULL;
 	return target_start(target, volume->engine, size_bytes, direct, error);
@@ -165,20 +225,16 @@ static int flush_devices(struct volume *volume, struct error *error)
 /* Wherever the new headers go: a second copy of an old one may lie where nothing is written. */
 static int wipe_signatures(struct device *device, struct error *error)
 {
-	for (const struct layer_kind *const *kind = layer_kinds; *kind; kind++) {
-		int status = 0;
+	struct contents contents;
 
-		if ((*kind)->wipe)
-			status = (*kind)->wipe(device, error);
-		else if ((*kind)->probe)
-			status = (*kind)->probe(device, error);
-		if (status > 0)
-			status =
-				device_zero(device, 0, min_u64(4 * KIB, device->size_bytes), error);
-		if (status < 0)
+	for (const struct layer_kind *const *kind = layer_kinds; *kind; kind++) {
+		if ((*kind)->wipe && (*kind)->wipe(device, error) < 0)
 			return -1;
 	}
-	return 0;
+	if (probe_header(device, &contents, error) < 0)
+		return -1;
+	return contents.class ? device_zero(device, 0, min_u64(4 * KIB, device->size_bytes), error)
+			      : 0;
 }
 
 static bool overwrites_a_device(const struct volume *volume)
@@ -286,7 +342,8 @@ static int build(struct volume *volume, const struct volume_creation *creation, 
 				error) < 0)
 			return -1;
 	}
-	if (check_size(volume->top, creation, error) < 0)
+	if (check_size(volume->top, creation, error) < 0 ||
+	    check_sectors(creation, volume->sector_bytes, error) < 0)
 		return -1;
 	return erase_old_headers(volume, volume->stack.count, error);
 }

@@ -23,7 +23,7 @@ static int describe_layers(struct volume *volume, struct json_object *descriptio
 		if (!item || !describe_text(item, "layer", layer->kind->name))
 			return error_no_memory(error);
 		if (layer->kind->ops->describe(layer, item, error) < 0)
-			return -1;
+			return volume_explain(layer, error);
 		size = json_object_object_get(item, "size_bytes");
 		if (!(size ? describe_value(description, "size_bytes", json_object_get(size))
 			   : describe_text(description, "size_bytes", NULL)))

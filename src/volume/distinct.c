@@ -31,6 +31,8 @@ static bool may_share(const struct volume_options *options, const char *name, en
 int volume_check_distinct(const struct volume_request *request, const struct stat *file,
 			  const char *name, struct error *error)
 {
+	struct stat input;
+
 	/* A terminal or a socket can be read and written at once, with no harm to either side. */
 	if (!S_ISREG(file->st_mode) && !S_ISBLK(file->st_mode))
 		return 0;
@@ -50,6 +52,12 @@ int volume_check_distinct(const struct volume_request *request, const struct sta
 					 "%s is the same file as --%s; name another file", name,
 					 option_specs[setting->id].name);
 	}
+	if (request->hooks.prompt && fstat(STDIN_FILENO, &input) == 0 &&
+	    store_same_file(&input, file))
+		return error_set(error, ERROR_USAGE,
+				 "%s is the same file as standard input, which may hold a "
+				 "passphrase; name another file",
+				 name);
 	return 0;
 }
 

@@ -24,6 +24,7 @@ struct layer {
 	bool lower_is_fixed; /* In measure: the size of the device below is settled already. */
 	bool reopens; /* It will be opened again. It may leave its key for that, to be freed. */
 	struct secret *key;
+	bool has_grown; /* Set by grow, if it changed anything. */
 };
 
 /* Devices are returned as they are: the volume adapts and closes them. */
@@ -91,8 +92,7 @@ struct layer_kind {
 	/* A part of the device below. If the image exists, creation keeps this and all below it. */
 	bool is_range;
 	bool caches_writes; /* Until a flush, they may be only in this process's memory. */
-	/* Optional. Whether the device bears this kind's signature: 1, 0, or -1 on an error. */
-	int (*probe)(struct device *device, struct error *error);
+	const char *type;   /* What the probe calls its header, if that is at the start. */
 	/* Optional. Finds and removes its signatures, if they are not all in the first 4 KiB. */
 	int (*wipe)(struct device *device, struct error *error);
 	const struct layer_ops *ops;
@@ -104,8 +104,8 @@ extern const struct layer_kind *const layer_kinds[];
 /* NULL if there is none. */
 const struct layer_kind *layer_kind_find(const char *name, size_t name_length);
 
-/* Sets the first kind whose signature the device bears, or NULL. */
-int layer_kind_probe(struct device *device, const struct layer_kind **kind, struct error *error);
+/* The kind that opens such contents, or NULL. */
+const struct layer_kind *layer_kind_of(const struct contents *contents);
 
 /*
  * For layers: a further file, such as a detached header. The device is adapted, and the volume

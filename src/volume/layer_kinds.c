@@ -10,7 +10,6 @@
 #include "volume/vdo/vdo.h"
 #include "volume/verity/verity.h"
 
-/* Signatures are probed in this order. LUKS is last, since it also looks for a second header. */
 const struct layer_kind *const layer_kinds[] = {
 	&partition_kind, &offset_kind, &plain_kind, &verity_kind, &vdo_kind, &luks_kind, NULL,
 };
@@ -25,16 +24,11 @@ const struct layer_kind *layer_kind_find(const char *name, size_t name_length)
 	return NULL;
 }
 
-int layer_kind_probe(struct device *device, const struct layer_kind **kind, struct error *error)
+const struct layer_kind *layer_kind_of(const struct contents *contents)
 {
-	*kind = NULL;
-	for (const struct layer_kind *const *each = layer_kinds; *each && !*kind; each++) {
-		int found = (*each)->probe ? (*each)->probe(device, error) : 0;
-
-		if (found < 0)
-			return -1;
-		if (found)
-			*kind = *each;
+	for (const struct layer_kind *const *kind = layer_kinds; *kind; kind++) {
+		if ((*kind)->type && contents_are(contents, (*kind)->type))
+			return *kind;
 	}
-	return 0;
+	return NULL;
 }

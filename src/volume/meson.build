@@ -15,12 +15,13 @@ endif
 
 volume_dep = declare_dependency(
   link_with: static_library('volume',
-    'check.c', 'create.c', 'describe.c', 'distinct.c', 'foreign.c', 'headroom.c', 'identity.c',
+    'check.c', 'create.c', 'describe.c', 'distinct.c', 'guard.c', 'headroom.c', 'identity.c',
     'keyed.c', 'layer_kinds.c', 'option_table.c', 'options.c', 'pass.c', 'passphrase.c', 'resize.c',
     'seal.c', 'size.c', 'stack.c', 'store.c', 'target.c', 'volume.c',
     'luks/format.c', 'luks/header.c', 'luks/kdf.c', 'luks/keyslot.c', 'luks/luks.c',
     'luks/metadata.c', 'luks/recast.c', 'luks/report.c', 'luks/segment.c', 'luks/unlock.c',
-    'partition/offset.c', 'partition/partition.c', 'partition/probe.c', 'partition/table.c',
+    'libblkid.c', 'probe.c', 'refuse.c', 'signatures.c',
+    'partition/offset.c', 'partition/partition.c', 'partition/table.c',
     'plain/key.c', 'plain/plain.c',
     'table/assembly.c', 'table/fields.c', 'table/files.c', 'table/lines.c', 'table/parse.c',
     'table/report.c', 'table/targets.c',

@@ -30,24 +30,42 @@ int volume_refuse_shrinking(const char *option, uint64_t present_bytes, struct e
 			 option, present_bytes, size_format(present_bytes).text);
 }
 
-static int open_store(struct growth *growth, struct error *error)
+static int open_store(struct growth *growth, bool read_only, struct error *error)
 {
 	struct volume *volume = growth->volume;
 	const struct file_store_options options = {
+		.read_only = read_only,
 		.direct = option_given(volume_option(&volume->request->options, OPTION_DIRECT))};
 	struct device *store;
 
 	if (growth->fd < 0)
-		return volume_open_image(volume, false, error);
+		return volume_open_image(volume, read_only, error);
 	store = file_store_on(volume->engine, growth->fd, volume->request->image, &options, error);
 	volume->top = volume->store = volume_keep(volume, device_adapt(store, error));
 	return volume->store ? 0 : -1;
+}
+
+/* Read-only, so that a refusal changes nothing. An encrypted layer is entered only with a key. */
+static int look_inside(struct growth *growth, struct error *error)
+{
+	struct volume *volume = growth->volume;
+	const struct option_value *options = volume->stack.layers[0].options;
+	bool has_key = option_given(options[OPTION_KEY_FILE]) ||
+		       option_given(options[OPTION_VOLUME_KEY_FILE]);
+
+	if (has_key || volume->stack.layers[0].kind->thin) {
+		if (volume_open_layer(volume, 0, error) < 0 ||
+		    volume_guard_inside(volume, error) < 0)
+			return -1;
+	}
+	return volume_close_devices(volume, error) < 0 ? -1 : open_store(growth, false, error);
 }
 
 static int start(struct growth *growth, struct error *error)
 {
 	struct volume *volume = growth->volume;
 	const struct volume_request *request = volume->request;
+	const bool is_named = option_given(volume_option(&request->options, OPTION_STACK));
 	int settled = stack_from_options(&volume->stack, &request->options, error);
 
 	if (settled < 0)
@@ -57,7 +75,7 @@ static int start(struct growth *growth, struct error *error)
 		if (growth->fd < 0)
 			return -1;
 	}
-	if (open_store(growth, error) < 0 ||
+	if (open_store(growth, !is_named, error) < 0 ||
 	    (!settled && stack_from_signature(&volume->stack, volume->store, error) < 0))
 		return -1;
 	volume->stack.resizing = true;
@@ -69,7 +87,9 @@ static int start(struct growth *growth, struct error *error)
 					 layer->kind->name);
 		layer->reopens = true;
 	}
-	return stack_assign_options(&volume->stack, &request->options, false, error);
+	if (stack_assign_options(&volume->stack, &request->options, false, error) < 0)
+		return -1;
+	return is_named ? 0 : look_inside(growth, error);
 }
 
 /* The top layer stays closed: nothing needs its contents. */
@@ -124,13 +144,22 @@ static int grow_store(struct growth *growth, struct error *error)
 	return 0;
 }
 
-static int apply(struct growth *growth, struct error *error)
+static void note_growth(struct growth_report *report, const char *name, uint64_t size_bytes)
+{
+	report->parts[report->count].name = name;
+	report->parts[report->count++].size_bytes = size_bytes;
+}
+
+static int apply(struct growth *growth, struct growth_report *report, struct error *error)
 {
 	struct volume *volume = growth->volume;
+	bool has_grown = growth->sizes_bytes[0] > volume->store->size_bytes;
 
+	if (has_grown)
+		note_growth(report, NULL, growth->sizes_bytes[0]);
 	/* A device's size is constant, so the stack is opened afresh. */
 	if (grow_store(growth, error) < 0 || volume_close_devices(volume, error) < 0 ||
-	    open_store(growth, error) < 0)
+	    open_store(growth, false, error) < 0)
 		return -1;
 	for (unsigned i = 0; i < volume->stack.count; i++) {
 		struct layer *layer = volume_layer(volume, i);
@@ -138,19 +167,24 @@ static int apply(struct growth *growth, struct error *error)
 
 		if (ops->grow && ops->grow(layer, growth->sizes_bytes[i + 1], error) < 0)
 			return -1;
+		has_grown = ops->grow ? layer->has_grown : has_grown && growth->sizes_bytes[i + 1];
+		if (has_grown)
+			note_growth(report, layer->kind->name, growth->sizes_bytes[i + 1]);
 		if (open_unless_top(volume, layer, error) < 0)
 			return -1;
 	}
 	return 0;
 }
 
-int volume_resize(const struct volume_request *request, uint64_t size_bytes, struct error *error)
+int volume_resize(const struct volume_request *request, uint64_t size_bytes,
+		  struct growth_report *report, struct error *error)
 {
 	struct growth growth = {.volume = volume_new(request, error), .fd = -1};
 	int status = -1;
 
+	report->count = 0;
 	if (growth.volume && start(&growth, error) == 0 && plan(&growth, size_bytes, error) == 0 &&
-	    apply(&growth, error) == 0)
+	    apply(&growth, report, error) == 0)
 		status = volume_close(growth.volume, error);
 	else
 		volume_abandon(growth.volume);

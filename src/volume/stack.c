@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "volume/foreign.h"
 #include "volume/partition/table.h"
+#include "volume/refuse.h"
 
 static int push(struct stack *stack, const struct layer_kind *kind, const char *argument,
 		struct error *error)
@@ -67,7 +67,7 @@ static int check_type(const char *type, struct error *error)
 		if (strcmp(type, known[i]) == 0)
 			return 0;
 	}
-	if (foreign_refuse_type(type, error) < 0)
+	if (refuse_foreign_type(type, error) < 0)
 		return -1;
 	return error_set(error, ERROR_USAGE, "--type: '%s' is neither luks1 nor luks2, nor plain",
 			 type);
@@ -113,31 +113,44 @@ int stack_from_options(struct stack *stack, const struct volume_options *options
 
 int stack_from_signature(struct stack *stack, struct device *store, struct error *error)
 {
-	const struct layer_kind *kind;
-	int is_disk;
+	struct partition_table table;
+	struct contents contents;
+	int status;
 
-	if (layer_kind_probe(store, &kind, error) < 0)
+	if (probe_header(store, &contents, error) < 0 ||
+	    (!contents.class && probe_device(store, &contents, error) < 0))
 		return -1;
-	if (kind)
-		return push(stack, kind, NULL, error);
-	if (foreign_refuse(store, error) < 0)
-		return -1;
-	is_disk = partition_table_probe(store, error);
-	stack->is_disk = is_disk > 0;
-	if (is_disk < 0)
-		return -1;
-	if (is_disk && stack->takes_disk)
+	if (layer_kind_of(&contents))
+		return push(stack, layer_kind_of(&contents), NULL, error);
+	stack->is_disk = contents.table;
+	if (stack->is_disk && stack->takes_disk)
 		return 0;
-	if (is_disk)
-		return error_set(
-			error, ERROR_UNSUPPORTED,
-			"%s is a whole disk; 'lamina info' lists its partitions, each with "
-			"the --stack partition=N that opens it, and --stack raw gives all of it",
-			store->name);
-	return error_set(error, ERROR_UNSUPPORTED,
-			 "%s has no LUKS header or other known signature; give --header if its "
-			 "header is detached, or --stack raw to use its bytes as they are",
-			 store->name);
+	/* A damaged table is the truer cause. */
+	status = stack->is_disk ? partition_table_read(store, 512, &table, error) : 0;
+	if (stack->is_disk)
+		partition_table_release(&table);
+	return status < 0 ? -1 : refuse_contents(store->name, &contents, NULL, error);
+}
+
+int stack_push_found(struct stack *stack, const struct layer_kind *kind, uint64_t number,
+		     const struct volume_options *options, struct error *error)
+{
+	struct layer *layer;
+
+	if (push(stack, kind, NULL, error) < 0)
+		return -1;
+	layer = &stack->layers[stack->count - 1];
+	layer->number = number;
+	for (unsigned i = 0; i < options->count; i++) {
+		const struct option_setting *setting = &options->settings[i];
+		const struct option_spec *spec = &option_specs[setting->id];
+
+		/* One that picks the first layer, such as --header, is that layer's alone. */
+		if ((spec->open_users & kind->user) && !spec->implies &&
+		    (!setting->qualifier || setting->qualifier == kind->user))
+			layer->options[setting->id] = setting->value;
+	}
+	return 0;
 }
 
 bool stack_seals(const struct stack *stack)
@@ -216,6 +229,8 @@ static int assign(struct stack *stack, const struct volume_options *options, uns
 		if (stack->layers[i].kind->user & users)
 			fits[count++] = &stack->layers[i];
 	}
+	if (count == 0 && stack->may_grow && (spec->open_users & (USER_LUKS | USER_PARTITION)))
+		return 0;
 	if (count == 0)
 		return refuse_unused(stack, setting, creating, error);
 	if (count > 1) {

@@ -11,6 +11,7 @@ struct stack {
 	unsigned kept_count; /* In creating: the lowest layers, which are opened as they are. */
 	bool takes_disk;     /* A whole disk is no error, and has no layers. */
 	bool is_disk;
+	bool may_grow;	 /* Layers may be found inside, so options for those are no error. */
 	bool resizing;	 /* Its layers also take the options for that. */
 	char words[256]; /* --stack, cut up. The layers' arguments point into it. */
 };
@@ -21,6 +22,10 @@ int stack_from_options(struct stack *stack, const struct volume_options *options
 
 /* The one layer whose signature the store bears. */
 int stack_from_signature(struct stack *stack, struct device *store, struct error *error);
+
+/* Adds a layer that was found inside the others, with the options that fit it. */
+int stack_push_found(struct stack *stack, const struct layer_kind *kind, uint64_t number,
+		     const struct volume_options *options, struct error *error);
 
 /* Whether its top layer is one that is made over existing contents. */
 bool stack_seals(const struct stack *stack);

@@ -1,9 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "volume/store.h"
 
+#include <fcntl.h>
 #include <fnmatch.h>
+#include <linux/fs.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
 
 #include "block/adapt.h"
 #include "store/file.h"
@@ -169,6 +173,23 @@ int store_remove(struct engine *engine, const char *name, const struct store_opt
 	const struct remote_options remote = for_remote(name, options, &label);
 
 	return kind_of(name)->remove(engine, name, &remote, error);
+}
+
+uint32_t store_sector_bytes(const char *image)
+{
+	struct stat file;
+	int bytes = 0;
+	int fd;
+
+	if (!image || !store_is_path(image) || stat(image, &file) < 0 || !S_ISBLK(file.st_mode))
+		return 0;
+	fd = open(image, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return 0;
+	if (ioctl(fd, BLKSSZGET, &bytes) < 0)
+		bytes = 0;
+	close(fd);
+	return (uint32_t)bytes;
 }
 
 bool store_same_file(const struct stat *a, const struct stat *b)

@@ -36,6 +36,9 @@ int store_create(struct engine *engine, const char *name, const struct store_opt
 int store_remove(struct engine *engine, const char *name, const struct store_options *options,
 		 struct error *error);
 
+/* The logical sector size of a block device. 0 for anything else, or NULL. */
+uint32_t store_sector_bytes(const char *image);
+
 /* Whether two files are one, or two nodes of one block device. */
 bool store_same_file(const struct stat *a, const struct stat *b);
 

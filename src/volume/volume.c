@@ -50,6 +50,12 @@ struct layer *volume_layer(struct volume *volume, unsigned index)
 
 int volume_push(struct volume *volume, struct device *device, struct error *error)
 {
+	/* A layer's sectors are no smaller than those below, but VDO's table line chooses its own.
+	 */
+	if (device && device->ops->kind && strcmp(device->ops->kind, "vdo") == 0)
+		volume->sector_bytes = 0;
+	else if (device && device->block_bytes >= 512)
+		volume->sector_bytes = (uint32_t)max_u64(volume->sector_bytes, device->block_bytes);
 	volume->top = volume_keep(volume, device_adapt(device, error));
 	return volume->top ? 0 : -1;
 }
@@ -57,8 +63,12 @@ int volume_push(struct volume *volume, struct device *device, struct error *erro
 int volume_open_layer(struct volume *volume, unsigned index, struct error *error)
 {
 	struct layer *layer = volume_layer(volume, index);
+	struct device *device;
 
-	return volume_push(volume, layer->kind->ops->open(layer, error), error);
+	if (volume_guard_layer(layer, error) < 0)
+		return -1;
+	device = layer->kind->ops->open(layer, error);
+	return device ? volume_push(volume, device, error) : volume_explain(layer, error);
 }
 
 struct store_options volume_store_options(const struct volume *volume, bool read_only)
@@ -92,6 +102,7 @@ int volume_open_image(struct volume *volume, bool read_only, struct error *error
 	volume->store =
 		volume_keep(volume, store_open(volume->engine, request->image, &options, error));
 	volume->top = volume->store;
+	volume->sector_bytes = store_sector_bytes(request->image);
 	return volume->store ? 0 : -1;
 }
 
@@ -157,6 +168,8 @@ struct volume *volume_open(const struct volume_request *request, struct error *e
 		if (volume_open_layer(volume, i, error) < 0)
 			return volume_abandon(volume);
 	}
+	if (!volume->top->read_only && volume_guard_inside(volume, error) < 0)
+		return volume_abandon(volume);
 	return volume;
 }
 
@@ -165,16 +178,36 @@ struct device *volume_device(const struct volume *volume)
 	return volume->top;
 }
 
-int volume_close_devices(struct volume *volume, struct error *error)
+static int close_devices_from(struct volume *volume, unsigned count, struct error *error)
 {
 	struct error later_error;
 	int status = 0;
 
-	for (unsigned i = volume->device_count; i-- > 0;) {
-		if (device_close(volume->devices[i], status < 0 ? &later_error : error) < 0)
+	while (volume->device_count > count) {
+		if (device_close(volume->devices[--volume->device_count],
+				 status < 0 ? &later_error : error) < 0)
 			status = -1;
 	}
-	volume->device_count = 0;
+	return status;
+}
+
+int volume_close_devices(struct volume *volume, struct error *error)
+{
+	return close_devices_from(volume, 0, error);
+}
+
+int volume_drop_layers(struct volume *volume, unsigned layer_count, unsigned device_count,
+		       struct error *error)
+{
+	int status = close_devices_from(volume, device_count, error);
+
+	while (volume->stack.count > layer_count) {
+		struct layer *layer = &volume->stack.layers[--volume->stack.count];
+
+		if (layer->state)
+			layer->kind->ops->release(layer);
+		secret_free(layer->key);
+	}
 	return status;
 }
 
@@ -184,14 +217,7 @@ int volume_close(struct volume *volume, struct error *error)
 
 	if (!volume)
 		return 0;
-	status = volume_close_devices(volume, error);
-	for (unsigned i = volume->stack.count; i-- > 0;) {
-		struct layer *layer = &volume->stack.layers[i];
-
-		if (layer->state)
-			layer->kind->ops->release(layer);
-		secret_free(layer->key);
-	}
+	status = volume_drop_layers(volume, 0, 0, error);
 	assembly_free(volume->assembly);
 	for (unsigned i = 0; i < volume->target_count; i++)
 		target_close(volume->targets[i]);

@@ -9,6 +9,7 @@
 
 #include "block/device.h"
 #include "volume/options.h"
+#include "volume/probe.h"
 
 #define STACK_LAYERS_MAX 8
 /* The image, two further files for each layer, and three more for a layer that is being sealed. */
@@ -39,6 +40,7 @@ struct volume_request {
 	struct volume_options options;
 	struct volume_hooks hooks;
 	bool read_only; /* As if --read-only were among the options. */
+	bool force;	/* Open for writing, although that can destroy another volume. */
 	bool metered;	/* Keep statistics: see block/meter.h. */
 	/* Optional. The file that data will be read from, so that no key is taken from it too. */
 	const struct stat *input;
@@ -49,6 +51,13 @@ struct volume *volume_open(const struct volume_request *request, struct error *e
 
 /* The top of the stack, adapted. */
 struct device *volume_device(const struct volume *volume);
+
+/*
+ * An error if writing that many bytes to the start would destroy a volume, or if Linux could not
+ * use the contents, which come from name, on this volume's sectors.
+ */
+int volume_check_write(const struct volume *volume, const char *name,
+		       const struct contents *contents, uint64_t length_bytes, struct error *error);
 
 /* Checksums that tell volumes apart, against mistakes only. Writing changes neither. */
 struct volume_identity {
@@ -72,8 +81,10 @@ struct json_object *volume_describe(const struct volume_request *request, struct
 
 struct volume_creation {
 	uint64_t size_bytes; /* As clients will see it. 0: fit the contents, or fill the image. */
-	uint64_t contents_bytes; /* How much the caller means to write, if it knows. */
-	bool force;		 /* Overwrite what exists. */
+	uint64_t contents_bytes;	 /* How much the caller means to write, if it knows. */
+	const struct contents *contents; /* What they are, or NULL if there are none. */
+	const char *contents_name;
+	bool force; /* Overwrite what exists. */
 };
 
 /*
@@ -98,8 +109,18 @@ bool volume_wants_seal(const struct volume_request *request);
 int volume_seal(const struct volume_request *request, bool force, struct seal *result,
 		struct error *error);
 
+/* What grew, from the bottom up. */
+struct growth_report {
+	struct {
+		const char *name;    /* A kind of layer, or NULL for the image. */
+		uint64_t size_bytes; /* 0 if it gained only room below. */
+	} parts[1 + STACK_LAYERS_MAX];
+	unsigned count;
+};
+
 /* Grows a volume to that size, which is 0 if only its options ask for growth. */
-int volume_resize(const struct volume_request *request, uint64_t size_bytes, struct error *error);
+int volume_resize(const struct volume_request *request, uint64_t size_bytes,
+		  struct growth_report *report, struct error *error);
 
 /*
  * An error if the file, which the caller calls name, is the image, the input or one that an

@@ -83,8 +83,8 @@ static void check_partition(struct device *device, const struct partition *parti
 		return;
 	}
 	assert(device_contains(device, partition->offset_bytes, partition->size_bytes));
-	if (partition_examine(device, partition->offset_bytes, partition->size_bytes, &contents,
-			      &error) < 0)
+	if (probe_range(device, partition->offset_bytes, partition->size_bytes, &contents, &error) <
+	    0)
 		fuzz_check_error(&error);
 }
 

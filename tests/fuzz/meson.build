@@ -9,6 +9,7 @@ fuzz_targets = [
   ['verity', [verity_dep, memory_device_dep], 500],
   ['keyslot', volume_dep, 500],
   ['partition', volume_dep, 300],
+  ['probe', volume_dep, 500],
 ]
 if optional['vhost-user'].found()
   fuzz_targets += [['vhost-user', export_dep, 3000]]

@@ -77,6 +77,7 @@ static int prepare_control(struct arguments *arguments, struct error *error)
 	const char *path = argument(arguments, ARGUMENT_CONTROL);
 
 	arguments->volume.metered = path != NULL;
+	arguments->volume.force = argument(arguments, ARGUMENT_FORCE);
 	return path ? listener_check_unix(path, error) : 0;
 }
 
@@ -121,6 +122,6 @@ const struct command serve_command = {
 		     ARGUMENT_BIT(ARGUMENT_MOUNT_ACCESS) | ARGUMENT_BIT(ARGUMENT_UBLK) |
 		     ARGUMENT_BIT(ARGUMENT_UBLK_RECOVER) | ARGUMENT_BIT(ARGUMENT_VHOST_USER) |
 		     ARGUMENT_BIT(ARGUMENT_CLIENT) | ARGUMENT_BIT(ARGUMENT_RUN) |
-		     ARGUMENT_BIT(ARGUMENT_CONTROL),
+		     ARGUMENT_BIT(ARGUMENT_CONTROL) | ARGUMENT_BIT(ARGUMENT_FORCE),
 	.run = run,
 };

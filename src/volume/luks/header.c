@@ -13,8 +13,7 @@
 #include <unistd.h>
 
 #include "block/blocking.h"
-#include "volume/foreign.h"
-#include "volume/partition/table.h"
+#include "volume/refuse.h"
 
 #define PRIMARY_MAGIC "LUKS\xba\xbe"
 /* What cryptsetup puts in its place while it reencrypts a LUKS1 volume. */
@@ -92,19 +91,6 @@ static bool shows_luks(const struct survey *survey)
 {
 	return has_magic(&survey->primary, PRIMARY_MAGIC) ||
 	       has_magic(&survey->primary, REENCRYPTING_MAGIC) || survey->secondary_offset_bytes;
-}
-
-int luks_header_probe(struct device *device, struct error *error)
-{
-	struct survey survey;
-	struct error ignored;
-
-	if (take_survey(device, &survey, error) < 0)
-		return -1;
-	/* Partitioning a disk that was one volume can leave the second copy behind. */
-	if (survey.secondary_offset_bytes && !has_magic(&survey.primary, PRIMARY_MAGIC))
-		return partition_table_probe(device, &ignored) <= 0;
-	return shows_luks(&survey);
 }
 
 /* How much of the device libcryptsetup needs in order to load the header. */
@@ -376,21 +362,6 @@ static uint64_t copy_size_bytes(const struct device *device)
 	return min_u64(min_u64(device->size_bytes, LUKS_HEADER_MAX_BYTES), file_size_limit_bytes());
 }
 
-static void refuse_other_contents(struct device *device, struct error *error)
-{
-	if (foreign_refuse(device, error) < 0)
-		return;
-	if (partition_table_probe(device, error) > 0)
-		error_format(error, ERROR_UNSUPPORTED,
-			     "%s has no LUKS header, but is a whole disk; 'lamina info' lists its "
-			     "partitions, for --stack partition=N,luks",
-			     device->name);
-	else
-		error_format(error, ERROR_UNSUPPORTED,
-			     "%s has no LUKS header; if that is detached, name it with --header",
-			     device->name);
-}
-
 struct luks_header *luks_header_load(struct device *device, struct error *error)
 {
 	struct luks_header *header;
@@ -400,7 +371,7 @@ struct luks_header *luks_header_load(struct device *device, struct error *error)
 	    take_survey(device, &survey, error) < 0)
 		return NULL;
 	if (!shows_luks(&survey)) {
-		refuse_other_contents(device, error);
+		refuse_missing_luks(device, error);
 		return NULL;
 	}
 	header = create_copy(copy_size_bytes(device), error);

@@ -29,9 +29,6 @@ struct luks_header {
 	bool is_recast;
 };
 
-/* Whether a LUKS header is there, or its second copy and no partition table: 1, 0 or -1. */
-int luks_header_probe(struct device *device, struct error *error);
-
 /* Zeroes any copy of the metadata. With its salts gone, the keyslots are useless. */
 int luks_header_wipe(struct device *device, struct error *error);
 

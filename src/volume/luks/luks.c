@@ -253,7 +253,7 @@ static const struct layer_ops luks_ops = {
 const struct layer_kind luks_kind = {
 	.name = "luks",
 	.user = USER_LUKS,
-	.probe = luks_header_probe,
+	.type = TYPE_LUKS,
 	.wipe = luks_header_wipe,
 	.ops = &luks_ops,
 };

@@ -2,26 +2,20 @@
 /* partition=N. The layer's state is a struct place, so the table is read once. */
 #include "volume/partition/partition.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
-#include <linux/fs.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 #include "target/linear.h"
 #include "util/describe.h"
 #include "volume/builder.h"
-#include "volume/foreign.h"
 #include "volume/partition/table.h"
+#include "volume/refuse.h"
 #include "volume/size.h"
 
 #define SMALL_SECTOR_BYTES 512
 #define LARGE_SECTOR_BYTES 4096
-/* As many as Linux can have. A table may list thousands. */
-#define EXAMINED_MAX 256
 
 /* A device that should have a table. */
 struct disk {
@@ -37,24 +31,6 @@ struct place {
 	char name[]; /* The device's. */
 };
 
-/* 0 unless it is a block device. */
-static uint32_t logical_sector_bytes(const char *image)
-{
-	struct stat file;
-	int bytes = 0;
-	int fd;
-
-	if (!image || !store_is_path(image) || stat(image, &file) < 0 || !S_ISBLK(file.st_mode))
-		return 0;
-	fd = open(image, O_RDONLY | O_CLOEXEC);
-	if (fd < 0)
-		return 0;
-	if (ioctl(fd, BLKSSZGET, &bytes) < 0)
-		bytes = 0;
-	close(fd);
-	return (uint32_t)bytes;
-}
-
 /* Whether the table's partition of that index holds anything known. */
 static bool holds_something(struct device *device, const struct partition_table *table,
 			    unsigned index, struct error *last)
@@ -63,8 +39,8 @@ static bool holds_something(struct device *device, const struct partition_table 
 	struct contents contents;
 
 	return last->kind != ERROR_MEMORY && partition_check(partition, device, last) == 0 &&
-	       partition_examine(device, partition->offset_bytes, partition->size_bytes, &contents,
-				 last) == 0 &&
+	       probe_range(device, partition->offset_bytes, partition->size_bytes, &contents,
+			   last) == 0 &&
 	       contents.type[0];
 }
 
@@ -111,7 +87,7 @@ static int read_disk(const struct volume *volume, struct device *device, struct 
 		return error_set(error, ERROR_USAGE,
 				 "--partition-sector-size must be 512, 1024, 2048 or 4096");
 	if (!sector_bytes && device == volume->store)
-		sector_bytes = logical_sector_bytes(volume->request->image);
+		sector_bytes = store_sector_bytes(volume->request->image);
 	if (partition_table_read(device, sector_bytes ? sector_bytes : SMALL_SECTOR_BYTES,
 				 &disk->table, error) < 0)
 		return -1;
@@ -304,18 +280,20 @@ static bool describe_listed(const struct disk *disk, unsigned index, struct json
 		     partition_check(partition, disk->device, &problem) == 0;
 	const struct layer_kind *kind;
 
-	if (opens && index < EXAMINED_MAX)
-		opens = partition_examine(disk->device, partition->offset_bytes,
-					  partition->size_bytes, &contents, &problem) == 0 &&
-			foreign_refuse_type(contents.type, &problem) == 0;
+	if (opens && index < PARTITIONS_EXAMINED_MAX)
+		opens = probe_range(disk->device, partition->offset_bytes, partition->size_bytes,
+				    &contents, &problem) == 0 &&
+			refuse_foreign_type(contents.word ? contents.word : "", &problem) == 0;
 	if (!opens && problem.kind == ERROR_MEMORY)
 		return false;
-	kind = layer_kind_find(contents.type, strlen(contents.type));
+	kind = layer_kind_of(&contents);
 	snprintf(stack, sizeof(stack), "partition=%u%s%s", partition->number, kind ? "," : "",
 		 kind ? kind->name : "");
 	return item && describe_entry(partition, item) &&
 	       describe_if_set(item, "holds",
-			       partition->is_extended ? "partitions" : contents.type) &&
+			       partition->is_extended ? "partitions"
+			       : contents.word	      ? contents.word
+						      : contents.type) &&
 	       describe_if_set(item, "label", contents.label) &&
 	       describe_text(item, "stack", opens ? stack : NULL) &&
 	       describe_text(item, "problem",

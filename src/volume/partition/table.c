@@ -3,17 +3,12 @@
 #include "volume/partition/table.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "block/adapt.h"
 #include "block/blocking.h"
-#include "target/linear.h"
 #include "util/bytes.h"
-#include "volume/foreign.h"
-#include "volume/layer.h"
 #include "volume/size.h"
 
 #define RECORD_BYTES 512
@@ -23,10 +18,6 @@
 #define CHAIN_MAX 256
 
 #define GPT_ENTRIES_MAX_BYTES (4 * MIB)
-
-/* Where file systems, and RAID at the far end, have their superblocks. */
-#define CONTENTS_HEAD_BYTES (512 * KIB)
-#define CONTENTS_TAIL_BYTES (128 * KIB)
 
 /* An MBR, or a link in the chain of an extended partition. Numbers are little-endian. */
 struct boot_record {
@@ -96,8 +87,8 @@ static int fetch_chain(int fd, struct device *device, uint32_t sector_bytes, uin
 			return -1;
 		if (!is_boot_record(&record))
 			break;
-		if (probe_file_put(fd, (first + link) * RECORD_BYTES, &record, sizeof(record),
-				   error) < 0)
+		if (sparse_copy_put(fd, (first + link) * RECORD_BYTES, &record, sizeof(record),
+				    error) < 0)
 			return -1;
 		link = 0;
 		for (size_t i = 0; !link && i < ARRAY_LENGTH(record.entries); i++)
@@ -110,12 +101,12 @@ static int fetch_chain(int fd, struct device *device, uint32_t sector_bytes, uin
 static int read_mbr(struct device *device, const struct boot_record *mbr, uint32_t sector_bytes,
 		    struct partition_table *table, struct error *error)
 {
-	int fd = probe_file_create(device->size_bytes / sector_bytes * RECORD_BYTES, error);
+	int fd = sparse_copy_create(device->size_bytes / sector_bytes * RECORD_BYTES, error);
 	int status;
 
 	if (fd < 0)
 		return -1;
-	status = probe_file_put(fd, 0, mbr, sizeof(*mbr), error);
+	status = sparse_copy_put(fd, 0, mbr, sizeof(*mbr), error);
 	for (size_t i = 0; status == 0 && i < ARRAY_LENGTH(mbr->entries); i++) {
 		uint32_t first = extended_start(&mbr->entries[i]);
 
@@ -123,7 +114,7 @@ static int read_mbr(struct device *device, const struct boot_record *mbr, uint32
 			status = fetch_chain(fd, device, sector_bytes, first, error);
 	}
 	if (status == 0)
-		status = probe_table(fd, false, RECORD_BYTES, table, error);
+		status = sparse_copy_find_table(fd, false, RECORD_BYTES, table, error);
 	close(fd);
 	table->sector_bytes = sector_bytes;
 	for (unsigned i = 0; i < table->count; i++) {
@@ -149,10 +140,10 @@ static int fetch_gpt(int fd, struct device *device, uint64_t sector, uint32_t se
 	    get_le64(header.entries_sector) >= device->size_bytes / sector_bytes)
 		return 0;
 	*alternate = get_le64(header.alternate_sector);
-	if (probe_file_fetch(fd, device, sector * sector_bytes, sector_bytes, error) < 0)
+	if (sparse_copy_fetch(fd, device, sector * sector_bytes, sector_bytes, error) < 0)
 		return -1;
-	return probe_file_fetch(fd, device, get_le64(header.entries_sector) * sector_bytes,
-				entries_bytes, error);
+	return sparse_copy_fetch(fd, device, get_le64(header.entries_sector) * sector_bytes,
+				 entries_bytes, error);
 }
 
 /* A copy that cannot be read is no worse than one that is damaged, unless both are lost. */
@@ -168,13 +159,13 @@ static int probe_gpt(int fd, struct device *device, uint32_t sector_bytes,
 		return -1;
 	failed |= fetch_gpt(fd, device, last, sector_bytes, &ignored, error) < 0;
 	if ((failed && error->kind == ERROR_MEMORY) ||
-	    probe_table(fd, true, sector_bytes, table, error) < 0)
+	    sparse_copy_find_table(fd, true, sector_bytes, table, error) < 0)
 		return -1;
 	/* libblkid rejects the table of an image that was cut short, whole partitions and all. */
 	if (!table->scheme && claimed_last > last &&
 	    claimed_last < SIZE_LIMIT_BYTES / sector_bytes &&
-	    (probe_file_resize(fd, (claimed_last + 1) * sector_bytes, error) < 0 ||
-	     probe_table(fd, true, sector_bytes, table, error) < 0))
+	    (sparse_copy_resize(fd, (claimed_last + 1) * sector_bytes, error) < 0 ||
+	     sparse_copy_find_table(fd, true, sector_bytes, table, error) < 0))
 		return -1;
 	return failed && !table->scheme ? -1 : 0;
 }
@@ -187,10 +178,10 @@ static int try_gpt(struct device *device, const struct boot_record *mbr, uint32_
 
 	if (device->size_bytes < 2 * (uint64_t)sector_bytes)
 		return 0;
-	fd = probe_file_create(device->size_bytes, error);
+	fd = sparse_copy_create(device->size_bytes, error);
 	if (fd < 0)
 		return -1;
-	status = probe_file_put(fd, 0, mbr, sizeof(*mbr), error);
+	status = sparse_copy_put(fd, 0, mbr, sizeof(*mbr), error);
 	if (status == 0)
 		status = probe_gpt(fd, device, sector_bytes, table, error);
 	close(fd);
@@ -238,16 +229,6 @@ void partition_table_release(struct partition_table *table)
 	*table = (struct partition_table){0};
 }
 
-int partition_table_probe(struct device *device, struct error *error)
-{
-	struct partition_table table;
-	int status = partition_table_read(device, RECORD_BYTES, &table, error);
-	bool found = table.scheme;
-
-	partition_table_release(&table);
-	return status < 0 ? -1 : found;
-}
-
 int partition_check(const struct partition *partition, const struct device *device,
 		    struct error *error)
 {
@@ -266,64 +247,4 @@ int partition_check(const struct partition *partition, const struct device *devi
 			partition->number, partition->size_bytes, partition->offset_bytes,
 			device->size_bytes, partition->offset_bytes);
 	return 0;
-}
-
-static int ask_library(struct device *range, struct contents *contents, struct error *error)
-{
-	uint64_t tail_bytes = min_u64(CONTENTS_TAIL_BYTES, range->size_bytes);
-	int fd = probe_file_create(range->size_bytes, error);
-	int status = -1;
-
-	if (fd < 0)
-		return -1;
-	if (probe_file_fetch(fd, range, 0, CONTENTS_HEAD_BYTES, error) == 0 &&
-	    probe_file_fetch(fd, range, range->size_bytes - tail_bytes, tail_bytes, error) == 0)
-		status = probe_contents(fd, contents, error);
-	close(fd);
-	return status;
-}
-
-/* libblkid knows these only by structures that lie further in. */
-static int find_windows_type(struct device *range, const char **type, struct error *error)
-{
-	char start[11];
-
-	if (read_start_of_sector(range, 0, RECORD_BYTES, start, sizeof(start), error) < 0)
-		return -1;
-	if (memcmp(start + 3, "NTFS    ", 8) == 0)
-		*type = "ntfs";
-	else if (memcmp(start + 3, "EXFAT   ", 8) == 0)
-		*type = "exfat";
-	return 0;
-}
-
-static int examine(struct device *range, struct contents *contents, struct error *error)
-{
-	const struct layer_kind *kind;
-	const char *type;
-
-	if (ask_library(range, contents, error) < 0 || layer_kind_probe(range, &kind, error) < 0 ||
-	    foreign_probe(range, &type, error) < 0)
-		return -1;
-	if (kind)
-		type = kind->name;
-	if (!type && !contents->type[0] && find_windows_type(range, &type, error) < 0)
-		return -1;
-	if (type)
-		snprintf(contents->type, sizeof(contents->type), "%s", type);
-	return 0;
-}
-
-int partition_examine(struct device *device, uint64_t offset_bytes, uint64_t size_bytes,
-		      struct contents *contents, struct error *error)
-{
-	struct device *range =
-		device_adapt(linear_open(device, offset_bytes, size_bytes, error), error);
-	struct error ignored;
-	int status;
-
-	*contents = (struct contents){0};
-	status = range ? examine(range, contents, error) : -1;
-	device_close(range, &ignored);
-	return status;
 }

@@ -140,28 +140,11 @@ static struct device *open_data(struct layer *layer, struct settings *settings, 
 	return keyed_layer_open(layer, &settings->crypt, key, error);
 }
 
-/* As cryptsetup does: the first write would destroy such a volume. */
-static int warn_of_signature(const struct layer *layer, struct error *error)
-{
-	const struct layer_kind *kind;
-
-	if (layer_kind_probe(layer->lower, &kind, error) < 0)
-		return -1;
-	if (kind)
-		engine_warn(layer->lower->engine,
-			    "%s has a %s header, which writing in plain mode would destroy",
-			    layer->lower->name, kind->name);
-	return 0;
-}
-
 static struct device *plain_open(struct layer *layer, struct error *error)
 {
 	struct settings settings;
 
 	if (settle(layer, &settings, error) < 0)
-		return NULL;
-	if (!layer->lower->read_only && settings.crypt.offset_bytes == 0 &&
-	    warn_of_signature(layer, error) < 0)
 		return NULL;
 	return open_data(layer, &settings, false, error);
 }

@@ -107,5 +107,6 @@ int vdo_apply_growth(struct layer *layer, uint64_t size_bytes, struct error *err
 		return 0;
 	if (!is_stopped(&disk) && recover(layer, &disk, error) < 0)
 		return -1;
+	layer->has_grown = true;
 	return vdo_grow(&disk, sizes.logical_blocks, sizes.physical_blocks, error);
 }

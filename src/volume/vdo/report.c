@@ -6,7 +6,9 @@
 #include <sys/stat.h>
 #include <uuid.h>
 
+#include "block/adapt.h"
 #include "target/vdo/usage.h"
+#include "target/vdo/vdo.h"
 #include "util/describe.h"
 #include "volume/builder.h"
 #include "volume/vdo/vdo.h"
@@ -35,15 +37,38 @@ static const char *table_device(const struct layer *layer)
 	return "DEVICE";
 }
 
+/*
+ * dm-vdo offers sectors of 4096 bytes, or of 512 at some cost. Contents that cannot be examined get
+ * the smaller, on which all but a partition table for large sectors work.
+ */
+static int choose_sector_bytes(struct device *lower, const struct vdo_usage *usage,
+			       uint64_t *sector_bytes, struct error *error)
+{
+	struct contents contents;
+	struct error ignored;
+	struct device *device;
+	int status;
+
+	*sector_bytes = VDO_BLOCK_BYTES;
+	if (usage->logical_blocks == 0)
+		return 0;
+	device = device_adapt(vdo_layer_open(lower, &(struct vdo_layer_options){0}, error), error);
+	status = device ? probe_device(device, &contents, error) : -1;
+	device_close(device, &ignored);
+	if (status < 0 || contents.sector_bytes < VDO_BLOCK_BYTES)
+		*sector_bytes = VDO_SECTOR_BYTES;
+	return status < 0 && error->kind == ERROR_MEMORY ? -1 : 0;
+}
+
 static bool describe_table(const struct layer *layer, const struct vdo_super *super,
-			   struct json_object *object)
+			   uint64_t sector_bytes, struct json_object *object)
 {
 	char *line;
 	bool added;
 
 	if (asprintf(&line, "0 %" PRIu64 " vdo V4 %s %" PRIu64 " %" PRIu64 " %d %" PRIu64,
 		     super->logical_blocks * (VDO_BLOCK_BYTES / VDO_SECTOR_BYTES),
-		     table_device(layer), vdo_recorded_blocks(super), VDO_BLOCK_BYTES,
+		     table_device(layer), vdo_recorded_blocks(super), sector_bytes,
 		     TABLE_CACHE_BLOCKS, longest_era(super->journal_blocks)) < 0)
 		return false;
 	added = describe_text(object, "table", line);
@@ -92,12 +117,14 @@ int vdo_describe(struct layer *layer, struct json_object *object, struct error *
 {
 	struct vdo_disk disk;
 	struct vdo_usage usage;
+	uint64_t sector_bytes;
 
 	if (vdo_disk_load(&disk, layer->lower, error) < 0 ||
-	    vdo_disk_check_size(&disk, error) < 0 || vdo_measure_usage(&disk, &usage, error) < 0)
+	    vdo_disk_check_size(&disk, error) < 0 || vdo_measure_usage(&disk, &usage, error) < 0 ||
+	    choose_sector_bytes(layer->lower, &usage, &sector_bytes, error) < 0)
 		return -1;
 	if (!describe_shape(&disk, object) || !describe_usage(&disk.super, &usage, object) ||
-	    !describe_table(layer, &disk.super, object))
+	    !describe_table(layer, &disk.super, sector_bytes, object))
 		return error_no_memory(error);
 	return 0;
 }

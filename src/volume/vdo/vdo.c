@@ -1,24 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "volume/vdo/vdo.h"
 
-#include <string.h>
-
-#include "block/blocking.h"
 #include "target/vdo/disk.h"
 #include "target/vdo/format/header.h"
 #include "target/vdo/vdo.h"
 #include "target/vdo/write/recover.h"
-
-static int probe(struct device *device, struct error *error)
-{
-	char magic[VDO_MAGIC_BYTES];
-
-	if (!device_contains(device, 0, sizeof(magic)))
-		return 0;
-	if (device_read(device, 0, magic, sizeof(magic), error) < 0)
-		return -1;
-	return memcmp(magic, VDO_MAGIC, sizeof(magic)) == 0;
-}
 
 static bool is_off(struct option_value value)
 {
@@ -78,5 +64,5 @@ const struct layer_kind vdo_kind = {.name = "vdo",
 				    .user = USER_VDO,
 				    .thin = true,
 				    .caches_writes = true,
-				    .probe = probe,
+				    .type = TYPE_VDO,
 				    .ops = &ops};

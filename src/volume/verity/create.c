@@ -16,6 +16,7 @@
 #include "util/hex.h"
 #include "volume/builder.h"
 #include "volume/pass.h"
+#include "volume/refuse.h"
 #include "volume/verity/output.h"
 #include "volume/verity/settings.h"
 
@@ -59,6 +60,27 @@ static int count_blocks(const struct device *data, struct verity_parameters *par
 	return 0;
 }
 
+/* Linux makes the data block the device's sector, so the contents must be able to use it. */
+static int fit_blocks(const struct layer *layer, struct verity_parameters *parameters,
+		      struct error *error)
+{
+	const struct option_value *options = layer->options;
+	struct contents contents;
+
+	if (probe_device(layer->lower, &contents, error) < 0)
+		return -1;
+	/* Not if the size would go unrecorded, or would change what --data-blocks means. */
+	if (!(contents.sector_sizes & parameters->data_block_bytes) && parameters->has_superblock &&
+	    !option_given(options[OPTION_DATA_BLOCK_SIZE]) && !parameters->data_blocks) {
+		parameters->data_block_bytes = contents.sector_bytes;
+		if (option_given(options[OPTION_FEC_DEVICE]) &&
+		    !option_given(options[OPTION_HASH_BLOCK_SIZE]))
+			parameters->hash_block_bytes = contents.sector_bytes;
+	}
+	return refuse_sector_size(layer->lower->name, &contents, parameters->data_block_bytes,
+				  "give --data-block-size", error);
+}
+
 static int plan(const struct layer *layer, struct verity_image *image, struct error *error)
 {
 	struct verity_parameters parameters;
@@ -67,6 +89,7 @@ static int plan(const struct layer *layer, struct verity_image *image, struct er
 		return error_set(error, ERROR_USAGE,
 				 "--fec-offset and --fec-roots need --fec-device");
 	if (verity_parameters_from_options(layer, &parameters, error) < 0 ||
+	    fit_blocks(layer, &parameters, error) < 0 ||
 	    count_blocks(image->data, &parameters, error) < 0)
 		return -1;
 	if (!option_given(layer->options[OPTION_SALT])) {

@@ -125,13 +125,12 @@ def test_space_after_the_contents_reads_as_zeros(lamina, source):
     assert_same(lamina.contents(DISK), noise(5000).ljust(MIB, b"\0"))
 
 
-@pytest.mark.parametrize("length, size, sector_bytes", [(8192, 8192, 4096), (4608, 4608, 512),
-                                                        (1000, 1024, 512)])
-def test_size_and_sectors_follow_the_contents(lamina, length, size, sector_bytes):
+@pytest.mark.parametrize("length, size", [(8192, 8192), (4608, 4608), (1000, 1024)])
+def test_size_follows_the_contents(lamina, length, size):
     Path("plain").write_bytes(noise(length))
     result = lamina.run(*CREATE_SMALL, "--from", "plain")
     assert ("24 more than --from" in result.stderr) == (size != length)
-    assert metadata()["segments"]["0"]["sector_size"] == sector_bytes
+    assert metadata()["segments"]["0"]["sector_size"] == 512
     assert_same(lamina.contents(DISK), noise(length).ljust(size, b"\0"))
 
 

@@ -11,7 +11,6 @@ import pytest
 from harness import MIB
 from harness.faults import SyncSpy, small_filesystem
 from harness.images import make_luks, make_raw
-from harness.luks import patch
 from harness.refusal import BUSY, DENIED, IO, UNSUPPORTED, USAGE, refused
 from harness.terminal import Terminal
 from harness.tools import TIME_LIMIT_SECONDS, assert_same, noise, require
@@ -230,15 +229,6 @@ def test_progress_of_a_pipe_is_shown_as_it_flows(lamina):
         terminal.process.stdin.close()
         assert terminal.wait() == 0
         assert "%" not in terminal.shown
-
-
-def test_no_progress_bar_over_data_on_the_terminal(lamina):
-    image = make_raw(size_bytes=4)
-    patch(image.path, 0, b"text")
-    with Terminal(lamina, "read", *image.arguments) as terminal:
-        assert terminal.wait() == 0
-        terminal.expect("text")
-        assert terminal.shown == "text"
 
 
 def test_write_takes_no_data_from_a_terminal(lamina, image):

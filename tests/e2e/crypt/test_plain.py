@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from harness import KIB, vhost
-from harness.images import make_luks
 from harness.refusal import UNSUPPORTED, USAGE, refused
 from harness.terminal import Terminal
 from harness.tools import assert_same, noise
@@ -109,12 +108,6 @@ def test_create_info_check_and_resize(lamina):
 ])
 def test_refusals(lamina, status, words, cause):
     refused(lamina, status, cause, "read", "disk", *words.split(), input=KEY)
-
-
-def test_warns_before_a_luks_header_can_be_overwritten(lamina):
-    words = [make_luks(size_bytes=4096).path, *XTS.split(), "--key-file", "key"]
-    assert "has a luks header" in lamina.run("serve", *words, "--run", "true").stderr
-    assert not lamina.run("read", *words).stderr
 
 
 def test_guest_goes_on_only_with_the_same_key_and_layout(lamina):

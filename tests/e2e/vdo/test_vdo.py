@@ -105,7 +105,7 @@ def test_older_journal_is_refused_by_name(lamina, command):
 def test_table_line_has_the_volumes_sizes(lamina):
     volume = unpack(DATA / "sparse.tar.xz")
     assert (describe(lamina, volume.path)["table"]
-            == f"0 {SPARSE_BYTES // 512} vdo V4 DEVICE 786432 4096 32768 16380")
+            == f"0 {SPARSE_BYTES // 512} vdo V4 DEVICE 786432 512 32768 16380")
 
 
 @pytest.mark.parametrize("bias, is_converted", [((1 << 35) + 5, False), (512, True)],

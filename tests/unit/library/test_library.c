@@ -581,7 +581,7 @@ static int make_images(void **state)
 		return -1;
 	run("printf 'a\\000key\\n' >key; "
 	    "truncate -s 4M zeros; set -e; "
-	    "\"$LAMINA\" create disk.luks --stack luks --from zeros " CHEAP "; "
+	    "\"$LAMINA\" create disk.luks --stack luks --from zeros --sector-size 4096 " CHEAP "; "
 	    "\"$LAMINA\" create essiv.luks --stack luks --from zeros --cipher "
 	    "aes-cbc-essiv:sha256 " CHEAP);
 	return 0;

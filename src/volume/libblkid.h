@@ -5,10 +5,7 @@
  */
 #pragma once
 
-#include "block/device.h"
-
-/* Text that a table or a file system holds is cut to fit. */
-#define PROBE_TEXT_BYTES 128
+#include "volume/probe.h"
 
 struct partition {
 	unsigned number; /* Linux's. */
@@ -29,25 +26,24 @@ struct partition_table {
 	unsigned count;
 };
 
-struct contents {
-	char type[32]; /* Empty if it is not known. */
-	char label[PROBE_TEXT_BYTES];
-};
+/* `ulimit -f` binds a file in memory too. */
+uint64_t sparse_copy_limit_bytes(void);
 
 /* Gives a descriptor, which the caller closes, or -1. */
-int probe_file_create(uint64_t size_bytes, struct error *error);
+int sparse_copy_create(uint64_t size_bytes, struct error *error);
 
-int probe_file_resize(int fd, uint64_t size_bytes, struct error *error);
+int sparse_copy_resize(int fd, uint64_t size_bytes, struct error *error);
 
-int probe_file_put(int fd, uint64_t offset_bytes, const void *bytes, size_t length,
-		   struct error *error);
+int sparse_copy_put(int fd, uint64_t offset_bytes, const void *bytes, size_t length,
+		    struct error *error);
 
 /* Copies a range to the same place in the file, as far as the device has it. */
-int probe_file_fetch(int fd, struct device *device, uint64_t offset_bytes, uint64_t length_bytes,
-		     struct error *error);
+int sparse_copy_fetch(int fd, struct device *device, uint64_t offset_bytes, uint64_t length_bytes,
+		      struct error *error);
 
 /* Adds to an empty table. The scheme stays NULL if the file has no partitions or no such table. */
-int probe_table(int fd, bool gpt, uint32_t sector_bytes, struct partition_table *table,
-		struct error *error);
+int sparse_copy_find_table(int fd, bool gpt, uint32_t sector_bytes, struct partition_table *table,
+			   struct error *error);
 
-int probe_contents(int fd, struct contents *contents, struct error *error);
+/* Leaves the contents as they are if it finds nothing. It does not look for LUKS. */
+int sparse_copy_find_contents(int fd, struct contents *contents, struct error *error);

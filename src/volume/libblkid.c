@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "volume/partition/probe.h"
+#include "volume/libblkid.h"
 
 #include <blkid.h>
 #include <errno.h>
@@ -12,6 +12,7 @@
 
 #include "block/blocking.h"
 #include "util/library.h"
+#include "volume/signatures.h"
 
 /* libblkid's, whatever the sector size. */
 #define UNIT_BYTES 512
@@ -26,46 +27,53 @@
 	EACH(blkid_partition_get_start) EACH(blkid_partition_get_size) \
 	EACH(blkid_partition_is_extended) EACH(blkid_partition_get_type) \
 	EACH(blkid_partition_get_type_string) EACH(blkid_partition_get_uuid) \
-	EACH(blkid_partition_get_name) EACH(blkid_do_safeprobe) EACH(blkid_probe_lookup_value)
+	EACH(blkid_partition_get_name) EACH(blkid_do_safeprobe) EACH(blkid_probe_lookup_value) \
+	EACH(blkid_probe_set_superblocks_flags) EACH(blkid_probe_filter_superblocks_type)
 /* clang-format on */
 LIBRARY_DEFINE(libblkid, "libblkid.so.1", FUNCTIONS);
 
-int probe_file_resize(int fd, uint64_t size_bytes, struct error *error)
+uint64_t sparse_copy_limit_bytes(void)
 {
-	struct rlimit limit;
+	struct rlimit limit = {.rlim_cur = RLIM_INFINITY};
 
-	/* It binds a file in memory too, and passing it raises a signal. */
-	if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && size_bytes > limit.rlim_cur)
+	getrlimit(RLIMIT_FSIZE, &limit);
+	return min_u64(limit.rlim_cur, INT64_MAX);
+}
+
+int sparse_copy_resize(int fd, uint64_t size_bytes, struct error *error)
+{
+	/* Passing the limit raises a signal. */
+	if (size_bytes > sparse_copy_limit_bytes())
 		return error_set(error, ERROR_IO,
 				 "the disk is too large for the limit on file size; raise "
 				 "'ulimit -f'");
 	if (ftruncate(fd, (off_t)size_bytes) < 0)
-		return error_set_errno(error, errno, "cannot hold a partition table in memory");
+		return error_set_errno(error, errno, "cannot make a file in memory for libblkid");
 	return 0;
 }
 
-int probe_file_create(uint64_t size_bytes, struct error *error)
+int sparse_copy_create(uint64_t size_bytes, struct error *error)
 {
-	int fd = memfd_create("partitions", MFD_CLOEXEC);
+	int fd = memfd_create("blkid", MFD_CLOEXEC);
 
 	if (fd < 0)
-		return error_set_errno(error, errno, "cannot hold a partition table in memory");
-	if (probe_file_resize(fd, size_bytes, error) == 0)
+		return error_set_errno(error, errno, "cannot make a file in memory for libblkid");
+	if (sparse_copy_resize(fd, size_bytes, error) == 0)
 		return fd;
 	close(fd);
 	return -1;
 }
 
-int probe_file_put(int fd, uint64_t offset_bytes, const void *bytes, size_t length,
-		   struct error *error)
+int sparse_copy_put(int fd, uint64_t offset_bytes, const void *bytes, size_t length,
+		    struct error *error)
 {
 	if (pwrite(fd, bytes, length, (off_t)offset_bytes) != (ssize_t)length)
 		return error_no_memory(error);
 	return 0;
 }
 
-int probe_file_fetch(int fd, struct device *device, uint64_t offset_bytes, uint64_t length_bytes,
-		     struct error *error)
+int sparse_copy_fetch(int fd, struct device *device, uint64_t offset_bytes, uint64_t length_bytes,
+		      struct error *error)
 {
 	void *buffer;
 	int status;
@@ -78,7 +86,7 @@ int probe_file_fetch(int fd, struct device *device, uint64_t offset_bytes, uint6
 		return error_no_memory(error);
 	status = device_read(device, offset_bytes, buffer, length_bytes, error);
 	if (status == 0)
-		status = probe_file_put(fd, offset_bytes, buffer, length_bytes, error);
+		status = sparse_copy_put(fd, offset_bytes, buffer, length_bytes, error);
 	free(buffer);
 	return status;
 }
@@ -147,8 +155,8 @@ static int read_list(blkid_partlist list, bool gpt, struct partition_table *tabl
 	return 0;
 }
 
-int probe_table(int fd, bool gpt, uint32_t sector_bytes, struct partition_table *table,
-		struct error *error)
+int sparse_copy_find_table(int fd, bool gpt, uint32_t sector_bytes, struct partition_table *table,
+			   struct error *error)
 {
 	char *types[] = {(char *)(gpt ? "gpt" : "dos"), NULL};
 	blkid_probe probe = start_probe(fd, error);
@@ -166,20 +174,33 @@ int probe_table(int fd, bool gpt, uint32_t sector_bytes, struct partition_table 
 	return status;
 }
 
-int probe_contents(int fd, struct contents *contents, struct error *error)
+static const char *value_of(blkid_probe probe, const char *name)
 {
+	const char *value = NULL;
+
+	libblkid.blkid_probe_lookup_value(probe, name, &value, NULL);
+	return value ? value : "";
+}
+
+int sparse_copy_find_contents(int fd, struct contents *contents, struct error *error)
+{
+	/* It would take the second copy of an old header for a volume. */
+	char *left_out[] = {(char *)TYPE_LUKS, NULL};
 	blkid_probe probe = start_probe(fd, error);
-	const char *type = NULL;
-	const char *label = NULL;
+	int status = 0;
 
 	if (!probe)
 		return -1;
-	if (libblkid.blkid_do_safeprobe(probe) == 0) {
-		libblkid.blkid_probe_lookup_value(probe, "TYPE", &type, NULL);
-		libblkid.blkid_probe_lookup_value(probe, "LABEL", &label, NULL);
+	libblkid.blkid_probe_set_superblocks_flags(probe,
+						   BLKID_SUBLKS_DEFAULT | BLKID_SUBLKS_USAGE);
+	if (libblkid.blkid_probe_filter_superblocks_type(probe, BLKID_FLTR_NOTIN, left_out) < 0) {
+		status = error_no_memory(error);
+	} else if (libblkid.blkid_do_safeprobe(probe) == 0) {
+		contents_init(contents, value_of(probe, "TYPE"), value_of(probe, "USAGE"),
+			      strtoull(value_of(probe, "BLOCK_SIZE"), NULL, 10));
+		copy_text(contents->uuid, sizeof(contents->uuid), value_of(probe, "UUID"));
+		copy_text(contents->label, sizeof(contents->label), value_of(probe, "LABEL"));
 	}
-	copy_text(contents->type, sizeof(contents->type), type);
-	copy_text(contents->label, sizeof(contents->label), label);
 	libblkid.blkid_free_probe(probe);
-	return 0;
+	return status;
 }
