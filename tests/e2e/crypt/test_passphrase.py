@@ -122,7 +122,7 @@ def test_prompt_asks_again_after_a_mistake(lamina):
 
 @pytest.mark.parametrize("options, tries", [([], 3), (["--tries", 1], 1)])
 def test_prompt_gives_up(lamina, options, tries):
-    with Terminal(lamina, "read", luks().path, *options) as terminal:
+    with Terminal(lamina, "read", luks().path, "--output", "out", *options) as terminal:
         for _ in range(tries):
             terminal.answer("Enter passphrase for", b"wrong")
         assert terminal.wait() == DENIED
@@ -130,7 +130,7 @@ def test_prompt_gives_up(lamina, options, tries):
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_signal_at_the_prompt_restores_the_echo(lamina, how):
-    with Terminal(lamina, "read", luks().path) as terminal:
+    with Terminal(lamina, "read", luks().path, "--output", "out") as terminal:
         terminal.expect("Enter passphrase for")
         assert not terminal.echoes
         terminal.process.send_signal(how)
@@ -141,7 +141,7 @@ def test_signal_at_the_prompt_restores_the_echo(lamina, how):
 @pytest.mark.parametrize("keys, cause", [(b"\x04", "no passphrase"),
                                          (b"x" * 513 + b"\n", "at most 512")])
 def test_prompt_refuses_nothing_and_too_much(lamina, keys, cause):
-    with Terminal(lamina, "read", luks().path) as terminal:
+    with Terminal(lamina, "read", luks().path, "--output", "out") as terminal:
         terminal.expect("Enter passphrase for")
         terminal.type(keys)
         assert terminal.wait() == USAGE

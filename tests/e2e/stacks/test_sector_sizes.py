@@ -97,6 +97,16 @@ def test_write_needs_force_for_contents_that_cannot_use_the_sector(lamina):
     lamina.run(*write, input=noise(MIB))
 
 
+def test_write_knows_the_sector_of_a_table(lamina):
+    make_sparse("disk", 4 * MIB)
+    line = f"0 8192 crypt aes-xts-plain64 {noise(32).hex()} 0 disk 0"
+    write = ["write", "--table", "table", "--input", make_ext4("plain")]
+    Path("table").write_text(line + " 1 sector_size:4096")
+    refused(lamina, USAGE, "sectors of 4096", *write)
+    Path("table").write_text(line)
+    lamina.run(*write)
+
+
 def test_vdo_table_line_has_a_sector_that_the_contents_can_use(lamina):
     path = make_vdo().path
     assert layers(lamina, path)[0]["table"].split()[6] == "4096"
