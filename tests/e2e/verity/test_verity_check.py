@@ -86,7 +86,7 @@ def test_unreadable_blocks_are_repaired(lamina):
 def test_sound_image_is_clean(lamina):
     image = make_verified(roots=2)
     assert json.loads(lamina.run("check", *image.arguments, "--json").text) == {
-        "findings": [], "verified": True, "status": "clean"}
+        "findings": [], "skipped": [], "verified": True, "status": "clean"}
 
 
 @pytest.mark.datapath
@@ -146,7 +146,7 @@ def test_damaged_parity_is_found(lamina):
 
 def test_luks_alone_is_read_but_not_verified(lamina):
     assert json.loads(lamina.run("check", *make_luks().arguments, "--json").text) == {
-        "findings": [], "verified": False, "status": "clean"}
+        "findings": [], "skipped": [], "verified": False, "status": "clean"}
 
 
 def test_damage_below_luks_is_found(lamina):
