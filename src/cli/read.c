@@ -104,8 +104,8 @@ static int list_losses(struct device *salvage, bool is_doubtful, struct error *e
 			salvage->name, lost_bytes);
 	if (is_doubtful)
 		return error_set(error, ERROR_DAMAGED,
-				 "%s is damaged: the copy is complete, but blocks of it may be out "
-				 "of date, or zeros",
+				 "%s is damaged: all that could be read was copied, but blocks "
+				 "may be missing, out of date, or zeros",
 				 salvage->name);
 	return 0;
 }

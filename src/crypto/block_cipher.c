@@ -12,23 +12,31 @@
 #include "crypto/block_cipher.h"
 
 #include "crypto/libgcrypt.h"
+#include "crypto/secret.h"
 #include "crypto/xor.h"
+#include "util/library.h"
 
 #include <assert.h>
+#include <nettle/cbc.h>
+#include <nettle/twofish.h>
 #include <string.h>
 
 #define PADDED_KEY_BYTES 32
 
-/*
- * Linux also has Twofish with 24 bytes of key and CAST5 with 5 to 10, which libgcrypt lacks. No
- * padding stands in for them: the former has S-boxes of its own, and the latter fewer rounds.
- */
+#define NETTLE_FUNCTIONS(EACH)                                                                     \
+	EACH(nettle_twofish_set_key)                                                               \
+	EACH(nettle_twofish_encrypt)                                                               \
+	EACH(nettle_twofish_decrypt) EACH(nettle_cbc_encrypt) EACH(nettle_cbc_decrypt)
+LIBRARY_DEFINE(nettle, "libnettle.so.8", NETTLE_FUNCTIONS);
+
+/* Linux also has CAST5 with 5 to 10 bytes of key, and then fewer rounds, which libgcrypt lacks. */
 const struct block_cipher block_ciphers[] = {
 	{"aes", GCRY_CIPHER_AES128, 16, 16, 16, 170, 950},
 	{"aes", GCRY_CIPHER_AES192, 16, 24, 24, 185, 1100},
 	{"aes", GCRY_CIPHER_AES256, 16, 32, 32, 200, 1300},
 	{"serpent", GCRY_CIPHER_SERPENT256, 16, 1, 32, 1500, 10500},
 	{"twofish", GCRY_CIPHER_TWOFISH128, 16, 16, 16, 3500, 5000},
+	{"twofish", GCRY_CIPHER_NONE, 16, 24, 24, 5500, 5500},
 	{"twofish", GCRY_CIPHER_TWOFISH, 16, 32, 32, 3500, 5000},
 	{"camellia", GCRY_CIPHER_CAMELLIA128, 16, 16, 16, 850, 6500},
 	{"camellia", GCRY_CIPHER_CAMELLIA192, 16, 24, 24, 1100, 8500},
@@ -61,12 +69,36 @@ bool block_cipher_is_aes(const struct block_cipher *cipher)
 	return !strcmp(cipher->name, "aes");
 }
 
+static int open_twofish(struct block_key *key, const unsigned char *bytes, size_t key_bytes,
+			struct error *error)
+{
+	if (nettle_load(error) < 0)
+		return error_prefix(error, "Twofish with a key of 192 bits");
+	key->twofish = secret_new(sizeof(struct twofish_ctx), error);
+	if (!key->twofish)
+		return -1;
+	nettle.nettle_twofish_set_key((void *)key->twofish->bytes, key_bytes, bytes);
+	return 0;
+}
+
+static void encrypt_twofish(const void *schedule, size_t length, uint8_t *out, const uint8_t *in)
+{
+	nettle.nettle_twofish_encrypt(schedule, length, out, in);
+}
+
+static void decrypt_twofish(const void *schedule, size_t length, uint8_t *out, const uint8_t *in)
+{
+	nettle.nettle_twofish_decrypt(schedule, length, out, in);
+}
+
 int block_key_open(struct block_key *key, const struct block_cipher *cipher,
 		   const unsigned char *bytes, size_t key_bytes, struct error *error)
 {
 	unsigned char *padded = key->stage;
 
 	key->cipher = cipher;
+	if (cipher->algorithm == GCRY_CIPHER_NONE)
+		return open_twofish(key, bytes, key_bytes, error);
 	/*
 	 * Serpent's short keys go on with a one bit and zeros, and CAST5's with zeros. libgcrypt
 	 * pads the former rightly only after whole words, and the latter not at all.
@@ -89,6 +121,7 @@ void block_key_close(struct block_key *key)
 {
 	gcry_cipher_close(key->cfb);
 	gcry_cipher_close(key->cbc);
+	secret_free(key->twofish);
 }
 
 void block_key_run(struct block_key *key, enum cipher_direction direction, void *out,
@@ -104,6 +137,13 @@ void block_key_run(struct block_key *key, enum cipher_direction direction, void 
 	else
 		memcpy(blocks, in, length_bytes);
 
+	if (key->twofish) {
+		(direction == CIPHER_ENCRYPT ? encrypt_twofish : decrypt_twofish)(
+			key->twofish->bytes, length_bytes, out, blocks);
+		if (masks)
+			xor_two(out, out, masks, length_bytes);
+		return;
+	}
 	if (direction == CIPHER_ENCRYPT) {
 		neighbours = blocks + block_bytes;
 		libgcrypt_run(key->cfb, false, blocks, block_bytes, out, neighbours, length_bytes);
@@ -116,4 +156,20 @@ void block_key_run(struct block_key *key, enum cipher_direction direction, void 
 		xor_three(out, out, neighbours, masks, length_bytes);
 	else
 		xor_two(out, out, neighbours, length_bytes);
+}
+
+void block_key_chain(struct block_key *key, enum cipher_direction direction, void *iv, void *out,
+		     const void *in, size_t length_bytes)
+{
+	const size_t block_bytes = key->cipher->block_bytes;
+
+	if (!key->twofish)
+		libgcrypt_run(key->cbc, direction == CIPHER_ENCRYPT, iv, block_bytes, out, in,
+			      length_bytes);
+	else if (direction == CIPHER_ENCRYPT)
+		nettle.nettle_cbc_encrypt(key->twofish->bytes, encrypt_twofish, block_bytes, iv,
+					  length_bytes, out, in);
+	else
+		nettle.nettle_cbc_decrypt(key->twofish->bytes, decrypt_twofish, block_bytes, iv,
+					  length_bytes, out, in);
 }

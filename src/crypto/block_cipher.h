@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The block ciphers that Linux and libgcrypt share, applied to many blocks at a time. */
+/* The block ciphers that Linux shares with libgcrypt or Nettle, applied to many blocks at a time.
+ */
 #pragma once
 
 #include "util/error.h"
@@ -18,7 +19,7 @@ enum cipher_direction {
 /* A block cipher at a range of key sizes. */
 struct block_cipher {
 	const char *name; /* Linux's. */
-	int algorithm;	  /* libgcrypt's. */
+	int algorithm;	  /* libgcrypt's, or GCRY_CIPHER_NONE for Nettle's Twofish. */
 	unsigned block_bytes;
 	unsigned least_key_bytes;
 	unsigned most_key_bytes;
@@ -35,11 +36,17 @@ const struct block_cipher *block_cipher_find(const char *name, size_t key_bytes)
 
 bool block_cipher_is_aes(const struct block_cipher *cipher);
 
+static inline const char *block_cipher_library(const struct block_cipher *cipher)
+{
+	return cipher->algorithm == GCRY_CIPHER_NONE ? "nettle" : "libgcrypt";
+}
+
 /* Lives in a secret, zeroed at first. One thread uses it at a time. */
 struct block_key {
 	const struct block_cipher *cipher;
 	gcry_cipher_hd_t cfb;
 	gcry_cipher_hd_t cbc;
+	struct secret *twofish; /* Nettle's key schedule, in place of those two. */
 	/* The blocks at work, between two spare ones. The first spare one stays zero. */
 	_Alignas(CACHE_LINE_BYTES) unsigned char stage[BLOCK_STAGE_BYTES + 2 * CACHE_LINE_BYTES];
 };
@@ -55,3 +62,7 @@ void block_key_close(struct block_key *key);
  */
 void block_key_run(struct block_key *key, enum cipher_direction direction, void *out,
 		   const void *in, const void *masks, size_t length_bytes);
+
+/* One chain of CBC, of any number of blocks. It may change the IV. */
+void block_key_chain(struct block_key *key, enum cipher_direction direction, void *iv, void *out,
+		     const void *in, size_t length_bytes);

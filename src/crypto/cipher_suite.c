@@ -23,8 +23,8 @@ struct parts {
 	const char *iv_hash;
 };
 
-static const struct chain_mode *const modes[] = {&mode_xts, &mode_cbc, &mode_ecb, &mode_lrw,
-						 &mode_adiantum};
+static const struct chain_mode *const modes[] = {&mode_xts, &mode_cbc, &mode_ecb,
+						 &mode_lrw, &mode_ctr, &mode_adiantum};
 
 /* Whether the text names this algorithm, or one of Linux's drivers for it, as aes-generic does. */
 static bool names(const char *text, const char *algorithm)

@@ -61,7 +61,8 @@ static void transform(const struct sector_cipher *cipher, enum cipher_direction 
 				   .step = cipher->sector_bytes / IV_UNIT_BYTES,
 				   .shift = cipher->iv_shift,
 				   .iv_bytes = suite->iv_bytes,
-				   .block_bytes = suite->cipher->block_bytes};
+				   .block_bytes =
+					   suite->mode->is_stream ? 1 : suite->cipher->block_bytes};
 	_Alignas(CACHE_LINE_BYTES) struct sector_iv ivs[RUN_MAX_SECTORS];
 	struct sector_run run = {
 		.out = out, .in = in, .ivs = ivs, .sector_bytes = cipher->sector_bytes};

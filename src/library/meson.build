@@ -4,8 +4,8 @@ library_static = static_library('library',
 library_dep = declare_dependency(link_with: library_static, dependencies: volume_dep)
 
 # The same objects as the program's, with only the public calls exported. Its scheduler is a private
-# copy, so liblamina-work can be in the same process. libgcrypt and libcryptsetup may keep pointers
-# into it, so it is never unloaded.
+# copy, so liblamina-work can be in the same process. libgcrypt may keep pointers into it,
+# so it is never unloaded.
 library_symbols = meson.current_source_dir() / 'lamina.map'
 library_shared = shared_library('lamina',
   link_whole: library_static, dependencies: volume_dep,

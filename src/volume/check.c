@@ -68,7 +68,7 @@ int check_one_layer(struct check *check, struct layer *layer, struct error *erro
 	const struct layer_ops *ops = layer->kind->ops;
 
 	check->layer = layer->kind->name;
-	check->verified = true;
+	check->verified |= !layer->kind->checks_only_header;
 	if (check->repairs && ops->repair && ops->repair(layer, error) < 0)
 		return -1;
 	return ops->check(layer, check, error);
@@ -143,14 +143,14 @@ static int check_found(struct descent *descent, bool is_read, struct error *erro
 
 	check->layer = layer->kind->name;
 	descent->met_luks |= is_luks;
+	if (layer->kind->ops->check && check_one_layer(check, layer, error) < 0)
+		return absorb(descent, error);
 	if (is_luks && !option_given(layer->options[OPTION_KEY_FILE]) &&
 	    !option_given(layer->options[OPTION_VOLUME_KEY_FILE])) {
 		skip(descent, "that volume is encrypted; give --key-file to check it");
 		return 0;
 	}
-	if (layer->kind->ops->check && check_one_layer(check, layer, error) < 0)
-		return absorb(descent, error);
-	if (check->unrepairable > unrepairable)
+	if (check->unrepairable > unrepairable && !layer->kind->checks_only_header)
 		return 1;
 	if (volume_open_layer(volume, volume->stack.count - 1, error) < 0)
 		return absorb(descent, error);
@@ -286,17 +286,22 @@ static int check_layers(struct volume *volume, struct check *check, struct error
 	check->layer = volume->assembly ? "table" : "raw";
 	for (unsigned i = 0; i < volume->stack.count; i++) {
 		struct layer *layer = volume_layer(volume, i);
+		const uint64_t unrepairable = check->unrepairable;
 
 		check->layer = layer->kind->name;
 		if (layer->kind->ops->check) {
 			if (check_one_layer(check, layer, error) < 0)
 				return volume_explain(layer, error);
-			if (check->unrepairable ||
-			    (i + 1 == volume->stack.count && check->verified && !goes_on))
+			if (!layer->kind->checks_only_header &&
+			    (check->unrepairable > unrepairable ||
+			     (i + 1 == volume->stack.count && !goes_on)))
 				return 0;
 		}
+		/* The findings may have said why it does not open. */
 		if (volume_open_layer(volume, i, error) < 0)
-			return -1;
+			return check->unrepairable > unrepairable && error->kind == ERROR_DAMAGED
+				       ? 0
+				       : -1;
 	}
 	if (goes_on)
 		return check_inside(volume, check, error);

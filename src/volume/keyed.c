@@ -11,9 +11,8 @@ struct device *keyed_layer_open(struct layer *layer, const struct crypt_layer_op
 
 	keyed.key = key;
 	device = key ? crypt_layer_open(layer->lower, &keyed, error) : NULL;
-	if (layer->reopens)
-		layer->key = key;
-	else
+	layer->key = layer->reopens ? key : NULL;
+	if (!layer->reopens)
 		secret_free(key);
 	secret_wipe_traces();
 	if (device && !secret_all_locked())

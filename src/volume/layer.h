@@ -91,8 +91,9 @@ struct layer_kind {
 	bool read_only; /* Nothing is written through it, so the image is opened read-only. */
 	/* A part of the device below. If the image exists, creation keeps this and all below it. */
 	bool is_range;
-	bool caches_writes; /* Until a flush, they may be only in this process's memory. */
-	const char *type;   /* What the probe calls its header, if that is at the start. */
+	bool checks_only_header; /* Its check says nothing of the data, which is then read. */
+	bool caches_writes;	 /* Until a flush, they may be only in this process's memory. */
+	const char *type;	 /* What the probe calls its header, if that is at the start. */
 	/* Optional. Finds and removes its signatures, if they are not all in the first 4 KiB. */
 	int (*wipe)(struct device *device, struct error *error);
 	const struct layer_ops *ops;
@@ -120,6 +121,12 @@ struct device *volume_create_file(struct volume *volume, const char *name, uint6
 
 /* For a layer that must write in its create, once nothing is left that it could refuse. */
 int volume_start_writing(struct layer *layer, struct error *error);
+
+/*
+ * For a layer that has just set an error because its device ends too early, with this much of it
+ * whole. 0 if the volume is being salvaged, and the layer is to go on with that much. Otherwise -1.
+ */
+int layer_salvage_rest(const struct layer *layer, uint64_t whole_bytes, struct error *error);
 
 /* For plan_growth. Returns -1. */
 int volume_refuse_shrinking(const char *option, uint64_t present_bytes, struct error *error);

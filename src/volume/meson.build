@@ -1,7 +1,6 @@
 volume_dependencies = [
   block_dep, crypto_dep, target_dep, store_dep, util_dep, json_dep,
-  dependency('libcryptsetup', version: '>= 2.6'),
-  dependency('libargon2'), cc.find_library('resolv'), # The latter decodes Base64.
+  dependency('libargon2'), cc.find_library('resolv'), # The latter has Base64.
   dependency('blkid', version: '>= 2.30').partial_dependency(compile_args: true, includes: true),
   vdo_dep, dependency('uuid'),
   verity_dep,
@@ -19,7 +18,8 @@ volume_dep = declare_dependency(
     'keyed.c', 'layer_kinds.c', 'option_table.c', 'options.c', 'pass.c', 'passphrase.c', 'resize.c',
     'seal.c', 'size.c', 'stack.c', 'store.c', 'target.c', 'volume.c',
     'luks/format.c', 'luks/header.c', 'luks/kdf.c', 'luks/keyslot.c', 'luks/luks.c',
-    'luks/metadata.c', 'luks/recast.c', 'luks/report.c', 'luks/segment.c', 'luks/unlock.c',
+    'luks/luks1.c', 'luks/metadata.c', 'luks/report.c', 'luks/segment.c', 'luks/settings.c',
+    'luks/unlock.c', 'luks/validate.c',
     'libblkid.c', 'probe.c', 'refuse.c', 'signatures.c',
     'partition/offset.c', 'partition/partition.c', 'partition/table.c',
     'plain/key.c', 'plain/plain.c',

@@ -35,6 +35,11 @@ const struct option_spec option_specs[OPTION_COUNT] = {
 		.help = "dm tables in place of IMAGE; - is standard input"},
 	[OPTION_TABLE_NAME] = {"table-name", "NAME", OPTION_IS_TEXT, USER_VOLUME, 0,
 		.help = "which of several tables is the volume"},
+	[OPTION_BATCH_MODE] = {"batch-mode", NULL, OPTION_IS_FLAG, USER_VOLUME, USER_VOLUME,
+		.help = "ignored, like --verbose, --use-urandom and --perf-*",
+		.alias = "@(verbose|debug|use-?(u)random|verify-passphrase|"
+			 "disable-@(locks|keyring|external-tokens)|perf-@(same_cpu_crypt|"
+			 "submit_from_crypt_cpus|no_@(read|write)_workqueue|high_priority))"},
 
 	[OPTION_KEY_FILE] = {"key-file", "FILE", OPTION_IS_PATH, USER_CRYPT, USER_CRYPT,
 		.help = "the passphrase, byte for byte; - is standard input"},
@@ -43,6 +48,8 @@ const struct option_spec option_specs[OPTION_COUNT] = {
 	[OPTION_KEYFILE_SIZE] = {"keyfile-size", "BYTES", OPTION_IS_NUMBER, USER_CRYPT, USER_CRYPT,
 		.help = "use exactly this much of the key file",
 		.maximum = PASSPHRASE_EXACT_MAX_BYTES},
+	[OPTION_FORCE_PASSWORD] = {"force-password", NULL, OPTION_IS_FLAG, 0, USER_CRYPT,
+		.help = "take a passphrase that is empty or blank"},
 	[OPTION_KEY_SLOT] = {"key-slot", "N", OPTION_IS_NUMBER, USER_LUKS, USER_LUKS,
 		.help = "use this keyslot only",
 		.maximum = 31},
@@ -91,7 +98,6 @@ const struct option_spec option_specs[OPTION_COUNT] = {
 	[OPTION_OFFSET] = {"offset", "SECTORS", OPTION_IS_NUMBER, USER_PLAIN, USER_CRYPT,
 		.help = "where the data starts, in units of 512 bytes",
 		.maximum = SECTORS_MAX},
-	/* libcryptsetup fills the padding in the header's copy, which is in memory. */
 	[OPTION_ALIGN_PAYLOAD] = {"align-payload", "SECTORS", OPTION_IS_NUMBER, 0, USER_LUKS,
 		.help = "start the data at a multiple of this",
 		.maximum = 128 * MIB / 512},
@@ -101,6 +107,8 @@ const struct option_spec option_specs[OPTION_COUNT] = {
 		.help = "the size of the area for keyslots"},
 	[OPTION_VOLUME_KEY_FILE] = {"volume-key-file", "FILE", OPTION_IS_PATH, USER_LUKS, USER_LUKS,
 		.help = "the volume key itself, as raw bytes"},
+	[OPTION_MASTER_KEY_FILE] = {"master-key-file", "FILE", OPTION_IS_PATH,
+		.help = "is now spelled --volume-key-file, as in cryptsetup"},
 	[OPTION_INTEGRITY] = {"integrity", "MODE", .type = OPTION_IS_TEXT},
 	[OPTION_TCRYPT_HIDDEN] = {"tcrypt-hidden", .type = OPTION_IS_FLAG},
 	[OPTION_TCRYPT_SYSTEM] = {"tcrypt-system", .type = OPTION_IS_FLAG},

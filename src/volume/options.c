@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "volume/options.h"
 
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -24,7 +25,7 @@ const struct option_spec *option_find(const char *name)
 		const struct option_spec *spec = &option_specs[i];
 
 		if (strcmp(bare_name, spec->name) == 0 ||
-		    (spec->alias && strcmp(bare_name, spec->alias) == 0))
+		    (spec->alias && fnmatch(spec->alias, bare_name, FNM_EXTMATCH) == 0))
 			return spec;
 	}
 	return NULL;
@@ -85,6 +86,8 @@ int volume_options_add(struct volume_options *options, const char *name, const c
 	if (!spec)
 		return error_set(error, ERROR_USAGE, "unknown option --%s", name);
 	users = spec->open_users | spec->create_users;
+	if (!users && spec->help)
+		return error_set(error, ERROR_USAGE, "--%s %s", spec->name, spec->help);
 	if (!users)
 		return error_set(error, ERROR_UNSUPPORTED, "--%s is not supported by this version",
 				 spec->name);

@@ -26,10 +26,12 @@ enum option_id {
 	OPTION_STORE_TIMEOUT,
 	OPTION_TABLE,
 	OPTION_TABLE_NAME,
+	OPTION_BATCH_MODE,
 
 	OPTION_KEY_FILE,
 	OPTION_KEYFILE_OFFSET,
 	OPTION_KEYFILE_SIZE,
+	OPTION_FORCE_PASSWORD,
 	OPTION_KEY_SLOT,
 	OPTION_TRIES,
 	OPTION_HEADER,
@@ -52,6 +54,7 @@ enum option_id {
 	OPTION_LUKS2_METADATA_SIZE,
 	OPTION_LUKS2_KEYSLOTS_SIZE,
 	OPTION_VOLUME_KEY_FILE,
+	OPTION_MASTER_KEY_FILE,
 	OPTION_INTEGRITY,
 	OPTION_TCRYPT_HIDDEN,
 	OPTION_TCRYPT_SYSTEM,
@@ -105,15 +108,15 @@ struct option_spec {
 	const char *name;	/* Without the dashes. */
 	const char *value_name; /* For help. */
 	enum option_type type;
-	/* With no user in either, the option is refused as unsupported. */
+	/* With no user in either, the option is refused: as unsupported, or with its help. */
 	unsigned open_users;
 	unsigned create_users;
 	unsigned implies; /* Without --stack, the option picks this layer. */
 	const char *help;
 	uint64_t minimum;
-	uint64_t maximum; /* 0: no more than the type's own limit. */
-	const char *alias;
-	bool resizes; /* Its users in creating also take it in resizing. */
+	uint64_t maximum;  /* 0: no more than the type's own limit. */
+	const char *alias; /* Its other names, as an extended pattern of fnmatch. */
+	bool resizes;	   /* Its users in creating also take it in resizing. */
 };
 
 extern const struct option_spec option_specs[OPTION_COUNT];

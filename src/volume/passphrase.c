@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "volume/passphrase.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -228,14 +229,33 @@ static struct secret *read_option(struct key_file *file, const struct layer *lay
 	return secret;
 }
 
+/* Such as `echo "$UNSET"` gives. */
+static bool is_blank(const struct secret *passphrase)
+{
+	for (size_t i = 0; i < passphrase->length; i++) {
+		if (!isspace(passphrase->bytes[i]))
+			return false;
+	}
+	return true;
+}
+
 struct secret *passphrase_read(const struct layer *layer, bool is_new, struct error *error)
 {
 	const char *path = layer->options[OPTION_KEY_FILE].text;
 	struct key_file file = {.offset_bytes = layer->options[OPTION_KEYFILE_OFFSET].number,
 				.exact_bytes = layer->options[OPTION_KEYFILE_SIZE].number,
 				.one_line = !path};
+	struct secret *passphrase = read_option(&file, layer, OPTION_KEY_FILE, is_new, error);
 
-	return read_option(&file, layer, OPTION_KEY_FILE, is_new, error);
+	if (!passphrase || !is_new || !is_blank(passphrase) ||
+	    option_given(layer->options[OPTION_FORCE_PASSWORD]))
+		return passphrase;
+	error_format(error, ERROR_USAGE,
+		     "the passphrase is empty or blank, so anyone could open %s; give another, or "
+		     "--force-password",
+		     layer->lower->name);
+	secret_free(passphrase);
+	return NULL;
 }
 
 struct secret *passphrase_read_key(const struct layer *layer, enum option_id option,

@@ -3,6 +3,7 @@
 #include "volume/builder.h"
 
 #include <assert.h>
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "block/adapt.h"
@@ -69,6 +70,20 @@ int volume_open_layer(struct volume *volume, unsigned index, struct error *error
 		return -1;
 	device = layer->kind->ops->open(layer, error);
 	return device ? volume_push(volume, device, error) : volume_explain(layer, error);
+}
+
+int layer_salvage_rest(const struct layer *layer, uint64_t whole_bytes, struct error *error)
+{
+	const struct volume_hooks *hooks = &layer->request->hooks;
+	const struct error cause = *error;
+
+	error_format(error, cause.kind, "%s; %s the first %" PRIu64 " bytes", cause.message,
+		     hooks->damaged ? "going on with" : "'lamina read --salvage' gives",
+		     whole_bytes);
+	if (!hooks->damaged)
+		return -1;
+	hooks->damaged(hooks->context, error->message);
+	return 0;
 }
 
 struct store_options volume_store_options(const struct volume *volume, bool read_only)

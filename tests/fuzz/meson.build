@@ -7,7 +7,7 @@ fuzz_targets = [
   ['vdo', workload_dep, 120],
   ['vdo-index', small_volume_dep, 300],
   ['verity', [verity_dep, memory_device_dep], 500],
-  ['keyslot', volume_dep, 500],
+  ['luks', volume_dep, 500],
   ['partition', volume_dep, 300],
   ['probe', volume_dep, 500],
 ]

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* CBC, with one chain for each sector. */
-#include "crypto/libgcrypt.h"
 #include "crypto/mode/mode.h"
 #include "crypto/xor.h"
 
@@ -50,7 +49,7 @@ static void cbc_run(void *state, enum cipher_direction direction, const struct s
 	const size_t block_bytes = key->cipher->block_bytes;
 	const bool abreast = direction == CIPHER_ENCRYPT &&
 			     key->cipher->bulk_ns_per_kib * 3 < key->cipher->serial_ns_per_kib * 2;
-	const unsigned char *ivs = (const unsigned char *)run->ivs;
+	unsigned char *ivs = (unsigned char *)run->ivs;
 	size_t done = 0;
 
 	while (abreast && run->sectors - done >= LEAST_CHAINS) {
@@ -63,9 +62,9 @@ static void cbc_run(void *state, enum cipher_direction direction, const struct s
 		done += part.sectors;
 	}
 	for (; done < run->sectors; done++)
-		libgcrypt_run(key->cbc, direction == CIPHER_ENCRYPT, ivs + done * block_bytes,
-			      block_bytes, run->out + done * run->sector_bytes,
-			      run->in + done * run->sector_bytes, run->sector_bytes);
+		block_key_chain(key, direction, ivs + done * block_bytes,
+				run->out + done * run->sector_bytes,
+				run->in + done * run->sector_bytes, run->sector_bytes);
 }
 
 /* Between the costs of a read and of a short write. */
@@ -73,7 +72,7 @@ static struct mode_traits cbc_traits(const void *state)
 {
 	const struct block_cipher *cipher = ((const struct block_key *)state)->cipher;
 
-	return (struct mode_traits){"libgcrypt",
+	return (struct mode_traits){block_cipher_library(cipher),
 				    (cipher->bulk_ns_per_kib + cipher->serial_ns_per_kib) / 2};
 }
 

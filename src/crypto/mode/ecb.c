@@ -26,7 +26,8 @@ static struct mode_traits ecb_traits(const void *state)
 {
 	const struct block_key *key = state;
 
-	return (struct mode_traits){"libgcrypt", key->cipher->bulk_ns_per_kib};
+	return (struct mode_traits){block_cipher_library(key->cipher),
+				    key->cipher->bulk_ns_per_kib};
 }
 
 const struct chain_mode mode_ecb = {

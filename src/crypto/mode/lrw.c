@@ -90,7 +90,7 @@ static struct mode_traits lrw_traits(const void *state)
 {
 	const struct lrw *lrw = state;
 
-	return (struct mode_traits){"libgcrypt",
+	return (struct mode_traits){block_cipher_library(lrw->data.cipher),
 				    lrw->data.cipher->bulk_ns_per_kib + MASKS_NS_PER_KIB};
 }
 

@@ -20,6 +20,7 @@ struct chain_mode {
 	unsigned cipher_keys;
 	unsigned extra_key_bytes;
 	bool needs_wide_blocks;
+	bool is_stream; /* To Linux its blocks are single bytes, which the IV benbi counts. */
 	/* The state lives in a secret, zeroed at first. One thread uses it at a time. */
 	size_t state_bytes;
 	/* The key has suite->key_bytes. The state is closed even if this fails. */
@@ -33,6 +34,7 @@ struct chain_mode {
 
 extern const struct chain_mode mode_adiantum;
 extern const struct chain_mode mode_cbc;
+extern const struct chain_mode mode_ctr;
 extern const struct chain_mode mode_ecb;
 extern const struct chain_mode mode_lrw;
 extern const struct chain_mode mode_xts;

@@ -85,8 +85,9 @@ static struct mode_traits xts_traits(const void *state)
 {
 	const struct xts *xts = state;
 
-	return (struct mode_traits){"libgcrypt", xts->cipher->bulk_ns_per_kib +
-							 (xts->aes ? 0 : MASKS_NS_PER_KIB)};
+	return (struct mode_traits){block_cipher_library(xts->cipher),
+				    xts->cipher->bulk_ns_per_kib +
+					    (xts->aes ? 0 : MASKS_NS_PER_KIB)};
 }
 
 const struct chain_mode mode_xts = {

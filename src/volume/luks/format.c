@@ -1,309 +1,263 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "volume/luks/format.h"
 
-#include <errno.h>
+#include <endian.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <uuid.h>
 
-#include "volume/headroom.h"
-#include "volume/luks/recast.h"
-#include "volume/luks/unlock.h"
-#include "volume/passphrase.h"
+#include "block/blocking.h"
+#include "crypto/libgcrypt.h"
 
-#define DEFAULT_CIPHER "aes-xts-plain64"
-#define DEFAULT_KEY_BITS 256
-#define LABEL_MAX_BYTES 47
+#define DEFAULT_ALIGNMENT_BYTES MIB
+#define DEFAULT_LUKS2_BYTES (16 * MIB)
+#define DIGEST_MS 125
+#define FILL_PIECE_BYTES MIB
 
-int luks_chosen_type(const struct layer *layer, const char **type, struct error *error)
+/* For a keyslot whose data has a cipher that cryptsetup can run only through the kernel. */
+#define FALLBACK_CIPHER "aes-xts-plain64"
+#define FALLBACK_KEY_BYTES 64
+#define COMMON_CIPHERS "aes-@(xts|cbc)-@(plain|plain64|essiv:sha256)"
+
+static int make_digest(const struct luks_parameters *parameters, const struct secret *key,
+		       struct luks_digest *digest, struct error *error)
 {
-	const char *text = layer->options[OPTION_TYPE].text;
+	struct luks_kdf *kdf = &digest->kdf;
+	int algorithm = luks_hash_find(parameters->cost.kdf.hash, error);
+	struct secret value = {.bytes = digest->value};
 
-	*type = NULL;
-	if (!text || strcmp(text, "luks") == 0)
-		return 0;
-	if (strcmp(text, "luks1") == 0)
-		*type = CRYPT_LUKS1;
-	else if (strcmp(text, "luks2") == 0)
-		*type = CRYPT_LUKS2;
-	else
-		return error_set(error, ERROR_USAGE, "--type %s contradicts --stack luks", text);
+	*digest = (struct luks_digest){.kdf.iterations = LUKS_PBKDF2_ITERATIONS_MIN};
+	if (algorithm < 0)
+		return -1;
+	value.length = gcry_md_get_algo_dlen(algorithm);
+	if (parameters->version == 1 && value.length < LUKS1_DIGEST_BYTES)
+		return error_set(error, ERROR_USAGE, "LUKS1 needs a hash of 160 bits or more");
+	digest->value_bytes = value.length;
+	memcpy(kdf->hash, parameters->cost.kdf.hash, sizeof(kdf->hash));
+	if (luks_random(kdf->salt, sizeof(kdf->salt), error) < 0 ||
+	    (parameters->cost.time_ms &&
+	     luks_kdf_calibrate(kdf, key->length, DIGEST_MS, error) < 0))
+		return -1;
+	return luks_kdf_derive(kdf, key, &value, error);
+}
+
+/* For a detached header, the alignment is the offset. 0 if that is left open. */
+static uint64_t given_offset_bytes(const struct luks_parameters *parameters)
+{
+	return max_u64(parameters->segment.offset_bytes,
+		       parameters->is_detached ? parameters->alignment_bytes : 0);
+}
+
+static int place_data(const struct luks_parameters *parameters, uint64_t header_bytes,
+		      struct luks_segment *segment, struct error *error)
+{
+	uint64_t unit =
+		parameters->alignment_bytes ? parameters->alignment_bytes : DEFAULT_ALIGNMENT_BYTES;
+
+	*segment = parameters->segment;
+	segment->offset_bytes = given_offset_bytes(parameters);
+	if (!segment->offset_bytes && !parameters->is_detached)
+		segment->offset_bytes = (header_bytes + unit - 1) / unit * unit;
+	if (segment->offset_bytes && segment->offset_bytes < header_bytes)
+		return error_set(error, ERROR_USAGE,
+				 "the data's offset is too small: the header needs %" PRIu64
+				 " sectors of 512 bytes",
+				 header_bytes / LUKS_UNIT_BYTES);
 	return 0;
 }
 
-static int check_options(const struct layer *layer, const char *type, struct error *error)
+static int format_luks1(struct luks_header *header, const struct luks_parameters *parameters,
+			const struct luks_digest *digest, struct error *error)
 {
-	static const enum option_id labels[] = {OPTION_LABEL, OPTION_SUBSYSTEM};
-	static const enum option_id luks2_only[] = {OPTION_LABEL, OPTION_SUBSYSTEM,
-						    OPTION_LUKS2_METADATA_SIZE,
-						    OPTION_LUKS2_KEYSLOTS_SIZE};
-	const struct option_value *options = layer->options;
-	uint64_t sector_bytes = options[OPTION_SECTOR_SIZE].number;
-	bool luks1 = strcmp(type, CRYPT_LUKS1) == 0;
-	int slot;
+	struct luks_segment segment;
 
-	for (size_t i = 0; luks1 && i < ARRAY_LENGTH(luks2_only); i++) {
-		if (option_given(options[luks2_only[i]]))
-			return error_set(error, ERROR_USAGE, "--%s needs --type luks2",
-					 option_specs[luks2_only[i]].name);
-	}
-	for (size_t i = 0; i < ARRAY_LENGTH(labels); i++) {
-		if (options[labels[i]].text && strlen(options[labels[i]].text) > LABEL_MAX_BYTES)
-			return error_set(error, ERROR_USAGE, "--%s is longer than %d bytes",
-					 option_specs[labels[i]].name, LABEL_MAX_BYTES);
-	}
-	if (sector_bytes & (sector_bytes - 1))
-		return error_set(error, ERROR_USAGE,
-				 "--sector-size must be 512, 1024, 2048 or 4096");
-	if (luks1 && sector_bytes > LUKS_UNIT_BYTES)
-		return error_set(error, ERROR_USAGE, "--sector-size above 512 needs --type luks2");
-	if (options[OPTION_OFFSET].number % 8 || options[OPTION_ALIGN_PAYLOAD].number % 8)
-		return error_set(error, ERROR_USAGE,
-				 "--offset and --align-payload must be multiples of 8 sectors");
-	if (luks1 && options[OPTION_OFFSET].number > UINT32_MAX)
-		return error_set(error, ERROR_USAGE, "an --offset of 2 TiB needs --type luks2");
-	if (option_given(options[OPTION_OFFSET]) && option_given(options[OPTION_ALIGN_PAYLOAD]))
-		return error_set(error, ERROR_USAGE, "give --offset or --align-payload, not both");
-	if (option_given(options[OPTION_ITER_TIME]) &&
-	    option_given(options[OPTION_PBKDF_FORCE_ITERATIONS]))
-		return error_set(error, ERROR_USAGE,
-				 "give --iter-time or --pbkdf-force-iterations, not both");
-	return luks_chosen_slot(layer, type, &slot, error);
+	luks1_lay_out(&header->luks1, parameters->segment.key_bytes);
+	if (place_data(parameters, round_up(luks_header_bytes(header), LUKS_ALIGNMENT_BYTES),
+		       &segment, error) < 0)
+		return -1;
+	luks1_set_data(&header->luks1, &segment, digest);
+	header->json = luks1_decode(&header->luks1, error);
+	return header->json ? 0 : -1;
 }
 
-static int choose_cipher(const struct layer *layer, const char *type, struct luks_cipher *choice,
-			 struct error *error)
+static int format_luks2(struct luks_header *header, const struct luks_parameters *parameters,
+			const struct luks_digest *digest, struct error *error)
 {
-	const char *given = layer->options[OPTION_CIPHER].text;
-	const char *cipher = given ? given : DEFAULT_CIPHER;
-	uint64_t key_bits = layer->options[OPTION_KEY_SIZE].number;
-	size_t name_length = strcspn(cipher, "-");
-	const char *mode = cipher[name_length] ? cipher + name_length + 1 : "plain";
-	bool is_capi = strncmp(cipher, "capi:", strlen("capi:")) == 0;
-	char whole[sizeof(choice->name) + sizeof(choice->mode)];
+	const uint64_t copy_bytes = max_u64(parameters->copy_bytes, LUKS2_COPY_MIN_BYTES);
+	const uint64_t offset_bytes = given_offset_bytes(parameters);
+	struct luks2_binary *binary = &header->luks2;
+	uint64_t keyslots_bytes = parameters->keyslots_bytes;
+	struct luks_segment segment;
 
-	if (is_capi &&
-	    (strcmp(type, CRYPT_LUKS1) == 0 || !cipher[name_length] || strchr(mode, ')')))
-		return error_set(
-			error, ERROR_UNSUPPORTED,
-			"cryptsetup could not open a %s header for %s; spell the cipher as "
-			"CIPHER-MODE-IV",
-			type, cipher);
-	/* To cryptsetup, "aes" and "aes-plain" are short for "aes-cbc-plain". */
-	if (!is_capi && strcmp(mode, "plain") == 0)
-		mode = "cbc-plain";
-	if (name_length >= sizeof(choice->name) || strlen(mode) >= sizeof(choice->mode))
-		return error_set(error, ERROR_UNSUPPORTED,
-				 "the cipher %s is not supported: it is too long for a header",
-				 cipher);
-	snprintf(choice->name, sizeof(choice->name), "%.*s", (int)name_length, cipher);
-	snprintf(choice->mode, sizeof(choice->mode), "%s", mode);
-	snprintf(whole, sizeof(whole), "%s-%s", choice->name, choice->mode);
-
-	if (key_bits % 8)
-		return error_set(error, ERROR_USAGE, "--key-size is in bits: a multiple of 8");
-	if (key_bits == 0)
-		key_bits = strstr(whole, is_capi ? "xts(" : "-xts-") ? 2 * DEFAULT_KEY_BITS
-								     : DEFAULT_KEY_BITS;
-	choice->key_bytes = key_bits / 8;
-	if (luks_cipher_check(whole, choice->key_bytes, error) < 0)
+	if (!keyslots_bytes)
+		keyslots_bytes = offset_bytes ? LUKS2_KEYSLOTS_MAX_BYTES
+					      : DEFAULT_LUKS2_BYTES - 2 * copy_bytes;
+	if (offset_bytes)
+		keyslots_bytes = min_u64(keyslots_bytes,
+					 max_u64(offset_bytes, 2 * copy_bytes) - 2 * copy_bytes);
+	if (place_data(parameters, 2 * copy_bytes + keyslots_bytes, &segment, error) < 0)
 		return -1;
-	if (choice->key_bytes > LUKS_STAND_IN_KEY_MAX_BYTES)
-		return error_set(error, ERROR_UNSUPPORTED,
-				 "a new volume's --key-size can be at most %d",
-				 8 * LUKS_STAND_IN_KEY_MAX_BYTES);
+	binary->copy_bytes = htobe64(copy_bytes);
+	snprintf(binary->checksum_hash, sizeof(binary->checksum_hash), "sha256");
+	if (parameters->label)
+		snprintf(binary->label, sizeof(binary->label), "%s", parameters->label);
+	if (parameters->subsystem)
+		snprintf(binary->subsystem, sizeof(binary->subsystem), "%s", parameters->subsystem);
+	header->json = luks_metadata_new(copy_bytes, keyslots_bytes);
+	if (!header->json || !luks_metadata_add_digest(header->json, 0, digest) ||
+	    !luks_metadata_add_segment(header->json, 0, &segment,
+				       luks_json_entry(header->json, "digests", 0)))
+		return error_no_memory(error);
 	return 0;
 }
 
-/* Zeros follow the key in its memory, as far as a stand-in's reaches. */
-static int choose_key(const struct layer *layer, size_t key_bytes, struct luks_header *header,
-		      struct error *error)
+static int format(struct luks_header *header, const struct luks_parameters *parameters,
+		  const struct secret *key, struct error *error)
 {
-	struct secret *given;
+	struct luks_digest digest;
+	uuid_t uuid;
 
-	header->key = secret_new(LUKS_STAND_IN_KEY_MAX_BYTES, error);
-	if (!header->key)
+	if (!parameters->uuid)
+		uuid_generate_random(uuid);
+	else if (uuid_parse(parameters->uuid, uuid) < 0)
+		return error_set(error, ERROR_USAGE, "'%s' is not a UUID", parameters->uuid);
+	header->version = parameters->version == 1 ? 1 : 2;
+	memcpy(header->luks2.magic, LUKS_MAGIC, sizeof(header->luks2.magic));
+	header->luks2.version = htobe16((uint16_t)header->version);
+	uuid_unparse_lower(uuid, header->luks2.uuid);
+	if (make_digest(parameters, key, &digest, error) < 0)
 		return -1;
-	header->key->length = key_bytes;
-	if (!option_given(layer->options[OPTION_VOLUME_KEY_FILE]))
-		return luks_random(header->key->bytes, key_bytes, error);
-	given = passphrase_read_key(layer, OPTION_VOLUME_KEY_FILE, key_bytes, error);
-	if (!given)
-		return -1;
-	memcpy(header->key->bytes, given->bytes, key_bytes);
-	secret_free(given);
-	return 0;
+	return (header->version == 1 ? format_luks1 : format_luks2)(header, parameters, &digest,
+								    error);
 }
 
-static uint32_t number_or(struct option_value value, uint32_t fallback)
-{
-	return value.number ? (uint32_t)value.number : fallback;
-}
-
-static int choose_pbkdf(const struct layer *layer, const char *type, struct luks_header *header,
-			struct error *error)
-{
-	const struct option_value *options = layer->options;
-	struct crypt_pbkdf_type pbkdf = *crypt_get_pbkdf_default(type);
-	int status;
-
-	if (option_given(options[OPTION_PBKDF]))
-		pbkdf.type = options[OPTION_PBKDF].text;
-	if (option_given(options[OPTION_HASH]))
-		pbkdf.hash = options[OPTION_HASH].text;
-	if (strcmp(type, CRYPT_LUKS1) == 0 && strcmp(pbkdf.type, CRYPT_KDF_PBKDF2) != 0)
-		return error_set(error, ERROR_USAGE, "LUKS1 has only --pbkdf pbkdf2");
-	pbkdf.time_ms = number_or(options[OPTION_ITER_TIME], pbkdf.time_ms);
-	if (strcmp(pbkdf.type, CRYPT_KDF_PBKDF2) == 0) {
-		if (option_given(options[OPTION_PBKDF_MEMORY]) ||
-		    option_given(options[OPTION_PBKDF_PARALLEL]))
-			return error_set(
-				error, ERROR_USAGE,
-				"--pbkdf-memory and --pbkdf-parallel are for Argon2, not PBKDF2");
-		pbkdf.max_memory_kb = 0;
-		pbkdf.parallel_threads = 0;
-	} else {
-		/* The library keeps to half of the machine's memory, but knows no cgroups. */
-		uint64_t fitting_kib = min_u64(pbkdf.max_memory_kb, headroom_bytes("") / 2 / KIB);
-
-		pbkdf.max_memory_kb =
-			number_or(options[OPTION_PBKDF_MEMORY], (uint32_t)fitting_kib);
-		pbkdf.parallel_threads =
-			number_or(options[OPTION_PBKDF_PARALLEL], pbkdf.parallel_threads);
-	}
-	if (option_given(options[OPTION_PBKDF_FORCE_ITERATIONS])) {
-		pbkdf.iterations = (uint32_t)options[OPTION_PBKDF_FORCE_ITERATIONS].number;
-		pbkdf.time_ms = 0;
-		pbkdf.flags |= CRYPT_PBKDF_NO_BENCHMARK;
-	}
-	status = crypt_set_pbkdf_type(header->crypt, &pbkdf);
-	if (status < 0) {
-		error_format(error, ERROR_USAGE, "cannot use --pbkdf %s with that hash and cost",
-			     pbkdf.type);
-		return luks_header_explain(header, status, error);
-	}
-	return luks_check_memory(crypt_get_pbkdf_type(header->crypt)->max_memory_kb, error);
-}
-
-/* Returns what the library does. */
-static int run_format(const struct layer *layer, const char *type, const struct luks_cipher *cipher,
-		      uint32_t sector_bytes, struct luks_header *header)
-{
-	const struct option_value *options = layer->options;
-	/* With a data device named, the library does not fill the copy up to a distant --offset. */
-	bool apart = option_given(options[OPTION_HEADER]) || options[OPTION_OFFSET].number;
-	struct crypt_params_luks1 luks1 = {
-		.hash = options[OPTION_HASH].text,
-		.data_alignment = options[OPTION_ALIGN_PAYLOAD].number,
-		.data_device = apart ? header->path : NULL,
-	};
-	struct crypt_params_luks2 luks2 = {
-		.data_alignment = luks1.data_alignment,
-		.data_device = luks1.data_device,
-		.sector_size = number_or(options[OPTION_SECTOR_SIZE], sector_bytes),
-		.label = options[OPTION_LABEL].text,
-		.subsystem = options[OPTION_SUBSYSTEM].text,
-	};
-	bool is_luks1 = strcmp(type, CRYPT_LUKS1) == 0;
-	int status = crypt_set_data_offset(header->crypt, options[OPTION_OFFSET].number);
-
-	if (status < 0)
-		return status;
-	return crypt_format(header->crypt, type, cipher->name, cipher->mode,
-			    options[OPTION_UUID].text, (const char *)header->key->bytes,
-			    cipher->key_bytes, is_luks1 ? (void *)&luks1 : (void *)&luks2);
-}
-
-static int format(const struct layer *layer, uint32_t sector_bytes, struct luks_header *header,
-		  struct error *error)
-{
-	struct luks_cipher cipher;
-	struct luks_cipher stand_in;
-	bool stands_in;
-	const char *type;
-	int status;
-
-	if (luks_chosen_type(layer, &type, error) < 0)
-		return -1;
-	if (!type)
-		type = CRYPT_LUKS2;
-	if (check_options(layer, type, error) < 0 ||
-	    choose_cipher(layer, type, &cipher, error) < 0 ||
-	    choose_pbkdf(layer, type, header, error) < 0)
-		return -1;
-	if (crypt_set_metadata_size(header->crypt,
-				    layer->options[OPTION_LUKS2_METADATA_SIZE].number,
-				    layer->options[OPTION_LUKS2_KEYSLOTS_SIZE].number) < 0)
-		return error_set(error, ERROR_USAGE,
-				 "--luks2-metadata-size must be a power of two from 16K to 4M, and "
-				 "--luks2-keyslots-size a multiple of 4K up to 128M");
-	if (choose_key(layer, cipher.key_bytes, header, error) < 0)
-		return -1;
-	stands_in = luks_choose_stand_in(&cipher, &stand_in);
-	status = run_format(layer, type, &stand_in, sector_bytes, header);
-	if (status < 0) {
-		error_format(error, status == -EINVAL ? ERROR_USAGE : ERROR_UNSUPPORTED,
-			     "cannot make a %s header for %s-%s with these options", type,
-			     cipher.name, cipher.mode);
-		return luks_header_explain(header, status, error);
-	}
-	if (luks_header_parse(header, error) < 0)
-		return -1;
-	return stands_in ? luks_recast(header, &cipher, error) : 0;
-}
-
-struct luks_header *luks_format(const struct layer *layer, uint32_t sector_bytes,
+struct luks_header *luks_format(const struct luks_parameters *parameters, const struct secret *key,
 				struct error *error)
 {
-	struct luks_header *header = luks_header_new(error);
+	struct luks_header *header = calloc(1, sizeof(*header));
 
-	if (header && format(layer, sector_bytes, header, error) == 0)
+	if (!header)
+		(void)error_no_memory(error);
+	else if (format(header, parameters, key, error) == 0)
 		return header;
 	luks_header_free(header);
 	return NULL;
 }
 
-static int add_keyslot(struct luks_header *header, int slot, const struct secret *passphrase,
-		       struct error *error)
+/* The first gap that is large enough. */
+static int find_area(const struct luks_header *header, struct luks_keyslot *slot,
+		     struct error *error)
 {
-	int status = 0;
+	const uint64_t size_bytes =
+		round_up(luks_material_bytes(slot->key_bytes), LUKS_ALIGNMENT_BYTES);
+	uint64_t at = 2 * be64toh(header->luks2.copy_bytes);
+	struct json_object_iter other;
 
-	if (header->is_recast && !luks_header_is_luks2(header))
-		return luks1_add_keyslot(header, slot == CRYPT_ANY_SLOT ? 0 : slot, passphrase,
-					 error);
-	header->complaint[0] = '\0';
-	if (header->is_recast)
-		status = crypt_keyslot_set_encryption(header->crypt, DEFAULT_CIPHER,
-						      2 * DEFAULT_KEY_BITS / 8);
-	if (status >= 0)
-		status = crypt_keyslot_add_by_volume_key(
-			header->crypt, slot, (const char *)header->key->bytes, header->key->length,
-			(const char *)passphrase->bytes, passphrase->length);
-	if (status >= 0)
-		return 0;
-	error_format(error, ERROR_USAGE, "cannot make the keyslot with these options");
-	return luks_header_explain(header, status, error);
+	do {
+		slot->offset_bytes = at;
+		json_object_object_foreachC(luks_json_member(header->json, "keyslots"), other)
+		{
+			uint64_t start = luks_json_number(other.val, "area.offset");
+			uint64_t end = start + luks_json_number(other.val, "area.size");
+
+			if (start < at + size_bytes && at < end)
+				at = round_up(end, LUKS_ALIGNMENT_BYTES);
+		}
+	} while (at != slot->offset_bytes);
+	if (at + size_bytes > luks_header_bytes(header))
+		return error_set(error, ERROR_USAGE,
+				 "the header has no room for a keyslot of %" PRIu64 " bytes",
+				 size_bytes);
+	return 0;
 }
 
-struct secret *luks_format_keyslot(const struct layer *layer, struct luks_header *header,
-				   struct error *error)
+/* LUKS1 leaves no choice but the cost. */
+static int plan_keyslot(const struct luks_header *header, int number, int segment_number,
+			struct luks_keyslot *slot, struct error *error)
 {
-	struct secret *key = NULL;
-	struct secret *passphrase;
-	int slot;
+	struct luks_segment segment;
 
-	if (luks_chosen_slot(layer, crypt_get_type(header->crypt), &slot, error) < 0)
-		return NULL;
-	passphrase = passphrase_read(layer, true, error);
-	if (!passphrase)
-		return NULL;
-	if (passphrase->length == 0)
-		engine_warn(layer->lower->engine, "the passphrase is empty: anyone can open %s",
-			    layer->lower->name);
-	if (add_keyslot(header, slot, passphrase, error) == 0) {
-		key = header->key;
-		header->key = NULL;
+	luks_header_segment(header, segment_number, &segment);
+	memcpy(slot->cipher, segment.cipher, sizeof(slot->cipher));
+	slot->cipher_key_bytes = slot->key_bytes;
+	if (header->version == 1) {
+		slot->kdf.type = LUKS_KDF_PBKDF2;
+		memcpy(slot->kdf.hash, header->luks1.hash, sizeof(slot->kdf.hash) - 1);
+		slot->offset_bytes = luks1_keyslot_offset_bytes(&header->luks1, number);
+		return 0;
 	}
-	secret_free(passphrase);
-	return key;
+	if (fnmatch(COMMON_CIPHERS, slot->cipher, FNM_EXTMATCH) != 0 || slot->key_bytes == 48) {
+		snprintf(slot->cipher, sizeof(slot->cipher), FALLBACK_CIPHER);
+		slot->cipher_key_bytes = FALLBACK_KEY_BYTES;
+	}
+	return find_area(header, slot, error);
+}
+
+int luks_add_keyslot(struct luks_header *header, int number, int segment_number,
+		     const struct luks_cost *cost, const struct secret *passphrase,
+		     const struct secret *key, struct error *error)
+{
+	struct json_object *digest =
+		luks_metadata_digest_of(header->json, "segments", segment_number);
+	struct luks_keyslot slot = {.key_bytes = key->length, .kdf = cost->kdf};
+	uint8_t *material;
+
+	if (number >= luks_header_keyslots(header) ||
+	    luks_json_entry(header->json, "keyslots", number))
+		return error_set(error, ERROR_USAGE, "keyslot %d is not free", number);
+	if (plan_keyslot(header, number, segment_number, &slot, error) < 0 ||
+	    luks_random(slot.kdf.salt, sizeof(slot.kdf.salt), error) < 0 ||
+	    (cost->time_ms &&
+	     luks_kdf_calibrate(&slot.kdf, slot.cipher_key_bytes, cost->time_ms, error) < 0))
+		return -1;
+	memcpy(slot.stripe_hash, slot.kdf.hash, sizeof(slot.stripe_hash));
+	material = malloc(luks_material_bytes(slot.key_bytes));
+	if (!material)
+		return error_no_memory(error);
+	if (luks_keyslot_seal(&slot, passphrase, key, material, error) < 0) {
+		free(material);
+		return -1;
+	}
+	header->new_material[number] = material;
+	if (header->version == 1)
+		luks1_enable_keyslot(&header->luks1, number, &slot.kdf);
+	return luks_metadata_add_keyslot(header->json, number, &slot, digest)
+		       ? 0
+		       : error_no_memory(error);
+}
+
+static int fill(struct device *device, uint64_t start_bytes, uint64_t end_bytes,
+		struct error *error)
+{
+	void *buffer = malloc(FILL_PIECE_BYTES);
+	int status = buffer ? 0 : error_no_memory(error);
+
+	for (uint64_t at = start_bytes; status == 0 && at < end_bytes; at += FILL_PIECE_BYTES) {
+		uint64_t length = min_u64(FILL_PIECE_BYTES, end_bytes - at);
+
+		status = luks_random(buffer, length, error);
+		if (status == 0)
+			status = device_write(device, at, buffer, length, error);
+	}
+	free(buffer);
+	return status;
+}
+
+int luks_fill_keyslots(const struct luks_header *header, struct error *error)
+{
+	if (header->version == 2)
+		return fill(header->device, 2 * be64toh(header->luks2.copy_bytes),
+			    luks_header_bytes(header), error);
+	for (int i = 0; i < LUKS1_KEYSLOTS; i++) {
+		uint64_t start_bytes = luks1_keyslot_offset_bytes(&header->luks1, i);
+
+		if (fill(header->device, start_bytes,
+			 start_bytes + luks_material_bytes(be32toh(header->luks1.key_bytes)),
+			 error) < 0)
+			return -1;
+	}
+	return 0;
 }

@@ -1,203 +1,291 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "volume/luks/header.h"
 
+#include <assert.h>
 #include <endian.h>
 #include <errno.h>
-#include <inttypes.h>
-#include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
-#include <unistd.h>
 
 #include "block/blocking.h"
-#include "volume/refuse.h"
+#include "crypto/libgcrypt.h"
 
-#define PRIMARY_MAGIC "LUKS\xba\xbe"
-/* What cryptsetup puts in its place while it reencrypts a LUKS1 volume. */
 #define REENCRYPTING_MAGIC "LUKS\xde\xad"
 #define SECONDARY_MAGIC "SKUL\xba\xbe"
 
-/* Each copy of LUKS2's metadata has a size that is a power of two in this range. */
-#define METADATA_MIN_BYTES (16 * KIB)
-#define METADATA_MAX_BYTES (4 * MIB)
+static_assert(sizeof(struct luks2_binary) == LUKS2_BINARY_BYTES, "the layout on disk");
+static_assert(offsetof(struct luks2_binary, uuid) == offsetof(struct luks1_header, uuid), "shared");
 
-#define LUKS1_METADATA_BYTES (4 * KIB)
-
-/* The start of either copy. Numbers are big-endian. LUKS1 shares only the magic and the version. */
-struct preamble {
-	char magic[6];
-	uint16_t version;
-	uint64_t metadata_bytes;
-	/* Among these is a salt, which is new whenever the copy is rebuilt. */
-	unsigned char other[240];
-	uint64_t offset_bytes;
+/* One of LUKS2's two. */
+struct copy {
+	struct luks2_binary binary;
+	bool is_intact;		  /* Its checksum is right. */
+	struct json_object *json; /* NULL unless all of it is valid, */
+	struct error error;	  /* and then this says why. */
 };
 
-/* What the start of a device shows. */
-struct survey {
-	struct preamble primary;
-	struct preamble secondary;
-	uint64_t secondary_offset_bytes; /* 0 if none was found. */
-};
-
-/* libcryptsetup starts its back ends, and counts their users, with no lock of its own. */
-static pthread_mutex_t globals_lock = PTHREAD_MUTEX_INITIALIZER;
-
-static bool has_magic(const struct preamble *preamble, const char *magic)
+static bool has_magic(const struct luks2_binary *binary, const char *magic)
 {
-	return memcmp(preamble->magic, magic, sizeof(preamble->magic)) == 0;
-}
-
-static bool is_luks1(const struct survey *survey)
-{
-	return has_magic(&survey->primary, PRIMARY_MAGIC) && be16toh(survey->primary.version) == 1;
+	return memcmp(binary->magic, magic, sizeof(binary->magic)) == 0;
 }
 
 /* What lies beyond the device's end reads as zeros. */
-static int read_preamble(struct device *device, uint64_t offset_bytes, struct preamble *preamble,
-			 struct error *error)
+static int read_binary(struct device *device, uint64_t offset_bytes, struct luks2_binary *binary,
+		       struct error *error)
 {
-	*preamble = (struct preamble){0};
+	memset(binary, 0, sizeof(*binary));
 	if (offset_bytes >= device->size_bytes)
 		return 0;
-	return device_read(device, offset_bytes, preamble,
-			   min_u64(sizeof(*preamble), device->size_bytes - offset_bytes), error);
+	return device_read(device, offset_bytes, binary,
+			   min_u64(sizeof(*binary), device->size_bytes - offset_bytes), error);
 }
 
-/* The second copy follows the first, whose size cannot be trusted, so try each size in turn. */
-static int take_survey(struct device *device, struct survey *survey, struct error *error)
+static void note_names(struct luks_signature *signature, const struct luks2_binary *binary)
 {
-	*survey = (struct survey){0};
-	if (read_preamble(device, 0, &survey->primary, error) < 0)
+	signature->version = be16toh(binary->version);
+	memcpy(signature->uuid, binary->uuid, sizeof(signature->uuid) - 1);
+	if (signature->version == 2)
+		memcpy(signature->label, binary->label, sizeof(signature->label) - 1);
+}
+
+int luks_signature_find(struct device *device, struct luks_signature *signature,
+			struct error *error)
+{
+	uint64_t copy_bytes = LUKS2_COPY_MIN_BYTES;
+	struct luks2_binary binary;
+
+	*signature = (struct luks_signature){.metadata_bytes = LUKS_ALIGNMENT_BYTES};
+	if (read_binary(device, 0, &binary, error) < 0)
 		return -1;
-	if (is_luks1(survey))
-		return 0;
-	for (uint64_t offset = METADATA_MIN_BYTES; offset <= METADATA_MAX_BYTES; offset *= 2) {
-		if (read_preamble(device, offset, &survey->secondary, error) < 0)
+	signature->is_reencrypting = has_magic(&binary, REENCRYPTING_MAGIC);
+	signature->has_primary = has_magic(&binary, LUKS_MAGIC) || signature->is_reencrypting;
+	if (signature->has_primary)
+		note_names(signature, &binary);
+	if (signature->version == 1)
+		return 1;
+	if (signature->has_primary && luks2_is_copy_size(be64toh(binary.copy_bytes)))
+		copy_bytes = be64toh(binary.copy_bytes);
+	/* The second copy follows the first, whose size cannot be trusted. */
+	for (uint64_t offset = LUKS2_COPY_MIN_BYTES; luks2_is_copy_size(offset); offset *= 2) {
+		if (read_binary(device, offset, &binary, error) < 0)
 			return -1;
-		if (has_magic(&survey->secondary, SECONDARY_MAGIC) &&
-		    be64toh(survey->secondary.offset_bytes) == offset) {
-			survey->secondary_offset_bytes = offset;
-			break;
-		}
+		if (!has_magic(&binary, SECONDARY_MAGIC) || be64toh(binary.offset_bytes) != offset)
+			continue;
+		signature->secondary_offset_bytes = offset;
+		if (!signature->has_primary)
+			note_names(signature, &binary);
+		break;
 	}
-	return 0;
-}
-
-static bool shows_luks(const struct survey *survey)
-{
-	return has_magic(&survey->primary, PRIMARY_MAGIC) ||
-	       has_magic(&survey->primary, REENCRYPTING_MAGIC) || survey->secondary_offset_bytes;
-}
-
-/* How much of the device libcryptsetup needs in order to load the header. */
-static uint64_t metadata_span_bytes(const struct survey *survey)
-{
-	uint64_t claimed_bytes = be64toh(survey->primary.metadata_bytes);
-
-	if (is_luks1(survey))
-		return LUKS1_METADATA_BYTES;
-	if (claimed_bytes > METADATA_MAX_BYTES)
-		claimed_bytes = 0;
-	return 2 *
-	       max_u64(METADATA_MIN_BYTES, max_u64(claimed_bytes, survey->secondary_offset_bytes));
+	signature->metadata_bytes = 2 * max_u64(copy_bytes, signature->secondary_offset_bytes);
+	return signature->has_primary || signature->secondary_offset_bytes;
 }
 
 int luks_header_wipe(struct device *device, struct error *error)
 {
-	struct survey survey;
+	struct luks_signature signature;
+	int found = luks_signature_find(device, &signature, error);
 
-	if (take_survey(device, &survey, error) < 0)
-		return -1;
-	if (!shows_luks(&survey))
-		return 0;
-	return device_zero(device, 0, min_u64(metadata_span_bytes(&survey), device->size_bytes),
-			   error);
+	if (found <= 0)
+		return found;
+	return device_zero(device, 0, min_u64(signature.metadata_bytes, device->size_bytes), error);
+}
+
+static int refuse_reencrypting(const struct device *device, struct error *error)
+{
+	return error_set(error, ERROR_UNSUPPORTED,
+			 "%s: reencryption is unfinished; complete it with 'cryptsetup "
+			 "reencrypt', in the folder where it was begun",
+			 device->name);
 }
 
 int luks_check_not_reencrypting(struct device *device, struct error *error)
 {
-	struct preamble preamble;
+	struct luks2_binary binary;
 
-	if (read_preamble(device, 0, &preamble, error) < 0)
+	if (read_binary(device, 0, &binary, error) < 0)
 		return -1;
-	if (has_magic(&preamble, REENCRYPTING_MAGIC))
-		return error_set(error, ERROR_UNSUPPORTED,
-				 "%s: reencryption is unfinished; complete it with 'cryptsetup "
-				 "reencrypt', in the folder where it was begun",
-				 device->name);
-	return 0;
+	return has_magic(&binary, REENCRYPTING_MAGIC) ? refuse_reencrypting(device, error) : 0;
 }
 
-static void keep_complaint(int level, const char *message, void *context)
+/* Sets the checksum of the whole copy that starts here. Returns its length, or -1. */
+static int set_checksum(struct luks2_binary *binary, struct error *error)
 {
-	struct luks_header *header = context;
-	const char *path = strstr(message, header->path);
-	size_t length;
+	uint8_t checksum[sizeof(binary->checksum)] = {0};
+	char name[LUKS_NAME_BYTES] = "";
+	int algorithm =
+		luks_hash_find(memcpy(name, binary->checksum_hash, sizeof(name) - 1), error);
+	gcry_buffer_t whole = {.data = binary, .len = be64toh(binary->copy_bytes)};
+	gcry_error_t code;
 
-	if (level != CRYPT_LOG_ERROR || header->complaint[0])
+	if (algorithm < 0)
+		return -1;
+	memset(binary->checksum, 0, sizeof(checksum));
+	code = gcry_md_hash_buffers(algorithm, 0, checksum, &whole, 1);
+	memcpy(binary->checksum, checksum, sizeof(checksum));
+	return code ? libgcrypt_error(error, code, name) : (int)gcry_md_get_algo_dlen(algorithm);
+}
+
+/* The area holds one object, and then zeros to its end. */
+static struct json_object *parse_json(const char *area, uint64_t copy_bytes, struct error *error)
+{
+	const size_t area_bytes = copy_bytes - LUKS2_BINARY_BYTES;
+	struct json_tokener *tokener = json_tokener_new();
+	struct json_object *json = NULL;
+	size_t end = 0;
+
+	errno = tokener ? 0 : ENOMEM;
+	if (tokener) {
+		json = json_tokener_parse_ex(tokener, area, (int)area_bytes);
+		end = json_tokener_get_parse_end(tokener);
+		json_tokener_free(tokener);
+	}
+	if (errno == ENOMEM)
+		(void)error_no_memory(error);
+	else if (!json || area[0] != '{' || end >= area_bytes || area[end] ||
+		 memcmp(area + end, area + end + 1, area_bytes - end - 1) != 0)
+		error_format(error, ERROR_DAMAGED, "its JSON is malformed");
+	else if (luks_metadata_validate(json, copy_bytes, error) == 0)
+		return json;
+	json_object_put(json);
+	return NULL;
+}
+
+static void read_copy(struct device *device, uint64_t offset_bytes, struct copy *copy)
+{
+	const struct luks2_binary *binary = &copy->binary;
+	struct error *error = &copy->error;
+	struct luks2_binary *whole;
+	uint64_t copy_bytes;
+	int length = -1;
+
+	if (read_binary(device, offset_bytes, &copy->binary, error) < 0)
 		return;
-	/* The copy's path would mean nothing to the user. */
-	if (path)
-		snprintf(header->complaint, sizeof(header->complaint), "%.*s%s%s",
-			 (int)(path - message), message,
-			 header->device ? header->device->name : "(new)",
-			 path + strlen(header->path));
-	else
-		snprintf(header->complaint, sizeof(header->complaint), "%s", message);
-	length = strcspn(header->complaint, "\n");
-	if (length > 0 && header->complaint[length - 1] == '.')
-		length--;
-	header->complaint[length] = '\0';
+	copy_bytes = be64toh(binary->copy_bytes);
+	if (!has_magic(binary, offset_bytes ? SECONDARY_MAGIC : LUKS_MAGIC) ||
+	    be16toh(binary->version) != 2 || be64toh(binary->offset_bytes) != offset_bytes ||
+	    !luks2_is_copy_size(copy_bytes) || (offset_bytes && offset_bytes != copy_bytes) ||
+	    !device_contains(device, offset_bytes, copy_bytes)) {
+		error_format(error, ERROR_DAMAGED, "its signature, size or place is wrong");
+		return;
+	}
+	whole = malloc(copy_bytes);
+	if (!whole) {
+		(void)error_no_memory(error);
+		return;
+	}
+	*whole = *binary;
+	if (device_read(device, offset_bytes + sizeof(*whole), whole + 1,
+			copy_bytes - sizeof(*whole), error) == 0)
+		length = set_checksum(whole, error);
+	copy->is_intact =
+		length > 0 && memcmp(whole->checksum, binary->checksum, (size_t)length) == 0;
+	if (copy->is_intact)
+		copy->json = parse_json((char *)(whole + 1), copy_bytes, error);
+	else if (length > 0)
+		error_format(error, ERROR_DAMAGED, "its checksum is wrong");
+	free(whole);
 }
 
-/* It binds a file in memory too. */
-static uint64_t file_size_limit_bytes(void)
+static bool lacked_memory(const struct copy *copy)
 {
-	struct rlimit limit = {.rlim_cur = RLIM_INFINITY};
-
-	getrlimit(RLIMIT_FSIZE, &limit);
-	return limit.rlim_cur;
+	return !copy->json && copy->error.kind == ERROR_MEMORY;
 }
 
-int luks_header_explain(const struct luks_header *header, int code, struct error *error)
+static void read_secondary(struct device *device, const struct copy *primary, struct copy *copy)
 {
-	size_t used = strlen(error->message);
+	if (primary->is_intact) {
+		read_copy(device, be64toh(primary->binary.copy_bytes), copy);
+		return;
+	}
+	for (uint64_t offset = LUKS2_COPY_MIN_BYTES; luks2_is_copy_size(offset); offset *= 2) {
+		struct copy tried = {0};
 
-	if (luks_header_bytes(header) == file_size_limit_bytes())
-		return error_set(error, ERROR_IO,
-				 "the LUKS header is too large for the limit on file size; raise "
-				 "'ulimit -f'");
-	snprintf(error->message + used, sizeof(error->message) - used, " (libcryptsetup: %s)",
-		 header->complaint[0] ? header->complaint : strerror(-code));
-	if (code == -ENOMEM)
-		error->kind = ERROR_MEMORY;
+		read_copy(device, offset, &tried);
+		if (tried.is_intact || tried.error.kind != ERROR_DAMAGED || !copy->error.kind)
+			*copy = tried;
+		if (copy->is_intact || lacked_memory(copy))
+			return;
+	}
+}
+
+static int refuse_copies(const struct copy *primary, const struct copy *secondary,
+			 struct error *error)
+{
+	unsigned version = be16toh(primary->binary.version);
+
+	/* What could not be read may well be sound. */
+	*error = secondary->error.kind == ERROR_IO ? secondary->error : primary->error;
+	if (error->kind == ERROR_UNSUPPORTED)
+		error->kind = ERROR_DAMAGED;
+	if (has_magic(&primary->binary, LUKS_MAGIC) && version > 2 && !secondary->is_intact)
+		return error_set(error, ERROR_UNSUPPORTED,
+				 "the header is of LUKS version %u, which is not supported",
+				 version);
 	return -1;
 }
 
-static int start_copy(struct luks_header *header, uint64_t size_bytes, struct error *error)
+/* Takes the newer of the valid copies, or the primary one. */
+static int choose_copy(struct luks_header *header, struct copy *primary, struct copy *secondary,
+		       struct error *error)
 {
-	int status;
+	const struct copy *used, *other;
 
-	header->fd = memfd_create("luks-header", MFD_CLOEXEC);
-	if (header->fd < 0 || ftruncate(header->fd, (off_t)size_bytes) < 0)
-		return error_set_errno(error, errno, "cannot hold a LUKS header in memory");
-	snprintf(header->path, sizeof(header->path), "/proc/self/fd/%d", header->fd);
-	/* Until there is a context to log to, libcryptsetup would print its complaint. */
-	pthread_mutex_lock(&globals_lock);
-	status = access(header->path, R_OK) ? -errno : crypt_init(&header->crypt, header->path);
-	pthread_mutex_unlock(&globals_lock);
-	if (status < 0)
-		return error_set(error, status == -ENOMEM ? ERROR_MEMORY : ERROR_UNSUPPORTED,
-				 "libcryptsetup cannot open %s; is /proc mounted?", header->path);
-	crypt_set_log_callback(header->crypt, keep_complaint, header);
+	if (lacked_memory(primary) || lacked_memory(secondary))
+		return error_no_memory(error);
+	if (!primary->json && !secondary->json)
+		return refuse_copies(primary, secondary, error);
+	header->primary_is_flawed =
+		!primary->json || (secondary->json && be64toh(secondary->binary.sequence) >
+							      be64toh(primary->binary.sequence));
+	used = header->primary_is_flawed ? secondary : primary;
+	other = header->primary_is_flawed ? primary : secondary;
+	header->luks2 = used->binary;
+	header->json = json_object_get(used->json);
+	if (!other->json)
+		header->flaw = other->error;
+	else if (other->binary.sequence != used->binary.sequence)
+		error_format(&header->flaw, ERROR_DAMAGED, "it is older than the other copy");
+	else if (!json_object_equal(used->json, other->json) ||
+		 memcmp(used->binary.uuid, other->binary.uuid, LUKS_UUID_BYTES) != 0)
+		error_format(&header->flaw, ERROR_DAMAGED, "it differs from the other copy");
 	return 0;
 }
 
-static struct luks_header *create_copy(uint64_t size_bytes, struct error *error)
+static int load(struct luks_header *header, struct error *error)
+{
+	struct copy primary = {0}, secondary = {0};
+	int status;
+
+	read_copy(header->device, 0, &primary);
+	if (has_magic(&primary.binary, REENCRYPTING_MAGIC))
+		return refuse_reencrypting(header->device, error);
+	if (has_magic(&primary.binary, LUKS_MAGIC) && be16toh(primary.binary.version) == 1) {
+		header->version = 1;
+		header->luks2 = primary.binary;
+		header->json = luks1_decode(&header->luks1, error);
+		status = header->json ? 0 : -1;
+	} else {
+		header->version = 2;
+		read_secondary(header->device, &primary, &secondary);
+		status = choose_copy(header, &primary, &secondary, error);
+		json_object_put(primary.json);
+		json_object_put(secondary.json);
+	}
+	if (status < 0 && error->kind == ERROR_DAMAGED) {
+		const struct error cause = *error;
+
+		return error_set(
+			error, ERROR_DAMAGED,
+			"%s: the LUKS header is damaged or cut short (%s); give a backup of "
+			"it with --header",
+			header->device->name, cause.message);
+	}
+	if (status < 0 && error->kind == ERROR_UNSUPPORTED)
+		return error_prefix(error, "%s", header->device->name);
+	return status;
+}
+
+struct luks_header *luks_header_load(struct device *device, struct error *error)
 {
 	struct luks_header *header = calloc(1, sizeof(*header));
 
@@ -205,201 +293,116 @@ static struct luks_header *create_copy(uint64_t size_bytes, struct error *error)
 		(void)error_no_memory(error);
 		return NULL;
 	}
-	if (start_copy(header, size_bytes, error) < 0) {
-		luks_header_free(header);
-		return NULL;
-	}
-	return header;
+	header->device = device;
+	if (load(header, error) == 0)
+		return header;
+	luks_header_free(header);
+	return NULL;
 }
 
-struct luks_header *luks_header_new(struct error *error)
+static int write_durably(struct device *device, uint64_t offset_bytes, const void *bytes,
+			 uint64_t length_bytes, struct error *error)
 {
-	/* The library reads a sector to test the cipher, and lengthens the file as it formats. */
-	return create_copy(LUKS_SECTOR_MAX_BYTES, error);
+	if (device_write(device, offset_bytes, bytes, length_bytes, error) < 0)
+		return -1;
+	return device_flush(device, error);
+}
+
+static int write_new_keyslots(struct luks_header *header, struct error *error)
+{
+	for (int i = 0; i < LUKS2_KEYSLOTS; i++) {
+		struct luks_keyslot slot;
+
+		if (header->new_material[i] &&
+		    (luks_metadata_keyslot(header->json, i, &slot, error) < 0 ||
+		     write_durably(header->device, slot.offset_bytes, header->new_material[i],
+				   luks_material_bytes(slot.key_bytes), error) < 0))
+			return -1;
+		free(header->new_material[i]);
+		header->new_material[i] = NULL;
+	}
+	return 0;
+}
+
+/* One copy is sound at every moment, so a flawed one is written first. */
+static int write_copies(struct luks_header *header, struct luks2_binary *whole, struct error *error)
+{
+	const uint64_t copy_bytes = be64toh(header->luks2.copy_bytes);
+	bool primary = !header->flaw.kind || header->primary_is_flawed;
+
+	header->luks2.sequence = htobe64(be64toh(header->luks2.sequence) + 1);
+	*whole = header->luks2;
+	for (int turn = 0; turn < 2; turn++, primary = !primary) {
+		header->primary_is_flawed = primary;
+		error_format(&header->flaw, ERROR_IO, "it could not be written");
+		memcpy(whole->magic, primary ? LUKS_MAGIC : SECONDARY_MAGIC, sizeof(whole->magic));
+		whole->offset_bytes = htobe64(primary ? 0 : copy_bytes);
+		if (luks_random(whole->salt, sizeof(whole->salt), error) < 0 ||
+		    set_checksum(whole, error) < 0 ||
+		    write_durably(header->device, primary ? 0 : copy_bytes, whole, copy_bytes,
+				  error) < 0)
+			return -1;
+	}
+	header->flaw.kind = ERROR_NONE;
+	return 0;
+}
+
+static int commit_luks2(struct luks_header *header, struct error *error)
+{
+	const uint64_t copy_bytes = be64toh(header->luks2.copy_bytes);
+	size_t length;
+	const char *text = json_object_to_json_string_length(
+		header->json, JSON_C_TO_STRING_NOSLASHESCAPE, &length);
+	struct luks2_binary *whole;
+	struct json_object *reread;
+	int status = -1;
+
+	if (text && length >= copy_bytes - LUKS2_BINARY_BYTES)
+		return error_set(error, ERROR_IO,
+				 "the LUKS2 header of %s has no room for more metadata",
+				 header->device->name);
+	whole = text ? calloc(1, copy_bytes) : NULL;
+	if (!whole)
+		return error_no_memory(error);
+	/* Nothing is written that could not be loaded again. */
+	reread = parse_json(memcpy(whole + 1, text, length), copy_bytes, error);
+	if (reread && write_new_keyslots(header, error) == 0)
+		status = write_copies(header, whole, error);
+	json_object_put(reread);
+	free(whole);
+	return status;
+}
+
+int luks_header_commit(struct luks_header *header, struct error *error)
+{
+	if (header->version == 2)
+		return commit_luks2(header, error);
+	if (write_new_keyslots(header, error) < 0)
+		return -1;
+	return write_durably(header->device, 0, &header->luks1, sizeof(header->luks1), error);
 }
 
 uint64_t luks_header_bytes(const struct luks_header *header)
 {
-	return (uint64_t)lseek(header->fd, 0, SEEK_END);
+	if (header->version == 1)
+		return luks1_header_bytes(&header->luks1);
+	return 2 * be64toh(header->luks2.copy_bytes) +
+	       luks_json_number(header->json, "config.keyslots_size");
 }
 
-static int fetch_piece(struct luks_header *header, uint64_t offset_bytes, void *buffer,
-		       uint64_t length_bytes, struct error *error)
+void luks_header_segment(const struct luks_header *header, int number, struct luks_segment *segment)
 {
-	if (device_read(header->device, offset_bytes, buffer, length_bytes, error) < 0)
-		return -1;
-	if (pwrite(header->fd, buffer, length_bytes, (off_t)offset_bytes) != (ssize_t)length_bytes)
-		return error_no_memory(error);
-	return 0;
-}
-
-static int store_piece(struct luks_header *header, uint64_t offset_bytes, void *buffer,
-		       uint64_t length_bytes, struct error *error)
-{
-	if (pread(header->fd, buffer, length_bytes, (off_t)offset_bytes) != (ssize_t)length_bytes)
-		return error_no_memory(error);
-	return device_write(header->device, offset_bytes, buffer, length_bytes, error);
-}
-
-/* Moves a range between the device and the copy, as far as the copy reaches. */
-static int transfer(struct luks_header *header, uint64_t start_bytes, uint64_t length_bytes,
-		    int (*move)(struct luks_header *, uint64_t, void *, uint64_t, struct error *),
-		    struct error *error)
-{
-	uint64_t end_bytes = min_u64(start_bytes + length_bytes, luks_header_bytes(header));
-	void *buffer = malloc(DEVICE_PIECE_BYTES);
-	int status = buffer ? 0 : error_no_memory(error);
-
-	for (uint64_t at = start_bytes; status == 0 && at < end_bytes; at += DEVICE_PIECE_BYTES)
-		status = move(header, at, buffer, min_u64(DEVICE_PIECE_BYTES, end_bytes - at),
-			      error);
-	free(buffer);
-	return status;
-}
-
-int luks_header_store(struct luks_header *header, struct error *error)
-{
-	return transfer(header, 0, luks_header_bytes(header), store_piece, error);
-}
-
-int luks_header_parse(struct luks_header *header, struct error *error)
-{
-	struct luks1_header luks1;
-	const char *json;
-
-	luks_metadata_release(&header->metadata);
-	if (!luks_header_is_luks2(header)) {
-		if (pread(header->fd, &luks1, sizeof(luks1), 0) != sizeof(luks1))
-			return error_no_memory(error);
-		return luks_metadata_parse(&header->metadata, &luks1, sizeof(luks1), error);
-	}
-	/* The library has chosen between the two copies. */
-	if (crypt_dump_json(header->crypt, &json, 0) < 0)
-		return error_no_memory(error);
-	return luks_metadata_parse(&header->metadata, json, strlen(json), error);
-}
-
-static bool copy_differs(const struct luks_header *header, uint64_t offset_bytes,
-			 const struct preamble *original)
-{
-	struct preamble now;
-
-	return pread(header->fd, &now, sizeof(now), (off_t)offset_bytes) == sizeof(now) &&
-	       memcmp(&now, original, sizeof(now)) != 0;
-}
-
-/* The library does not say that it mended a copy of the metadata, but its work shows. */
-static void warn_of_repair(const struct luks_header *header, const struct survey *survey)
-{
-	bool primary = copy_differs(header, 0, &survey->primary);
-
-	if (primary || !survey->secondary_offset_bytes ||
-	    copy_differs(header, survey->secondary_offset_bytes, &survey->secondary))
-		engine_warn(header->device->engine,
-			    "%s: the %s LUKS2 header is damaged or out of date, so the %s is used; "
-			    "'cryptsetup repair' can mend it",
-			    header->device->name, primary ? "primary" : "secondary",
-			    primary ? "secondary" : "primary");
-}
-
-static int refuse_header(const struct luks_header *header, const struct survey *survey, int code,
-			 struct error *error)
-{
-	const struct device *device = header->device;
-	unsigned version = be16toh(survey->primary.version);
-
-	if (has_magic(&survey->primary, PRIMARY_MAGIC) && version > 2 &&
-	    !survey->secondary_offset_bytes)
-		return error_set(error, ERROR_UNSUPPORTED,
-				 "%s: the header is of LUKS version %u, which is not supported",
-				 device->name, version);
-	error_format(
-		error, ERROR_DAMAGED,
-		"%s: the LUKS header is damaged or cut short; give a backup of it with --header",
-		device->name);
-	return luks_header_explain(header, code, error);
-}
-
-static int validate(struct luks_header *header, const struct survey *survey, struct error *error)
-{
-	int status;
-
-	pthread_mutex_lock(&globals_lock);
-	status = crypt_load(header->crypt, is_luks1(survey) ? CRYPT_LUKS1 : CRYPT_LUKS2, NULL);
-	pthread_mutex_unlock(&globals_lock);
-	return status < 0 ? refuse_header(header, survey, status, error) : 0;
-}
-
-/* The library takes a hash that its back end lacks for damage, so it is shown one that all have. */
-static int load_luks1(struct luks_header *header, const struct survey *survey, struct error *error)
-{
-	static const char stand_in[] = "sha256";
-	struct luks1_header luks1 = {0};
-
-	if (pread(header->fd, &luks1, sizeof(luks1), 0) < 0 ||
-	    pwrite(header->fd, stand_in, sizeof(stand_in), offsetof(struct luks1_header, hash)) < 0)
-		return error_no_memory(error);
-	if (validate(header, survey, error) < 0)
-		return -1;
-	return luks_metadata_parse(&header->metadata, &luks1, sizeof(luks1), error);
-}
-
-static int load(struct luks_header *header, const struct survey *survey, struct error *error)
-{
-	if (transfer(header, 0, metadata_span_bytes(survey), fetch_piece, error) < 0)
-		return -1;
-	if (is_luks1(survey))
-		return load_luks1(header, survey, error);
-	if (validate(header, survey, error) < 0)
-		return -1;
-	warn_of_repair(header, survey);
-	return luks_header_parse(header, error);
-}
-
-/* The library wants a file that could hold every keyslot. Its holes take no memory. */
-static uint64_t copy_size_bytes(const struct device *device)
-{
-	return min_u64(min_u64(device->size_bytes, LUKS_HEADER_MAX_BYTES), file_size_limit_bytes());
-}
-
-struct luks_header *luks_header_load(struct device *device, struct error *error)
-{
-	struct luks_header *header;
-	struct survey survey;
-
-	if (luks_check_not_reencrypting(device, error) < 0 ||
-	    take_survey(device, &survey, error) < 0)
-		return NULL;
-	if (!shows_luks(&survey)) {
-		refuse_missing_luks(device, error);
-		return NULL;
-	}
-	header = create_copy(copy_size_bytes(device), error);
-	if (!header)
-		return NULL;
-	header->device = device;
-	if (load(header, &survey, error) < 0) {
-		luks_header_free(header);
-		return NULL;
-	}
-	return header;
-}
-
-bool luks_header_is_luks2(const struct luks_header *header)
-{
-	return strcmp(crypt_get_type(header->crypt), CRYPT_LUKS2) == 0;
+	luks_metadata_segment(header->json, number, segment);
+	if (header->version == 1)
+		segment->key_bytes = be32toh(header->luks1.key_bytes);
 }
 
 void luks_header_free(struct luks_header *header)
 {
 	if (!header)
 		return;
-	pthread_mutex_lock(&globals_lock);
-	crypt_free(header->crypt);
-	luks_metadata_release(&header->metadata);
-	secret_free(header->key);
-	pthread_mutex_unlock(&globals_lock);
-	if (header->fd >= 0)
-		close(header->fd);
+	for (int i = 0; i < LUKS2_KEYSLOTS; i++)
+		free(header->new_material[i]);
+	json_object_put(header->json);
 	free(header);
 }

@@ -5,9 +5,11 @@
 #include <inttypes.h>
 #include <strings.h>
 #include <sys/mman.h>
+#include <time.h>
 
 #include "crypto/block_hash.h"
 #include "crypto/libgcrypt.h"
+#include "util/library.h"
 #include "volume/headroom.h"
 #include "volume/size.h"
 
@@ -16,6 +18,13 @@
 /* cryptsetup makes at most 4 lanes. More of them take turns. */
 #define ARGON2_THREADS_MAX 16
 #define ARGON2_LANE_MIN_KIB 8
+#define ARGON2_CALIBRATED_MIN_KIB (64 * KIB)
+/* On a busy machine the times may never settle. */
+#define ARGON2_TRIALS_MAX 6
+/* PBKDF2's time is in proportion to its iterations, so a trial of this length is enough. */
+#define PBKDF2_TRIAL_MS 200
+
+const char *const luks_kdf_names[] = {"pbkdf2", "argon2i", "argon2id"};
 
 bool luks_hash_is_flawed(const char *name)
 {
@@ -87,7 +96,7 @@ static void unmap_blocks(uint8_t *memory, size_t length)
 }
 
 static int derive_argon2(const struct luks_kdf *kdf, const struct secret *input,
-			 struct secret *output, struct error *error)
+			 struct secret *output, bool huge_pages, struct error *error)
 {
 	argon2_context context = {
 		.out = output->bytes,
@@ -101,8 +110,8 @@ static int derive_argon2(const struct luks_kdf *kdf, const struct secret *input,
 		.lanes = kdf->lanes,
 		.threads = (uint32_t)min_u64(kdf->lanes, ARGON2_THREADS_MAX),
 		.version = ARGON2_VERSION_13,
-		.allocate_cbk = map_blocks,
-		.free_cbk = unmap_blocks,
+		.allocate_cbk = huge_pages ? map_blocks : NULL,
+		.free_cbk = huge_pages ? unmap_blocks : NULL,
 	};
 	int code;
 
@@ -127,11 +136,116 @@ int luks_kdf_derive(const struct luks_kdf *kdf, const struct secret *input, stru
 	int algorithm;
 
 	if (kdf->type != LUKS_KDF_PBKDF2)
-		return derive_argon2(kdf, input, output, error);
+		return derive_argon2(kdf, input, output, true, error);
 	algorithm = luks_hash_find(kdf->hash, error);
 	if (algorithm < 0)
 		return -1;
 	code = gcry_kdf_derive(input->bytes, input->length, GCRY_KDF_PBKDF2, algorithm, kdf->salt,
 			       sizeof(kdf->salt), kdf->iterations, output->length, output->bytes);
 	return code ? libgcrypt_error(error, code, "PBKDF2 failed") : 0;
+}
+
+/*
+ * Distributions build cryptsetup with OpenSSL, whose PBKDF2 can take twice as long as libgcrypt's.
+ * It is cryptsetup that unlocks a volume at boot, so that is the one to time, where it is
+ * installed.
+ */
+const void *EVP_get_digestbyname(const char *name);
+int PKCS5_PBKDF2_HMAC(const char *passphrase, int passphrase_bytes, const unsigned char *salt,
+		      int salt_bytes, int iterations, const void *hash, int key_bytes,
+		      unsigned char *key);
+#define OPENSSL_FUNCTIONS(EACH) EACH(EVP_get_digestbyname) EACH(PKCS5_PBKDF2_HMAC)
+LIBRARY_DEFINE(openssl, "libcrypto.so.3", OPENSSL_FUNCTIONS);
+
+static int run_pbkdf2_trial(const struct luks_kdf *kdf, const struct secret *input,
+			    struct secret *key, struct error *error)
+{
+	const void *hash =
+		openssl_load(error) == 0 ? openssl.EVP_get_digestbyname(kdf->hash) : NULL;
+
+	if (hash && openssl.PKCS5_PBKDF2_HMAC((const char *)input->bytes, (int)input->length,
+					      kdf->salt, sizeof(kdf->salt), (int)kdf->iterations,
+					      hash, (int)key->length, key->bytes))
+		return 0;
+	return luks_kdf_derive(kdf, input, key, error);
+}
+
+/*
+ * In milliseconds, or -1. As in cryptsetup, PBKDF2 counts CPU time, and Argon2, which has threads,
+ * real time. Argon2 runs in ordinary pages here, as it will when cryptsetup unlocks the volume.
+ */
+static double time_trial(const struct luks_kdf *kdf, struct secret *key, struct error *error)
+{
+	const bool is_pbkdf2 = kdf->type == LUKS_KDF_PBKDF2;
+	const clockid_t clock = is_pbkdf2 ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC;
+	const struct secret input = {.bytes = (unsigned char[8]){0}, .length = 8};
+	struct timespec start, end;
+
+	clock_gettime(clock, &start);
+	if ((is_pbkdf2 ? run_pbkdf2_trial(kdf, &input, key, error)
+		       : derive_argon2(kdf, &input, key, false, error)) < 0)
+		return -1;
+	clock_gettime(clock, &end);
+	return (double)(end.tv_sec - start.tv_sec) * 1e3 +
+	       (double)(end.tv_nsec - start.tv_nsec) / 1e6;
+}
+
+static uint32_t clamp(double value, uint32_t least, uint32_t most)
+{
+	return value < least ? least : value < most ? (uint32_t)value : most;
+}
+
+static int calibrate_pbkdf2(struct luks_kdf *kdf, struct secret *key, uint32_t time_ms,
+			    struct error *error)
+{
+	for (kdf->iterations = 1 << 14;; kdf->iterations *= 2) {
+		double ms = time_trial(kdf, key, error);
+
+		if (ms < 0)
+			return -1;
+		if (ms >= PBKDF2_TRIAL_MS || kdf->iterations > UINT32_MAX / 2) {
+			kdf->iterations = clamp(kdf->iterations / ms * time_ms,
+						LUKS_PBKDF2_ITERATIONS_MIN, UINT32_MAX);
+			return 0;
+		}
+	}
+}
+
+static int calibrate_argon2(struct luks_kdf *kdf, struct secret *key, uint32_t time_ms,
+			    struct error *error)
+{
+	const uint32_t most_kib = kdf->memory_kib;
+	const uint32_t least_kib = (uint32_t)min_u64(most_kib, ARGON2_CALIBRATED_MIN_KIB);
+
+	kdf->iterations = LUKS_ARGON2_PASSES_MIN;
+	kdf->memory_kib = least_kib;
+	for (unsigned trial = 0; trial < ARGON2_TRIALS_MAX; trial++) {
+		const struct luks_kdf tried = *kdf;
+		double ms = time_trial(kdf, key, error);
+		double work_kib = (double)kdf->iterations * kdf->memory_kib * time_ms / ms;
+
+		if (ms < 0)
+			return -1;
+		if (ms >= 0.95 * time_ms && ms <= 1.1 * time_ms)
+			break;
+		kdf->memory_kib = clamp(work_kib / LUKS_ARGON2_PASSES_MIN, least_kib, most_kib);
+		kdf->iterations =
+			clamp(work_kib / kdf->memory_kib, LUKS_ARGON2_PASSES_MIN, UINT32_MAX);
+		if (kdf->memory_kib == tried.memory_kib && kdf->iterations == tried.iterations)
+			break;
+	}
+	return 0;
+}
+
+int luks_kdf_calibrate(struct luks_kdf *kdf, size_t key_bytes, uint32_t time_ms,
+		       struct error *error)
+{
+	struct secret *key = secret_new(key_bytes, error);
+	int status = -1;
+
+	if (key)
+		status = kdf->type == LUKS_KDF_PBKDF2 ? calibrate_pbkdf2(kdf, key, time_ms, error)
+						      : calibrate_argon2(kdf, key, time_ms, error);
+	secret_free(key);
+	return status;
 }

@@ -8,12 +8,17 @@
 #define LUKS_NAME_BYTES 32
 /* MD5's. A shorter one could be matched by a wrong key. */
 #define LUKS_DIGEST_MIN_BYTES 16
+/* The least that cryptsetup gives a new keyslot or digest. */
+#define LUKS_PBKDF2_ITERATIONS_MIN 1000
+#define LUKS_ARGON2_PASSES_MIN 4
 
 enum luks_kdf_type {
 	LUKS_KDF_PBKDF2,
 	LUKS_KDF_ARGON2I,
 	LUKS_KDF_ARGON2ID,
 };
+
+extern const char *const luks_kdf_names[LUKS_KDF_ARGON2ID + 1];
 
 struct luks_kdf {
 	enum luks_kdf_type type;
@@ -39,3 +44,10 @@ int luks_check_memory(uint32_t memory_kib, struct error *error);
 /* Fills the output, with a derivation that passed luks_kdf_check. */
 int luks_kdf_derive(const struct luks_kdf *kdf, const struct secret *input, struct secret *output,
 		    struct error *error);
+
+/*
+ * Times the derivation for a key of this size, and sets the cost at which it takes that long here.
+ * Argon2 gets more memory first, up to the memory_kib that is set, and then more passes.
+ */
+int luks_kdf_calibrate(struct luks_kdf *kdf, size_t key_bytes, uint32_t time_ms,
+		       struct error *error);

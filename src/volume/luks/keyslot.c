@@ -58,12 +58,8 @@ static void sum_stripes(const uint8_t *material, struct sector_cipher *cipher, g
 	for (size_t at = 0; at < total_bytes; at += piece->length) {
 		size_t length = min_u64(piece->length, total_bytes - at);
 
-		if (cipher)
-			sector_cipher_decrypt(cipher, 0, at / MATERIAL_SECTOR_BYTES, piece->bytes,
-					      material + at,
-					      round_up(length, MATERIAL_SECTOR_BYTES));
-		else
-			memcpy(piece->bytes, material + at, length);
+		sector_cipher_decrypt(cipher, 0, at / MATERIAL_SECTOR_BYTES, piece->bytes,
+				      material + at, round_up(length, MATERIAL_SECTOR_BYTES));
 		for (size_t i = 0; i < length; i++) {
 			if (filled == sum->length) {
 				diffuse(hash, digest_bytes, sum);
@@ -74,7 +70,7 @@ static void sum_stripes(const uint8_t *material, struct sector_cipher *cipher, g
 	}
 }
 
-/* Adds up the stripes, diffusing the sum between them. Without a cipher they are in the clear. */
+/* Adds up the stripes, diffusing the sum between them. */
 static int merge(const struct luks_keyslot *slot, const uint8_t *material,
 		 struct sector_cipher *cipher, struct secret *sum, struct error *error)
 {
@@ -122,35 +118,36 @@ int luks_keyslot_open(const struct luks_keyslot *slot, const struct secret *pass
 	return status < 0 ? -1 : luks_digest_matches(&slot->digest, key, error);
 }
 
-/* Random stripes, of which the last is then changed so that they merge into the key. */
-static int split(const struct luks_keyslot *slot, const struct secret *key, struct secret *stripes,
-		 struct error *error)
+/*
+ * Random material decrypts to random stripes. The last of them is then changed so that they merge
+ * into the key, and only its sectors are ever in the clear.
+ */
+int luks_keyslot_seal(const struct luks_keyslot *slot, const struct secret *passphrase,
+		      const struct secret *key, uint8_t *material, struct error *error)
 {
+	const size_t length = luks_material_bytes(slot->key_bytes);
+	const size_t last = (LUKS_STRIPES - 1) * slot->key_bytes;
+	const size_t sector = last / MATERIAL_SECTOR_BYTES;
+	const size_t start = sector * MATERIAL_SECTOR_BYTES;
 	struct secret *sum = secret_new(slot->key_bytes, error);
-	uint8_t *last = stripes->bytes + (LUKS_STRIPES - 1) * slot->key_bytes;
+	struct secret *tail = sum ? secret_new(length - start, error) : NULL;
+	struct sector_cipher *cipher = tail ? derive_cipher(slot, passphrase, error) : NULL;
 	int status = -1;
 
-	if (sum && luks_random(stripes->bytes, stripes->length, error) == 0)
-		status = merge(slot, stripes->bytes, NULL, sum, error);
-	for (size_t i = 0; status == 0 && i < slot->key_bytes; i++)
-		last[i] ^= sum->bytes[i] ^ key->bytes[i];
+	if (cipher && luks_random(material, length, error) == 0)
+		status = merge(slot, material, cipher, sum, error);
+	if (status == 0) {
+		sector_cipher_decrypt(cipher, 0, sector, tail->bytes, material + start,
+				      tail->length);
+		for (size_t i = 0; i < slot->key_bytes; i++)
+			tail->bytes[last - start + i] ^= sum->bytes[i] ^ key->bytes[i];
+		sector_cipher_encrypt(cipher, 0, sector, material + start, tail->bytes,
+				      tail->length);
+	}
+	sector_cipher_free(cipher);
+	secret_free(tail);
 	secret_free(sum);
 	return status;
-}
-
-int luks_keyslot_seal(const struct luks_keyslot *slot, const struct secret *passphrase,
-		      const struct secret *key, struct secret *material, struct error *error)
-{
-	struct sector_cipher *cipher;
-
-	if (split(slot, key, material, error) < 0)
-		return -1;
-	cipher = derive_cipher(slot, passphrase, error);
-	if (!cipher)
-		return -1;
-	sector_cipher_encrypt(cipher, 0, 0, material->bytes, material->bytes, material->length);
-	sector_cipher_free(cipher);
-	return 0;
 }
 
 int luks_random(void *bytes, size_t length, struct error *error)

@@ -46,7 +46,7 @@ int luks_keyslot_open(const struct luks_keyslot *slot, const struct secret *pass
 
 /* The reverse: fills the material. */
 int luks_keyslot_seal(const struct luks_keyslot *slot, const struct secret *passphrase,
-		      const struct secret *key, struct secret *material, struct error *error);
+		      const struct secret *key, uint8_t *material, struct error *error);
 
 /* From the kernel's generator. */
 int luks_random(void *bytes, size_t length, struct error *error);

@@ -1,68 +1,134 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "volume/luks/metadata.h"
 
-#include <assert.h>
-#include <endian.h>
+#include <fnmatch.h>
 #include <inttypes.h>
-#include <json.h>
 #include <resolv.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "crypto/sector_cipher.h"
-#include "volume/size.h"
+#include "util/describe.h"
 
-#define LUKS1_MAGIC "LUKS\xba\xbe"
-#define LUKS1_SECTOR_BYTES 512
+struct decimal {
+	char text[24];
+};
 
-static_assert(sizeof(struct luks1_header) == 592, "the layout on disk");
-
-int luks_metadata_parse(struct luks_metadata *metadata, const void *bytes, size_t length,
-			struct error *error)
+/* Entries are named by numbers, and numbers of 64 bits are written as strings. */
+static struct decimal decimal(uint64_t number)
 {
-	struct json_tokener *tokener;
+	struct decimal result;
 
-	*metadata = (struct luks_metadata){0};
-	if (length >= sizeof(metadata->luks1) &&
-	    memcmp(bytes, LUKS1_MAGIC, sizeof(metadata->luks1.magic)) == 0) {
-		memcpy(&metadata->luks1, bytes, sizeof(metadata->luks1));
-		return 0;
+	snprintf(result.text, sizeof(result.text), "%" PRIu64, number);
+	return result;
+}
+
+struct json_object *luks_json_member(struct json_object *object, const char *path)
+{
+	char names[64];
+
+	snprintf(names, sizeof(names), "%s", path);
+	for (char *rest = names; rest;)
+		object = json_object_object_get(object, strsep(&rest, "."));
+	return object;
+}
+
+const char *luks_json_text(struct json_object *object, const char *path)
+{
+	struct json_object *value = luks_json_member(object, path);
+
+	return json_object_is_type(value, json_type_string) ? json_object_get_string(value) : "";
+}
+
+uint64_t luks_json_number(struct json_object *object, const char *path)
+{
+	struct json_object *value = luks_json_member(object, path);
+	int64_t number = json_object_get_int64(value);
+
+	if (json_object_is_type(value, json_type_string))
+		return strtoull(json_object_get_string(value), NULL, 10);
+	return number > 0 ? (uint64_t)number : 0;
+}
+
+bool luks_json_is(struct json_object *object, const char *path, const char *text)
+{
+	return strcmp(luks_json_text(object, path), text) == 0;
+}
+
+const char *luks_json_listed(struct json_object *object, const char *path, const char *pattern)
+{
+	struct json_object *array = luks_json_member(object, path);
+
+	for (size_t i = 0; array && i < json_object_array_length(array); i++) {
+		const char *text = json_object_get_string(json_object_array_get_idx(array, i));
+
+		if (fnmatch(pattern, text, 0) == 0)
+			return text;
 	}
-	tokener = json_tokener_new();
-	if (!tokener)
-		return error_no_memory(error);
-	metadata->luks2 = json_tokener_parse_ex(tokener, bytes, (int)min_u64(length, INT32_MAX));
-	json_tokener_free(tokener);
-	return metadata->luks2 ? 0 : error_set(error, ERROR_DAMAGED, "the header is not JSON");
+	return NULL;
 }
 
-void luks_metadata_release(struct luks_metadata *metadata)
+struct json_object *luks_json_entry(struct json_object *json, const char *section, int number)
 {
-	json_object_put(metadata->luks2);
-	metadata->luks2 = NULL;
+	return luks_json_member(luks_json_member(json, section), decimal((uint64_t)number).text);
 }
 
-struct json_object *luks_json_member(struct json_object *object, const char *key)
+struct json_object *luks_metadata_digest_of(struct json_object *json, const char *section,
+					    int number)
 {
-	struct json_object *value = NULL;
+	struct json_object_iter digest;
 
-	json_object_object_get_ex(object, key, &value);
-	return value;
+	json_object_object_foreachC(luks_json_member(json, "digests"), digest)
+	{
+		if (luks_json_listed(digest.val, section, decimal((uint64_t)number).text))
+			return digest.val;
+	}
+	return NULL;
 }
 
-const char *luks_json_text(struct json_object *object, const char *key)
+bool luks_metadata_is_bound(struct json_object *json, int keyslot)
 {
-	const char *text = json_object_get_string(luks_json_member(object, key));
+	return luks_json_listed(luks_metadata_digest_of(json, "keyslots", keyslot), "segments",
+				"*");
+}
 
-	return text ? text : "";
+enum luks_priority luks_metadata_priority(struct json_object *json, int keyslot)
+{
+	struct json_object *slot = luks_json_entry(json, "keyslots", keyslot);
+
+	if (!luks_json_member(slot, "priority"))
+		return LUKS_PRIORITY_NORMAL;
+	return (enum luks_priority)min_u64(luks_json_number(slot, "priority"),
+					   LUKS_PRIORITY_PREFER);
 }
 
 /* 0 for what is not a number of 32 bits. No field that is read with this may be 0. */
-static uint32_t number_of(struct json_object *object, const char *key)
+static uint32_t number_of(struct json_object *object, const char *path)
 {
-	int64_t number = json_object_get_int64(luks_json_member(object, key));
+	uint64_t number = luks_json_number(object, path);
 
-	return number > 0 && number <= UINT32_MAX ? (uint32_t)number : 0;
+	return number <= UINT32_MAX ? (uint32_t)number : 0;
+}
+
+void luks_metadata_segment(struct json_object *json, int number, struct luks_segment *segment)
+{
+	struct json_object *object = luks_json_entry(json, "segments", number);
+	struct json_object *digest = luks_metadata_digest_of(json, "segments", number);
+	const char *keyslot = luks_json_listed(digest, "keyslots", "*");
+
+	*segment = (struct luks_segment){
+		.sector_bytes =
+			(uint32_t)max_u64(number_of(object, "sector_size"), LUKS_UNIT_BYTES),
+		.offset_bytes = luks_json_number(object, "offset"),
+		.size_bytes = luks_json_number(object, "size"), /* "dynamic" gives 0. */
+	};
+	snprintf(segment->cipher, sizeof(segment->cipher), "%s",
+		 luks_json_text(object, "encryption"));
+	if (keyslot)
+		segment->key_bytes = number_of(
+			json_object_object_get(luks_json_member(json, "keyslots"), keyslot),
+			"key_size");
 }
 
 static int refuse_field(const char *key, struct error *error)
@@ -120,44 +186,13 @@ static int read_kdf(struct json_object *object, struct luks_kdf *kdf, struct err
 
 static int expect_type(struct json_object *object, const char *type, struct error *error)
 {
-	if (strcmp(luks_json_text(object, "type"), type) != 0)
+	if (!luks_json_is(object, "type", type))
 		return error_set(error, ERROR_UNSUPPORTED, "the type '%.64s' is not supported",
 				 luks_json_text(object, "type"));
 	return 0;
 }
 
-static bool lists(struct json_object *array, const char *name)
-{
-	if (!json_object_is_type(array, json_type_array))
-		return false;
-	for (size_t i = 0; i < json_object_array_length(array); i++) {
-		const char *text = json_object_get_string(json_object_array_get_idx(array, i));
-
-		if (text && strcmp(text, name) == 0)
-			return true;
-	}
-	return false;
-}
-
-/* The first that has the name among its "keyslots" or "segments". NULL if there is none. */
-static struct json_object *find_digest(struct json_object *luks2, const char *list,
-				       const char *name)
-{
-	struct json_object *digests = luks_json_member(luks2, "digests");
-	struct json_object_iter member;
-
-	if (!json_object_is_type(digests, json_type_object))
-		return NULL;
-	json_object_object_foreachC(digests, member)
-	{
-		if (lists(luks_json_member(member.val, list), name))
-			return member.val;
-	}
-	return NULL;
-}
-
-static int read_luks2_digest(struct json_object *object, struct luks_digest *digest,
-			     struct error *error)
+static int read_digest(struct json_object *object, struct luks_digest *digest, struct error *error)
 {
 	int length;
 
@@ -173,124 +208,151 @@ static int read_luks2_digest(struct json_object *object, struct luks_digest *dig
 	return 0;
 }
 
-static int read_luks1_kdf(const struct luks1_header *header, uint32_t iterations,
-			  const uint8_t *salt, struct luks_kdf *kdf, struct error *error)
+int luks_metadata_digest(struct json_object *json, const char *section, int number,
+			 struct luks_digest *digest, struct error *error)
 {
-	kdf->type = LUKS_KDF_PBKDF2;
-	kdf->iterations = be32toh(iterations);
-	snprintf(kdf->hash, sizeof(kdf->hash), "%.*s", LUKS_NAME_BYTES - 1, header->hash);
-	memcpy(kdf->salt, salt, sizeof(kdf->salt));
-	return luks_kdf_check(kdf, error);
-}
-
-static int read_luks1_digest(const struct luks1_header *header, struct luks_digest *digest,
-			     struct error *error)
-{
-	digest->value_bytes = sizeof(header->digest);
-	memcpy(digest->value, header->digest, sizeof(header->digest));
-	return read_luks1_kdf(header, header->digest_iterations, header->digest_salt, &digest->kdf,
-			      error);
-}
-
-static int read_digest(const struct luks_metadata *metadata, const char *list, const char *name,
-		       struct luks_digest *digest, struct error *error)
-{
-	int status;
-
 	*digest = (struct luks_digest){0};
-	if (metadata->luks2)
-		status = read_luks2_digest(find_digest(metadata->luks2, list, name), digest, error);
-	else
-		status = read_luks1_digest(&metadata->luks1, digest, error);
-	return status < 0 ? error_prefix(error, "the key's digest") : 0;
-}
-
-int luks_metadata_digest(const struct luks_metadata *metadata, struct luks_digest *digest,
-			 struct error *error)
-{
-	return read_digest(metadata, "segments", "0", digest, error);
-}
-
-static int check_stripes(uint32_t stripes, struct error *error)
-{
-	if (stripes != LUKS_STRIPES)
-		return error_set(error, ERROR_UNSUPPORTED,
-				 "%" PRIu32 " stripes are not supported, only %d", stripes,
-				 LUKS_STRIPES);
+	if (read_digest(luks_metadata_digest_of(json, section, number), digest, error) < 0)
+		return error_prefix(error, "the key's digest");
 	return 0;
 }
 
-static int read_luks1_keyslot(const struct luks1_header *header, int number,
-			      struct luks_keyslot *slot, struct error *error)
-{
-	const struct luks1_keyslot *stored;
-
-	if (number < 0 || (size_t)number >= ARRAY_LENGTH(header->keyslots) ||
-	    be32toh(header->keyslots[number].state) != LUKS1_KEYSLOT_ENABLED)
-		return error_set(error, ERROR_DENIED, "it is empty");
-	stored = &header->keyslots[number];
-	slot->key_bytes = slot->cipher_key_bytes = be32toh(header->key_bytes);
-	slot->offset_bytes = (uint64_t)be32toh(stored->material_sector) * LUKS1_SECTOR_BYTES;
-	snprintf(slot->cipher, sizeof(slot->cipher), "%.*s-%.*s", LUKS_NAME_BYTES - 1,
-		 header->cipher, LUKS_NAME_BYTES - 1, header->mode);
-	snprintf(slot->stripe_hash, sizeof(slot->stripe_hash), "%.*s", LUKS_NAME_BYTES - 1,
-		 header->hash);
-	if (check_stripes(be32toh(stored->stripes), error) < 0)
-		return -1;
-	return read_luks1_kdf(header, stored->iterations, stored->salt, &slot->kdf, error);
-}
-
-static int read_luks2_keyslot(struct json_object *object, struct luks_keyslot *slot,
-			      struct error *error)
+static int read_keyslot(struct json_object *object, struct luks_keyslot *slot, struct error *error)
 {
 	struct json_object *area = luks_json_member(object, "area");
 	struct json_object *af = luks_json_member(object, "af");
-	uint64_t area_bytes;
 
 	if (!object)
 		return error_set(error, ERROR_DENIED, "it is empty");
-	if (expect_type(object, "luks2", error) < 0 || expect_type(area, "raw", error) < 0 ||
-	    expect_type(af, "luks1", error) < 0 ||
-	    check_stripes(number_of(af, "stripes"), error) < 0 ||
+	if (expect_type(object, "luks2", error) < 0 ||
 	    read_name(af, "hash", slot->stripe_hash, sizeof(slot->stripe_hash), error) < 0 ||
 	    read_name(area, "encryption", slot->cipher, sizeof(slot->cipher), error) < 0)
 		return -1;
+	if (number_of(af, "stripes") != LUKS_STRIPES)
+		return error_set(error, ERROR_UNSUPPORTED,
+				 "%" PRIu32 " stripes are not supported, only %d",
+				 number_of(af, "stripes"), LUKS_STRIPES);
 	slot->key_bytes = number_of(object, "key_size");
 	slot->cipher_key_bytes = number_of(area, "key_size");
-	/* Numbers of 64 bits are strings. */
-	if (size_parse_number(luks_json_text(area, "offset"), &slot->offset_bytes, error) < 0 ||
-	    size_parse_number(luks_json_text(area, "size"), &area_bytes, error) < 0 ||
-	    area_bytes < luks_material_bytes(slot->key_bytes))
-		return refuse_field("area", error);
-	return read_kdf(luks_json_member(object, "kdf"), &slot->kdf, error);
-}
-
-static int read_keyslot(const struct luks_metadata *metadata, int number, struct luks_keyslot *slot,
-			struct error *error)
-{
-	struct json_object *slots = luks_json_member(metadata->luks2, "keyslots");
-	char name[16];
-
-	snprintf(name, sizeof(name), "%d", number);
-	if ((metadata->luks2 ? read_luks2_keyslot(luks_json_member(slots, name), slot, error)
-			     : read_luks1_keyslot(&metadata->luks1, number, slot, error)) < 0)
-		return -1;
+	slot->offset_bytes = luks_json_number(area, "offset");
 	if (slot->key_bytes == 0 || slot->key_bytes > LUKS_KEY_MAX_BYTES ||
 	    slot->cipher_key_bytes == 0 || slot->cipher_key_bytes > LUKS_KEY_MAX_BYTES)
 		return refuse_field("key_size", error);
+	if (luks_json_number(area, "size") < luks_material_bytes(slot->key_bytes))
+		return refuse_field("area", error);
 	if (luks_hash_find(slot->stripe_hash, error) < 0)
 		return -1;
-	return read_digest(metadata, "keyslots", name, &slot->digest, error);
+	return read_kdf(luks_json_member(object, "kdf"), &slot->kdf, error);
 }
 
-int luks_metadata_keyslot(const struct luks_metadata *metadata, int number,
-			  struct luks_keyslot *slot, struct error *error)
+int luks_metadata_keyslot(struct json_object *json, int number, struct luks_keyslot *slot,
+			  struct error *error)
 {
 	*slot = (struct luks_keyslot){0};
-	if (read_keyslot(metadata, number, slot, error) < 0)
+	if (read_keyslot(luks_json_entry(json, "keyslots", number), slot, error) < 0 ||
+	    luks_metadata_digest(json, "keyslots", number, &slot->digest, error) < 0)
 		return error_prefix(error, "keyslot %d cannot be used", number);
 	/* This refuses the null cipher too, with which any passphrase would open the keyslot. */
 	if (sector_cipher_check(slot->cipher, slot->cipher_key_bytes, error) < 0)
 		return error_prefix(error, "keyslot %d is encrypted with %s", number, slot->cipher);
 	return 0;
+}
+
+struct json_object *luks_metadata_new(uint64_t copy_bytes, uint64_t keyslots_bytes)
+{
+	struct json_object *json = json_object_new_object();
+	struct json_object *config = NULL;
+
+	if (json && describe_object(json, "keyslots") && describe_object(json, "tokens") &&
+	    describe_object(json, "segments") && describe_object(json, "digests"))
+		config = describe_object(json, "config");
+	if (config &&
+	    describe_text(config, "json_size", decimal(copy_bytes - LUKS2_BINARY_BYTES).text) &&
+	    describe_text(config, "keyslots_size", decimal(keyslots_bytes).text))
+		return json;
+	json_object_put(json);
+	return NULL;
+}
+
+/* NULL if memory ran out, now or in making the parent. */
+static struct json_object *add_typed(struct json_object *parent, const char *key, const char *type)
+{
+	struct json_object *object = parent ? describe_object(parent, key) : NULL;
+
+	return object && describe_text(object, "type", type) ? object : NULL;
+}
+
+static struct json_object *add_entry(struct json_object *json, const char *section, int number,
+				     const char *type, struct json_object *digest)
+{
+	const struct decimal name = decimal((uint64_t)number);
+	struct json_object *item = digest ? json_object_new_string(name.text) : NULL;
+
+	if (digest &&
+	    (!item || json_object_array_add(luks_json_member(digest, section), item) < 0)) {
+		json_object_put(item);
+		return NULL;
+	}
+	return add_typed(luks_json_member(json, section), name.text, type);
+}
+
+static bool add_bytes(struct json_object *object, const char *key, const uint8_t *bytes,
+		      size_t length)
+{
+	char text[2 * LUKS_DIGEST_MAX_BYTES];
+
+	return b64_ntop(bytes, length, text, sizeof(text)) >= 0 && describe_text(object, key, text);
+}
+
+static bool add_kdf(struct json_object *object, const struct luks_kdf *kdf)
+{
+	return object &&
+	       (kdf->type == LUKS_KDF_PBKDF2
+			? describe_text(object, "hash", kdf->hash) &&
+				  describe_number(object, "iterations", kdf->iterations)
+			: describe_number(object, "time", kdf->iterations) &&
+				  describe_number(object, "memory", kdf->memory_kib) &&
+				  describe_number(object, "cpus", kdf->lanes)) &&
+	       add_bytes(object, "salt", kdf->salt, sizeof(kdf->salt));
+}
+
+bool luks_metadata_add_digest(struct json_object *json, int number,
+			      const struct luks_digest *digest)
+{
+	struct json_object *object = add_entry(json, "digests", number, "pbkdf2", NULL);
+
+	return object && describe_array(object, "keyslots") && describe_array(object, "segments") &&
+	       add_kdf(object, &digest->kdf) &&
+	       add_bytes(object, "digest", digest->value, digest->value_bytes);
+}
+
+bool luks_metadata_add_segment(struct json_object *json, int number,
+			       const struct luks_segment *segment, struct json_object *digest)
+{
+	struct json_object *object = add_entry(json, "segments", number, "crypt", digest);
+	const struct decimal size = decimal(segment->size_bytes);
+
+	return object && describe_text(object, "offset", decimal(segment->offset_bytes).text) &&
+	       describe_text(object, "size", segment->size_bytes ? size.text : "dynamic") &&
+	       describe_text(object, "iv_tweak", "0") &&
+	       describe_text(object, "encryption", segment->cipher) &&
+	       describe_number(object, "sector_size", segment->sector_bytes);
+}
+
+bool luks_metadata_add_keyslot(struct json_object *json, int number,
+			       const struct luks_keyslot *slot, struct json_object *digest)
+{
+	struct json_object *object = add_entry(json, "keyslots", number, "luks2", digest);
+	bool has_size = object && describe_number(object, "key_size", slot->key_bytes);
+	struct json_object *af = add_typed(object, "af", "luks1");
+	struct json_object *area = add_typed(object, "area", "raw");
+	uint64_t area_bytes = round_up(luks_material_bytes(slot->key_bytes), LUKS_ALIGNMENT_BYTES);
+
+	return has_size && af && area && describe_number(af, "stripes", LUKS_STRIPES) &&
+	       describe_text(af, "hash", slot->stripe_hash) &&
+	       describe_text(area, "offset", decimal(slot->offset_bytes).text) &&
+	       describe_text(area, "size", decimal(area_bytes).text) &&
+	       describe_text(area, "encryption", slot->cipher) &&
+	       describe_number(area, "key_size", slot->cipher_key_bytes) &&
+	       add_kdf(add_typed(object, "kdf", luks_kdf_names[slot->kdf.type]), &slot->kdf);
 }

@@ -1,25 +1,24 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Where a header's data lies and how it is encrypted, and whether Lamina can serve that. */
+/* Whether Lamina can serve a header's data, and how much of it there is. */
 #pragma once
 
 #include "volume/luks/header.h"
 
-struct luks_segment {
-	char cipher[LUKS_CIPHER_BYTES];
-	size_t key_bytes; /* 0 if no keyslot holds the key. */
-	uint32_t sector_bytes;
-	uint64_t offset_bytes;
-	uint64_t
-		size_bytes; /* Set by luks_segment_fit. Until then, 0 unless the header fixes it. */
-	bool allow_discards;
-	char obstacle[192]; /* Why the header is not one of a simple volume, or empty. */
-};
+/* Refuses all but one encrypted segment, with nothing further required. */
+int luks_segment_check(const struct luks_header *header, struct error *error);
 
-void luks_segment_read(struct luks_header *header, struct luks_segment *segment);
-
-/* Checks that the data is one run of whole sectors on the device, and sets its size. */
+/*
+ * Checks that the data is whole sectors on the device, and sets its size. If the device only ends
+ * too early, or in mid-sector, the result is an error and the size is that of the whole sectors
+ * that are there. After any other error it is 0.
+ */
 int luks_segment_fit(struct luks_segment *segment, const struct luks_header *header,
 		     const struct device *device, struct error *error);
 
 /* Whether the cipher is one that Lamina has, and one that encrypts, and whether there is a key. */
-int luks_cipher_check(const char *cipher, size_t key_bytes, struct error *error);
+int luks_cipher_check(const struct luks_segment *segment, struct error *error);
+
+static inline bool luks_allows_discards(const struct luks_header *header)
+{
+	return luks_json_listed(header->json, "config.flags", "allow-discards");
+}

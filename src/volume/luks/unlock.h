@@ -1,17 +1,29 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* From a passphrase to the volume key. */
+/* From a passphrase to the key of a segment. */
 #pragma once
 
-#include "crypto/secret.h"
-#include "volume/layer.h"
-#include "volume/luks/segment.h"
+#include "volume/luks/header.h"
 
-/* Gets the passphrase or --volume-key-file, and gives a key that matches the data's digest. */
-struct secret *luks_unlock(const struct layer *layer, struct luks_header *header,
-			   const struct luks_segment *segment, struct error *error);
+#define LUKS_ANY_SLOT (-1)
 
-/* The value of --key-slot, or CRYPT_ANY_SLOT. An error if that type of header has no such slot. */
-int luks_chosen_slot(const struct layer *layer, const char *type, int *slot, struct error *error);
+struct luks_unlocking {
+	const struct luks_header *header;
+	struct luks_digest digest; /* Of the segment's key. */
+	int slots[LUKS2_KEYSLOTS]; /* Those to try, in order. */
+	unsigned slot_count;
+};
 
-/* Whether some passphrase could do that, without --key-slot. */
-int luks_check_unlockable(struct luks_header *header, struct error *error);
+/* Fails if no passphrase could succeed, so that nobody types one in vain. */
+int luks_unlock_prepare(struct luks_unlocking *unlocking, const struct luks_header *header,
+			int segment_number, int slot, struct error *error);
+
+/*
+ * Fills the key, which has the segment's size. 1 if the passphrase opened a keyslot, 0 if it is
+ * wrong, -1 if that is not known. A keyslot that cannot be tried does not stop the others.
+ */
+int luks_unlock_try(const struct luks_unlocking *unlocking, const struct secret *passphrase,
+		    struct secret *key, struct error *error);
+
+/* A keyslot's encrypted stripes, to be freed. */
+uint8_t *luks_read_material(const struct luks_header *header, const struct luks_keyslot *slot,
+			    struct error *error);

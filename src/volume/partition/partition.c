@@ -152,10 +152,23 @@ static void warn_of_overlap(const struct disk *disk, const struct partition *par
 	}
 }
 
+/* After partition_check has failed: a rescue goes on with the whole sectors that the disk has. */
+static int salvage_start(const struct layer *layer, const struct disk *disk,
+			 struct partition *partition, struct error *error)
+{
+	if (error->kind != ERROR_DAMAGED || partition->size_bytes == 0 ||
+	    !device_contains(disk->device, partition->offset_bytes, SMALL_SECTOR_BYTES))
+		return -1;
+	partition->size_bytes =
+		round_down(disk->device->size_bytes - partition->offset_bytes, SMALL_SECTOR_BYTES);
+	return layer_salvage_rest(layer, partition->size_bytes, error);
+}
+
 static int choose(struct layer *layer, const struct disk *disk, struct error *error)
 {
 	const struct partition *partition = NULL;
 	size_t name_bytes = strlen(disk->device->name) + sizeof("partition 4294967295 of ");
+	struct partition usable;
 	struct place *place;
 
 	if (check_sector_size(disk, error) < 0)
@@ -166,14 +179,16 @@ static int choose(struct layer *layer, const struct disk *disk, struct error *er
 	}
 	if (!partition)
 		return refuse_number(&disk->table, layer->number, error);
-	if (partition_check(partition, disk->device, error) < 0)
+	usable = *partition;
+	if (partition_check(partition, disk->device, error) < 0 &&
+	    salvage_start(layer, disk, &usable, error) < 0)
 		return -1;
 	if (!disk->device->read_only)
 		warn_of_overlap(disk, partition);
 	place = malloc(sizeof(*place) + name_bytes);
 	if (!place)
 		return error_no_memory(error);
-	*place = (struct place){disk->table.scheme, disk->table.sector_bytes, *partition};
+	*place = (struct place){disk->table.scheme, disk->table.sector_bytes, usable};
 	snprintf(place->name, name_bytes, "partition %u of %s", partition->number,
 		 disk->device->name);
 	layer->state = place;

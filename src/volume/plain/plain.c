@@ -84,6 +84,7 @@ static int settle(const struct layer *layer, struct settings *settings, struct e
 {
 	struct crypt_layer_options *crypt = &settings->crypt;
 	const struct device *lower = layer->lower;
+	uint64_t room_bytes;
 
 	if (read_settings(layer, settings, error) < 0)
 		return -1;
@@ -93,21 +94,24 @@ static int settle(const struct layer *layer, struct settings *settings, struct e
 				 " bytes, which leaves no sector after byte %" PRIu64
 				 "; check --offset, which counts units of 512 bytes",
 				 lower->name, lower->size_bytes, crypt->offset_bytes);
-	if (!device_contains(lower, crypt->offset_bytes, crypt->size_bytes))
-		return error_set(error, ERROR_USAGE,
-				 "--device-size is too large: %s has only %" PRIu64
-				 " bytes for the data",
-				 lower->name, lower->size_bytes - crypt->offset_bytes);
 	/* The kernel does not see the part of a unit that a file may end with. */
+	room_bytes = round_down(lower->size_bytes - crypt->offset_bytes, UNIT_BYTES);
 	if (crypt->size_bytes == 0)
-		crypt->size_bytes = round_down(lower->size_bytes - crypt->offset_bytes, UNIT_BYTES);
-	if (crypt->size_bytes % crypt->sector_bytes)
-		return error_set(error, ERROR_USAGE,
-				 "%s has %" PRIu64
-				 " bytes for the data, which is not whole sectors "
-				 "of %" PRIu32 "; check --sector-size, or give --device-size",
-				 lower->name, crypt->size_bytes, crypt->sector_bytes);
-	return 0;
+		crypt->size_bytes = room_bytes;
+	if (crypt->size_bytes > room_bytes)
+		error_format(error, ERROR_USAGE,
+			     "--device-size is too large: %s has only %" PRIu64
+			     " bytes for the data",
+			     lower->name, room_bytes);
+	else if (crypt->size_bytes % crypt->sector_bytes)
+		error_format(error, ERROR_USAGE,
+			     "%s has %" PRIu64 " bytes for the data, which is not whole sectors "
+			     "of %" PRIu32 "; check --sector-size, or give --device-size",
+			     lower->name, crypt->size_bytes, crypt->sector_bytes);
+	else
+		return 0;
+	crypt->size_bytes = round_down(room_bytes, crypt->sector_bytes);
+	return layer_salvage_rest(layer, crypt->size_bytes, error);
 }
 
 static int mark_key(struct layer *layer, const struct secret *key, struct error *error)
@@ -164,7 +168,14 @@ static int plain_describe(struct layer *layer, struct json_object *object, struc
 	    !describe_number(object, "skip_sectors", crypt->iv_offset_sectors) ||
 	    !describe_flag(object, "iv_large_sectors", crypt->iv_large_sectors))
 		return error_no_memory(error);
-	return 0;
+	if (!option_given(layer->options[OPTION_KEY_FILE]) || layer->options[OPTION_KEY_FILE].key)
+		return 0;
+	/* It is kept in case the layer is opened next. */
+	layer->key = plain_key_read(layer, settings.key_bytes, false, error);
+	if (layer->key)
+		engine_warn(layer->lower->engine,
+			    "plain mode cannot tell whether the key is right");
+	return layer->key ? 0 : -1;
 }
 
 /* What decides the bytes, however the options spell it and wherever the key came from. */
@@ -229,7 +240,10 @@ static int plain_plan_growth(struct layer *layer, uint64_t *size_bytes, struct e
 	if (*size_bytes > crypt->size_bytes && layer->options[OPTION_DEVICE_SIZE].number)
 		return error_set(error, ERROR_USAGE,
 				 "--device-size fixes the size; raise it, or leave it out");
-	*size_bytes += crypt->offset_bytes;
+	/* The part of a unit that the image may end with is no reason to shrink it. */
+	*size_bytes =
+		max_u64(*size_bytes + crypt->offset_bytes,
+			layer->options[OPTION_DEVICE_SIZE].number ? 0 : layer->lower->size_bytes);
 	return 0;
 }
 

@@ -114,7 +114,7 @@ def test_discards_pass_when_the_header_says_so(lamina, guest):
 
 
 # Each cipher with its key sizes in bytes. Debian's kernel has no SM4, SEED or ARIA.
-WIDE_CIPHERS = {"aes": [16, 24, 32], "serpent": [13, 16, 24, 32], "twofish": [16, 32],
+WIDE_CIPHERS = {"aes": [16, 24, 32], "serpent": [13, 16, 24, 32], "twofish": [16, 24, 32],
                 "camellia": [16, 24, 32]}
 NARROW_CIPHERS = {"cast5": [11, 16], "blowfish": [4, 17, 56], "des": [8], "des3_ede": [24]}
 IVS = ["plain", "plain64", "plain64be", "benbi", "null"]
@@ -125,7 +125,7 @@ SPELLINGS = ["aes", "aes-plain", "aes:1-cbc-plain", "aes:2-cbc-essiv:sha256", "a
              "aes-xts-plain64:sha256", "serpent:4-xts-plain64", "capi:ecb(aes)",
              "capi:xts(aes)-plain64", "capi:cbc(aes)-essiv:sha256",
              "capi:essiv(cbc(aes),sha3-256)-benbi", "capi:adiantum(xchacha12,aes)-plain64"]
-MODULES = """loop dm-crypt xts lrw essiv adiantum nhpoly1305 chacha_generic serpent_generic
+MODULES = """loop dm-crypt xts ctr lrw essiv adiantum nhpoly1305 chacha_generic serpent_generic
     twofish_generic camellia_generic cast5_generic blowfish_generic des_generic md4 rmd160 wp512
     blake2b_generic streebog_generic""".split()
 # Seven of them, so that each mode meets each with every IV. An IV or a sector number wraps in most.
@@ -144,6 +144,7 @@ def every_cipher():
         for size in sizes:
             yield f"{cipher}-ecb", size
             yield from ((f"{cipher}-cbc-{iv}", size) for iv in ivs)
+            yield from ((f"{cipher}-ctr-{iv}", size) for iv in ivs)
             if cipher in WIDE_CIPHERS:
                 yield from ((f"{cipher}-xts-{iv}", 2 * size) for iv in ivs)
                 yield from ((f"{cipher}-lrw-{iv}", size + 16) for iv in ivs)

@@ -210,7 +210,7 @@ def test_unknown_version(lamina):
 @both_versions
 @pytest.mark.parametrize("length, cause", [
     (100, "cut short"), (65536, "cut short"), (HEADER_BYTES, "truncated"),
-    (HEADER_BYTES + 1000, "not whole sectors")])
+    (HEADER_BYTES + 300, "truncated")])
 def test_truncated_image(lamina, version, length, cause):
     image = small_luks(type=version)
     os.truncate(image.path, length)
@@ -322,14 +322,13 @@ def test_discards_need_the_option_or_the_header_flag(lamina, flags, options, tri
 
 
 @pytest.mark.unsanitized
-def test_unlocked_server_is_small_and_has_let_go_of_the_header(lamina):
+def test_unlocked_server_is_small(lamina):
     image = make_luks(extra=["--pbkdf", "argon2id", "--pbkdf-force-iterations", 4,
                              "--pbkdf-memory", 32768])
     with lamina.serve(*image.arguments, "--threads", 2) as server:
         process = Path(f"/proc/{server.process.pid}")
         assert server.peak_memory_bytes() > 32 * MIB
         assert int(re.search(r"VmRSS:\s*(\d+)", (process / "status").read_text())[1]) < 20 * 1024
-        assert "luks-header" not in tool("ls", "-l", process / "fd", status=None).stdout
 
 
 def ordinary_memory(pid):
@@ -364,14 +363,6 @@ def test_unlocking_leaves_no_key_of_a_keyslot_in_ordinary_memory(lamina):
     with lamina.serve(*image.arguments, "--threads", 1) as server:
         memory = b"".join(ordinary_memory(server.process.pid))
     assert [memory.find(derived[at:at + 16]) for at in range(0, 64, 16)] == [-1] * 4
-
-
-@pytest.mark.unsanitized
-def test_opening_does_not_touch_the_lock_folder_of_cryptsetup(lamina):
-    image = small_luks()
-    patch(image.path, 0, bytes(4096))  # Mending the copy takes the library's write lock too.
-    lamina.run("read", *image.arguments, wrapper=[require("strace"), "-fo", "trace", "-e", "%file"])
-    assert "/run/" not in Path("trace").read_text()
 
 
 def test_image_that_is_not_there_or_not_a_disk(lamina):

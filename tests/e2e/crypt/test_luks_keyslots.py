@@ -42,8 +42,8 @@ def test_cryptsetup_and_the_kernel_open_new_volumes_in_other_ciphers(lamina, gue
     create(lamina, "disk2", "luks2", "capi:xts(aes)-plain64", 384)
     assert_same(guest.run("""
         modprobe --all loop dm-crypt
-        for n in 1 2; do cryptsetup open --key-file key disk$n recast$n; done
-        defer dmsetup remove recast{1,2}; cat /dev/mapper/recast{1,2}
+        for n in 1 2; do cryptsetup open --key-file key disk$n other$n; done
+        defer dmsetup remove other{1,2}; cat /dev/mapper/other{1,2}
     """).stdout, 2 * CONTENTS)
 
 
@@ -94,7 +94,7 @@ def reseal(lamina, name, algorithm, flags):
 @pytest.mark.parametrize("name, algorithm, flags", [
     ("stribog512", "stribog512", 0), ("tiger192", "tiger192", 0),
     ("whirlpool_gcryptbug", "whirlpool", GCRY_MD_FLAG_BUGEMU1)])
-def test_luks1_hash_that_libcryptsetup_may_lack(lamina, name, algorithm, flags):
+def test_luks1_hash_that_cryptsetup_may_lack(lamina, name, algorithm, flags):
     Path("raw").write_bytes(noise(16))
     lamina.run("create", "disk", *CREATE, *SMALL["luks1"], "--cipher", "aes", "--key-size", 128,
                "--volume-key-file", "raw")

@@ -82,9 +82,12 @@ def test_empty_standard_input_is_no_passphrase(lamina):
     refused(lamina, USAGE, "no passphrase", *CREATE, "--key-file", "-", input=b"")
 
 
-def test_empty_key_file_makes_a_volume_with_a_warning(lamina):
-    Path("key").touch()
-    assert "passphrase is empty" in lamina.run(*CREATE, "--key-file", "key").stderr
+@pytest.mark.parametrize("passphrase", [b"", b"\n", b" \t\r\n"])
+def test_blank_passphrase_for_a_new_volume_needs_force(lamina, passphrase):
+    Path("key").write_bytes(passphrase)
+    refused(lamina, USAGE, "--force-password", *CREATE, "--key-file", "key")
+    refused(lamina, USAGE, "--force-password", *CREATE, input=passphrase + b"\n")
+    lamina.run(*CREATE, "--key-file", "key", "--force-password")
     lamina.run("read", "new.luks", "--key-file", "key")
 
 

@@ -207,7 +207,7 @@ static void unsupported_ciphers_are_refused_by_name(void **state)
 #endif
 		{"AES-cbc-plain", 32, "'AES'"},
 		{"aes-plain64", 32, "mode 'plain64'"},
-		{"aes-ctr-plain64", 32, "'ctr'"},
+		{"aes-ofb-plain64", 32, "'ofb'"},
 		{"aes:64-cbc-lmk", 1040, "'lmk'"},
 		{"aes-cbc-tcw", 64, "'tcw'"},
 		{"aes-cbc-eboiv", 32, "'eboiv'"},
@@ -220,7 +220,7 @@ static void unsupported_ciphers_are_refused_by_name(void **state)
 		{"aes:2x-cbc-plain", 32, "key count '2x'"},
 		{"aes:2-cbc-plain", 16, "it takes 256 or 384 or 512 bits"},
 		{"aes-lrw-benbi", 16, "it takes 256 or 320 or 384 bits"},
-		{"twofish-xts-plain64", 48, "it takes 256 or 512 bits"},
+		{"twofish-xts-plain64", 40, "it takes 256 or 384 or 512 bits"},
 		{"serpent-xts-plain64", 33, "a multiple of 16 from 16 to 512 bits"},
 		{"serpent-cbc-plain", 0, "a key of 0 bits"},
 		{"cast5-cbc-plain", 10, "from 88 to 128 bits"},

@@ -99,7 +99,8 @@ static void no_cipher_leaves_its_key_behind(void **state)
 	} ciphers[] = {
 		{"aes-xts-plain64", 64},     {"aes-cbc-essiv:sha256", 32},
 		{"aes-lrw-benbi", 48},	     {"serpent-xts-plain64", 64},
-		{"twofish-xts-plain64", 64}, {"camellia-xts-plain64", 64},
+		{"twofish-xts-plain64", 64}, {"twofish-xts-plain64", 48},
+		{"aes-ctr-plain64", 32},     {"camellia-xts-plain64", 64},
 		{"cast5-cbc-plain", 16},     {"blowfish-cbc-essiv:md5", 56},
 		{"des3_ede-ecb", 24},	     {"xchacha12,aes-adiantum-plain64", 32},
 	};

@@ -87,6 +87,7 @@ static void compare_with_libgcrypt(const struct block_cipher *block, const struc
 		const unsigned char iv[WIDE_BLOCK_BYTES] = {(unsigned char)i};
 		unsigned char theirs[SECTOR_BYTES];
 
+		gcry_cipher_setctr(library, iv, block->block_bytes);
 		libgcrypt_run(library, true, iv, block->block_bytes, theirs,
 			      plain + i * SECTOR_BYTES, SECTOR_BYTES);
 		if (memcmp(ours + i * SECTOR_BYTES, theirs, SECTOR_BYTES) != 0)
@@ -103,6 +104,9 @@ static void compare_with_libgcrypt(const struct block_cipher *block, const struc
 static void every_cipher_agrees_with_libgcrypts_own_modes(void **state)
 {
 	for (const struct block_cipher *block = block_ciphers; block->name; block++) {
+		if (block->algorithm == GCRY_CIPHER_NONE)
+			continue;
+		compare_with_libgcrypt(block, &mode_ctr, GCRY_CIPHER_MODE_CTR);
 		compare_with_libgcrypt(block, &mode_ecb, GCRY_CIPHER_MODE_ECB);
 		compare_with_libgcrypt(block, &mode_cbc, GCRY_CIPHER_MODE_CBC);
 		if (block->block_bytes == WIDE_BLOCK_BYTES)

@@ -1,6 +1,6 @@
-foreach name : ['headroom', 'identity', 'segments', 'size', 'table']
+foreach name : ['headroom', 'identity', 'luks_commit', 'segments', 'size', 'table']
   test(name,
        executable('test_' + name, 'test_' + name + '.c',
-                  dependencies: [volume_dep, small_volume_dep]),
+                  dependencies: [volume_dep, small_volume_dep, memory_device_dep]),
        suite: 'volume')
 endforeach

@@ -1,0 +1,182 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * LUKS headers. An input is flags, a keyslot's number, the binary part's start, and LUKS2's JSON.
+ * It becomes both copies, whose checksums are mended unless the flags say otherwise.
+ */
+#include "disk.h"
+
+#include <endian.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "block/blocking.h"
+#include "crypto/libgcrypt.h"
+#include "volume/check.h"
+#include "volume/luks/format.h"
+#include "volume/luks/report.h"
+
+#define DISK_BLOCKS 256
+#define BLOCK_BYTES 4096
+
+enum {
+	SPOILS_PRIMARY = 1 << 0,
+	SPOILS_SECONDARY = 1 << 1,
+	SECONDARY_IS_NEWER = 1 << 2,
+};
+
+static struct secret *passphrase;
+
+void fuzz_set_up(void)
+{
+	struct error error;
+
+	passphrase = secret_new(16, &error);
+	assert(passphrase);
+	fuzz_expect(libgcrypt_start(&error), &error);
+}
+
+static void put_seed(const struct luks_header *header, const char *json)
+{
+	fuzz_put_number(0, 2);
+	fuzz_put(&header->luks1, sizeof(header->luks1));
+	fuzz_put_text(json);
+	fuzz_end_seed();
+}
+
+static void seed(unsigned version, struct luks_segment segment, struct luks_kdf kdf)
+{
+	const struct luks_parameters parameters = {.version = version,
+						   .segment = segment,
+						   .cost.kdf = kdf,
+						   .alignment_bytes = BLOCK_BYTES,
+						   .keyslots_bytes = 128 * KIB};
+	struct error error;
+	struct luks_header *header = luks_format(&parameters, passphrase, &error);
+
+	assert(header);
+	fuzz_expect(
+		luks_add_keyslot(header, 0, 0, &parameters.cost, passphrase, passphrase, &error),
+		&error);
+	put_seed(header, version == 1 ? "" : json_object_to_json_string_ext(header->json, 0));
+	if (kdf.type == LUKS_KDF_ARGON2ID)
+		put_seed(header,
+			 "{'keyslots':{'2':{'type':'reencrypt','key_size':1,'mode':'decrypt',"
+			 "'direction':'forward','area':{'type':'checksum','offset':'32768',"
+			 "'size':'4096','hash':'sha256','sector_size':512}}},"
+			 "'tokens':{'0':{'type':'t','keyslots':['2']}},'digests':{},'segments':{"
+			 "'0':{'type':'linear','offset':'0','size':'512'},"
+			 "'1':{'type':'linear','offset':'512','size':'dynamic'},"
+			 "'2':{'type':'linear','offset':'0','size':'512','flags':['backup-final']},"
+			 "'3':{'type':'linear','offset':'0','size':'512','flags':['backup-previous'"
+			 "]}},"
+			 "'config':{'json_size':'12288','keyslots_size':'4096','flags':['f'],"
+			 "'requirements':{'mandatory':['online-reencrypt-v2']}}}");
+	luks_header_free(header);
+}
+
+void fuzz_make_seeds(void)
+{
+	const struct luks_kdf pbkdf2 = {LUKS_KDF_PBKDF2, "sha1", .iterations = 2};
+	const struct luks_kdf argon2 = {LUKS_KDF_ARGON2ID, "sha512", .iterations = 1,
+					.memory_kib = 16, .lanes = 1};
+
+	seed(1, (struct luks_segment){"aes-cbc-essiv:sha256", 16, .sector_bytes = 512}, pbkdf2);
+	seed(2, (struct luks_segment){"serpent-ctr-plain64", 16, .sector_bytes = 512}, pbkdf2);
+	seed(2, (struct luks_segment){"aes-cbc-plain", 16, .sector_bytes = 4096}, argon2);
+}
+
+static void write_copies(struct device *device, unsigned flags, struct fuzz_input *input)
+{
+	struct luks2_binary *copy = calloc(1, LUKS2_COPY_MIN_BYTES);
+	struct error error;
+
+	assert(copy);
+	fuzz_take(input, copy, sizeof(struct luks1_header));
+	fuzz_take(input, copy + 1, LUKS2_COPY_MIN_BYTES - sizeof(*copy));
+	for (unsigned i = 0; i < 2; i++) {
+		uint8_t checksum[sizeof(copy->checksum)] = {0};
+
+		if (be16toh(copy->version) != 1 && !(flags & SPOILS_PRIMARY << i)) {
+			memset(copy->checksum, 0, sizeof(checksum));
+			gcry_md_hash_buffer(GCRY_MD_SHA256, checksum, copy, LUKS2_COPY_MIN_BYTES);
+			memcpy(copy->checksum, checksum, sizeof(checksum));
+		}
+		fuzz_expect(device_write(device, i * LUKS2_COPY_MIN_BYTES, copy,
+					 LUKS2_COPY_MIN_BYTES, &error),
+			    &error);
+		memcpy(copy->magic, "SKUL", 4); /* NOLINT(bugprone-not-null-terminated-result) */
+		copy->offset_bytes = htobe64(LUKS2_COPY_MIN_BYTES);
+		copy->sequence += htobe64(flags & SECONDARY_IS_NEWER);
+	}
+	free(copy);
+}
+
+/* Whatever was accepted can be run, and gives back the key that was put in. */
+static void seal_and_open(struct luks_keyslot *slot)
+{
+	struct error error;
+	uint8_t *material = malloc(luks_material_bytes(slot->key_bytes));
+	struct secret *key = secret_new(slot->key_bytes, &error);
+	struct secret *found = secret_new(slot->key_bytes, &error);
+
+	assert(material && key && found);
+	memset(key->bytes, 0x5a, key->length);
+	slot->digest.kdf.iterations = 1;
+	assert(luks_keyslot_seal(slot, passphrase, key, material, &error) == 0);
+	assert(luks_keyslot_open(slot, passphrase, material, found, &error) >= 0);
+	assert(memcmp(found->bytes, key->bytes, key->length) == 0);
+	free(material);
+	secret_free(key);
+	secret_free(found);
+}
+
+static void check_finding(void *context, const char *layer, const struct finding *finding)
+{
+	assert(finding->message[0]);
+}
+
+static void use(struct luks_header *header, int number)
+{
+	struct json_object *report = json_object_new_object();
+	struct check check = {.found = check_finding};
+	struct error error = {0};
+	struct luks_keyslot slot;
+
+	fuzz_expect(luks_report(header, header->device, report, &error), &error);
+	fuzz_expect(luks_report_damage(header, &check, &error), &error);
+	json_object_put(report);
+	if (luks_metadata_keyslot(header->json, number, &slot, &error) < 0)
+		fuzz_check_error(&error);
+	else if (slot.kdf.iterations <= 8 && slot.kdf.memory_kib <= 64) /* It may ask for any. */
+		seal_and_open(&slot);
+	if (luks_header_commit(header, &error) < 0) {
+		fuzz_check_error(&error);
+		return;
+	}
+	header = luks_header_load(header->device, &error);
+	assert(header && !header->flaw.kind);
+	luks_header_free(header);
+}
+
+void fuzz_run(struct fuzz_input *input)
+{
+	unsigned flags = (unsigned)fuzz_take_number(input, 1);
+	int number = (int)fuzz_take_number(input, 1);
+	struct fuzz_disk *disk = fuzz_disk_create(DISK_BLOCKS, BLOCK_BYTES);
+	struct device *device = fuzz_disk_present(disk, false, false);
+	struct luks_signature signature;
+	struct luks_header *header;
+	struct error error = {0};
+	int found;
+
+	write_copies(device, flags, input);
+	found = luks_signature_find(device, &signature, &error);
+	header = luks_header_load(device, &error);
+	assert(found > 0 || !header);
+	if (header)
+		use(header, number);
+	else
+		fuzz_check_error(&error);
+	luks_header_free(header);
+	fuzz_disk_destroy(disk);
+}
