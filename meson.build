@@ -46,6 +46,7 @@ includes = include_directories('include', 'src')
 subdir('src/util')
 subdir('src/work')
 subdir('src/crypto')
+subdir('src/stats')
 subdir('src/block')
 subdir('src/store')
 subdir('src/target')
@@ -57,7 +58,7 @@ subdir('src/doctor')
 subdir('src/cli')
 
 # Here, so that it lands at the top of the build folder.
-lamina_needs = [curses_dep, doctor_dep, export_dep, library_dep]
+lamina_needs = [curses_dep, seccomp_dep, doctor_dep, export_dep, library_dep]
 lamina = executable('lamina', cli_files,
   c_args: '-DLAMINA_VERSION="@0@"'.format(meson.project_version()),
   dependencies: lamina_needs,

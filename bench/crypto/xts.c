@@ -68,7 +68,7 @@ static struct sector_cipher *open_cipher(const struct xts_kernel *kernel, uint32
 		key->bytes[i] = (unsigned char)i;
 
 	const struct sector_cipher_spec spec = {
-		.name = "aes-xts-plain64", .key = key, .sector_bytes = sector_bytes, .lanes = 1};
+		.name = "aes-xts-plain64", .key = key, .sector_bytes = sector_bytes, .contexts = 1};
 	struct sector_cipher *cipher = sector_cipher_new_among(&spec, kernels, &error);
 
 	secret_free(key);

@@ -5,14 +5,12 @@
  */
 #pragma once
 
-#include <semaphore.h>
-
 #include "block/device.h"
 
 enum copy_skip {
-	COPY_SKIP_NOTHING,
-	COPY_SKIP_HOLES, /* Leave the destination alone where the source's extents say "zero". */
-	COPY_SKIP_ZEROS, /* The destination reads as zeros already: skip holes, and zeros too. */
+	COPY_SKIP_NOTHING, /* The source's holes are zeroed, by the quickest way there is. */
+	COPY_SKIP_HOLES,   /* Leave the destination alone where the source's extents say "zero". */
+	COPY_SKIP_ZEROS,   /* The destination reads as zeros already: skip holes, and zeros too. */
 };
 
 struct copy_options {
@@ -46,6 +44,3 @@ int copy_from_stream(int fd, const char *name, struct device *to,
 
 /* Tells the options' progress function, if any. An error if that asks to stop. */
 int copy_report(const struct copy_options *options, uint64_t done_bytes, struct error *error);
-
-/* Takes the semaphore, unless a progress report falls due first. */
-bool copy_wait(sem_t *semaphore);

@@ -24,7 +24,7 @@
 #define POLL_MS 100
 #define WRITE_BACK_BYTES (8 * MIB)
 
-struct slot {
+struct stream_slot {
 	struct blocking_call *call;
 	char *buffer;
 	bool busy;
@@ -37,10 +37,10 @@ struct ring {
 	const struct copy_options *options;
 	uint64_t done_bytes;
 	uint64_t slot_count;
-	struct slot slots[SLOTS_MAX];
+	struct stream_slot slots[SLOTS_MAX];
 };
 
-static struct slot *slot_at(struct ring *ring, uint64_t offset_bytes)
+static struct stream_slot *slot_at(struct ring *ring, uint64_t offset_bytes)
 {
 	return &ring->slots[offset_bytes / SLOT_BYTES % ring->slot_count];
 }
@@ -48,14 +48,14 @@ static struct slot *slot_at(struct ring *ring, uint64_t offset_bytes)
 static int slot_start(struct ring *ring, enum request_op op, uint64_t offset_bytes,
 		      uint64_t length_bytes, struct error *error)
 {
-	struct slot *slot = slot_at(ring, offset_bytes);
+	struct stream_slot *slot = slot_at(ring, offset_bytes);
 
 	slot->busy = !blocking_call_start(slot->call, op, offset_bytes, slot->buffer, length_bytes,
 					  error);
 	return slot->busy ? 0 : -1;
 }
 
-static int slot_wait(struct slot *slot, struct error *error)
+static int slot_wait(struct stream_slot *slot, struct error *error)
 {
 	if (!slot->busy)
 		return 0;
@@ -104,7 +104,7 @@ static int send_all(struct ring *ring, struct error *error)
 		!fstat(ring->fd, &file) && (S_ISREG(file.st_mode) || S_ISBLK(file.st_mode));
 
 	while (ring->done_bytes < size_bytes) {
-		struct slot *slot = slot_at(ring, ring->done_bytes);
+		struct stream_slot *slot = slot_at(ring, ring->done_bytes);
 		uint64_t length_bytes = min_u64(SLOT_BYTES, size_bytes - ring->done_bytes);
 
 		for (; ahead_bytes < size_bytes && !slot_at(ring, ahead_bytes)->busy;
@@ -132,7 +132,7 @@ static int receive_all(struct ring *ring, struct error *error)
 	ssize_t received_bytes;
 
 	do {
-		struct slot *slot = slot_at(ring, ring->done_bytes);
+		struct stream_slot *slot = slot_at(ring, ring->done_bytes);
 		uint64_t room_bytes = device->size_bytes - ring->done_bytes;
 
 		if (slot_wait(slot, error))
@@ -172,7 +172,8 @@ static int run_ring(struct ring *ring, int (*run)(struct ring *, struct error *)
 	/* Fewer, larger turns at a pipe. Anything else ignores this. */
 	fcntl(ring->fd, F_SETPIPE_SZ, (int)(2 * SLOT_BYTES));
 
-	for (struct slot *slot = ring->slots; slot < ring->slots + ring->slot_count; slot++) {
+	for (struct stream_slot *slot = ring->slots; slot < ring->slots + ring->slot_count;
+	     slot++) {
 		slot->call = blocking_call_create(ring->device, error);
 		slot->buffer = buffers + (size_t)(slot - ring->slots) * SLOT_BYTES;
 		if (!slot->call)
@@ -180,7 +181,8 @@ static int run_ring(struct ring *ring, int (*run)(struct ring *, struct error *)
 	}
 	if (!status)
 		status = run(ring, error);
-	for (struct slot *slot = ring->slots; slot < ring->slots + ring->slot_count; slot++) {
+	for (struct stream_slot *slot = ring->slots; slot < ring->slots + ring->slot_count;
+	     slot++) {
 		if (slot_wait(slot, status ? &later : error))
 			status = -1;
 		blocking_call_destroy(slot->call);

@@ -29,7 +29,7 @@ struct device_ops {
 	void (*submit)(struct device *device, struct request *request);
 	/* Not on a worker, with no request in flight. Frees the device even if it fails. */
 	int (*close)(struct device *device, struct error *error);
-	/* Optional. Not on a worker, at any time. Sets what it knows of block/figures.h. */
+	/* Optional. Not on a worker, at any time. Sets what it knows of stats/figures.h. */
 	void (*report)(struct device *device, struct figures *figures);
 };
 

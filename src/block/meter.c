@@ -3,7 +3,7 @@
  * A request starts and completes on one worker, so each worker has a part of the meter to itself.
  *
  * Every request is counted. Reading the clock for each would cost a tenth of a small one, so at
- * high rates a sample is timed, and each of those stands for the requests since the one before.
+ * high rates only some are timed, and each of those stands for the requests since the one before.
  */
 #include "block/meter.h"
 
@@ -17,30 +17,30 @@
 #include "work/memory/budget.h"
 
 /* Requests that are this far apart on a worker are all timed. */
-#define SAMPLE_GAP_NS NS_PER_MS
+#define TIMING_GAP_NS NS_PER_MS
 /* One in this many at the least, on average, so that a slowdown is soon noticed. */
-#define SAMPLE_PERIOD_MAX 128
+#define TIMING_PERIOD_MAX 128
 
 struct histogram_tally {
 	struct tally sum_ns;
 	struct tally counts[HISTOGRAM_BUCKETS];
 };
 
-/* Each op is sampled by itself, so that a flood of reads does not hide a few flushes. */
+/* Each op is timed by itself, so that a flood of reads does not hide a few flushes. */
 struct op_tally {
 	struct tally requests, bytes;
-	unsigned untimed; /* Requests since the last sample. */
+	unsigned untimed; /* Requests since the last that was timed. */
 	unsigned to_skip;
-	uint64_t sampled_at_ns;
+	uint64_t timed_at_ns;
 };
 
 /* Kept by its worker. */
 struct meter_part {
 	alignas(CACHE_LINE_BYTES) struct tally in_flight;
 	struct time_tally stalled; /* On a clock that runs while the worker is idle. */
-	struct op_tally ops[SNAPSHOT_OPS];
-	struct tally errors[SNAPSHOT_OPS];
-	struct histogram_tally latency[SNAPSHOT_OPS][LATENCY_PARTS];
+	struct op_tally ops[SAMPLE_OPS];
+	struct tally errors[SAMPLE_OPS];
+	struct histogram_tally latency[SAMPLE_OPS][LATENCY_PARTS];
 };
 
 struct meter {
@@ -79,20 +79,20 @@ static uint64_t idle_ns_of(const struct meter *meter, unsigned worker)
 	return time_tally_read(&meter->workers[worker].idle, 0);
 }
 
-static void start_sample(struct op_tally *op, struct meter_state *state, struct request *lower,
+static void start_timing(struct op_tally *op, struct meter_state *state, struct request *lower,
 			 uint64_t now_ns)
 {
-	uint64_t period = op->untimed * SAMPLE_GAP_NS / (now_ns - op->sampled_at_ns + 1);
+	uint64_t period = op->untimed * TIMING_GAP_NS / (now_ns - op->timed_at_ns + 1);
 	/* The clock's low bits, mixed, keep the samples out of step with a client's batches. */
 	uint64_t noise = now_ns * UINT64_C(0x9e3779b97f4a7c15) >> 32;
 
-	period = max_u64(1, min_u64(period, min_u64(2ULL * op->untimed, SAMPLE_PERIOD_MAX)));
+	period = max_u64(1, min_u64(period, min_u64(2ULL * op->untimed, TIMING_PERIOD_MAX)));
 	state->weight = op->untimed;
 	state->earlier_ns = 0;
 	state->started_ns = now_ns;
 	op->untimed = 0;
 	op->to_skip = (unsigned)(period - 1 - period / 2 + noise % (period / 2 * 2 + 1));
-	op->sampled_at_ns = now_ns;
+	op->timed_at_ns = now_ns;
 	if (!lower->stopwatch) {
 		state->stopwatch = (struct stopwatch){0};
 		lower->stopwatch = &state->stopwatch;
@@ -168,7 +168,7 @@ static void meter_submit(struct device *device, struct request *request)
 	state->part = part;
 	state->weight = 0;
 	if (op->untimed++ == op->to_skip) {
-		start_sample(op, state, lower, work_now_ns(device->engine->scheduler));
+		start_timing(op, state, lower, work_now_ns(device->engine->scheduler));
 		if (!meter->core && request->held_since_ns)
 			state->earlier_ns = state->started_ns - request->held_since_ns;
 	}
@@ -264,13 +264,13 @@ void meters_destroy(struct meters *meters)
 	free(meters);
 }
 
-static bool read_op(const struct meter_part *part, unsigned op, struct op_snapshot *total)
+static bool read_op(const struct meter_part *part, unsigned op, struct op_sample *total)
 {
 	uint64_t requests = tally_read(&part->ops[op].requests);
 
 	if (!requests)
 		return true;
-	if (!snapshot_add_latency(total))
+	if (!sample_add_latency(total))
 		return false;
 	total->requests += requests;
 	total->bytes += tally_read(&part->ops[op].bytes);
@@ -285,8 +285,8 @@ static bool read_op(const struct meter_part *part, unsigned op, struct op_snapsh
 	return true;
 }
 
-static bool read_meter(const struct meter *meter, struct meter_snapshot *total,
-		       struct worker_snapshot *workers)
+static bool read_meter(const struct meter *meter, struct meter_sample *total,
+		       struct worker_sample *workers)
 {
 	const struct engine *engine = meter->device.engine;
 	const struct device_ops *ops = meter->core ? meter->core->ops : NULL;
@@ -305,7 +305,7 @@ static bool read_meter(const struct meter *meter, struct meter_snapshot *total,
 		total->stalled_ns += stalled_ns;
 		if (total->role == METER_CLIENT)
 			workers[i].stalled_ns += stalled_ns;
-		for (unsigned op = 0; op < SNAPSHOT_OPS; op++) {
+		for (unsigned op = 0; op < SAMPLE_OPS; op++) {
 			if (!read_op(part, op, &total->ops[op]))
 				return false;
 		}
@@ -315,13 +315,13 @@ static bool read_meter(const struct meter *meter, struct meter_snapshot *total,
 	return total->kind && total->name;
 }
 
-static struct worker_snapshot read_worker(const struct engine *engine, unsigned index)
+static struct worker_sample read_worker(const struct engine *engine, unsigned index)
 {
 	const struct work_counts *counts = &engine->meters->workers[index];
 	uint64_t now_ns = work_now_ns(engine->scheduler);
 	uint64_t uptime_ns = now_ns - engine->meters->started_ns;
 
-	return (struct worker_snapshot){
+	return (struct worker_sample){
 		.busy_ns = uptime_ns - min_u64(uptime_ns, time_tally_read(&counts->idle, now_ns)),
 		.short_of_memory_ns = time_tally_read(&counts->short_of_memory, now_ns),
 		.inline_tasks = tally_read(&counts->inline_tasks),
@@ -331,66 +331,65 @@ static struct worker_snapshot read_worker(const struct engine *engine, unsigned 
 	};
 }
 
-static struct memory_snapshot read_memory(const struct work_budget *budget, uint64_t limit_bytes)
+static struct memory_sample read_memory(const struct work_budget *budget, uint64_t limit_bytes)
 {
-	return (struct memory_snapshot){limit_bytes, work_budget_used_bytes(budget)};
+	return (struct memory_sample){limit_bytes, work_budget_used_bytes(budget)};
 }
 
 /* An open stretch is read a little long or short, and a total that falls looks like a restart. */
-static void keep_rising(struct snapshot *snapshot, const struct snapshot *before)
+static void keep_rising(struct sample *sample, const struct sample *before)
 {
 	size_t position = 0;
 
-	for (size_t i = 0; i < snapshot->worker_count; i++) {
-		struct worker_snapshot *worker = &snapshot->workers[i];
+	for (size_t i = 0; i < sample->worker_count; i++) {
+		struct worker_sample *worker = &sample->workers[i];
 
 		worker->busy_ns = max_u64(worker->busy_ns, before->workers[i].busy_ns);
 		worker->stalled_ns = max_u64(worker->stalled_ns, before->workers[i].stalled_ns);
 		worker->short_of_memory_ns =
 			max_u64(worker->short_of_memory_ns, before->workers[i].short_of_memory_ns);
 	}
-	for (size_t i = 0; i < snapshot->meter_count; i++) {
-		struct meter_snapshot *meter = &snapshot->meters[i];
-		const struct meter_snapshot *old = snapshot_find(before, meter->id, &position);
+	for (size_t i = 0; i < sample->meter_count; i++) {
+		struct meter_sample *meter = &sample->meters[i];
+		const struct meter_sample *old = sample_find(before, meter->id, &position);
 
 		if (old)
 			meter->stalled_ns = max_u64(meter->stalled_ns, old->stalled_ns);
 	}
 }
 
-static struct snapshot *read_meters(const struct engine *engine)
+static struct sample *read_meters(const struct engine *engine)
 {
-	struct snapshot *snapshot = snapshot_new(engine->options.threads, engine->meters->count);
+	struct sample *sample = sample_new(engine->options.threads, engine->meters->count);
 	size_t count = 0;
 
-	for (unsigned i = 0; snapshot && i < engine->options.threads; i++)
-		snapshot->workers[i] = read_worker(engine, i);
-	for (struct meter *meter = engine->meters->newest; snapshot && meter;
-	     meter = meter->older) {
-		if (!read_meter(meter, &snapshot->meters[count++], snapshot->workers)) {
-			snapshot_free(snapshot);
+	for (unsigned i = 0; sample && i < engine->options.threads; i++)
+		sample->workers[i] = read_worker(engine, i);
+	for (struct meter *meter = engine->meters->newest; sample && meter; meter = meter->older) {
+		if (!read_meter(meter, &sample->meters[count++], sample->workers)) {
+			sample_free(sample);
 			return NULL;
 		}
 	}
-	return snapshot;
+	return sample;
 }
 
-struct snapshot *meters_snapshot(const struct engine *engine, const struct snapshot *before)
+struct sample *meters_sample(const struct engine *engine, const struct sample *before)
 {
 	struct meters *meters = engine->meters;
-	struct snapshot *snapshot;
+	struct sample *sample;
 
 	pthread_mutex_lock(&meters->mutex);
-	snapshot = read_meters(engine);
+	sample = read_meters(engine);
 	pthread_mutex_unlock(&meters->mutex);
-	if (!snapshot)
+	if (!sample)
 		return NULL;
-	snapshot->started_ns = meters->started_ns;
-	snapshot->uptime_ns = work_now_ns(engine->scheduler) - meters->started_ns;
-	snapshot->export_memory = read_memory(engine->export_budget, engine->export_bytes);
-	snapshot->layer_memory = read_memory(engine->layer_budget,
-					     engine->options.memory_bytes - engine->export_bytes);
+	sample->started_ns = meters->started_ns;
+	sample->uptime_ns = work_now_ns(engine->scheduler) - meters->started_ns;
+	sample->export_memory = read_memory(engine->export_budget, engine->export_bytes);
+	sample->layer_memory = read_memory(engine->layer_budget,
+					   engine->options.memory_bytes - engine->export_bytes);
 	if (before)
-		keep_rising(snapshot, before);
-	return snapshot;
+		keep_rising(sample, before);
+	return sample;
 }

@@ -5,8 +5,12 @@
  */
 #pragma once
 
+#include <assert.h>
+
 #include "block/device.h"
-#include "block/snapshot.h"
+#include "stats/sample.h"
+
+static_assert(SAMPLE_OPS == REQUEST_EXTENT + 1, "a sample has every kind of request");
 
 /* For engine_create, and for engine_destroy once the workers have stopped. NULL is fine. */
 struct meters *meters_create(struct engine *engine);
@@ -22,7 +26,7 @@ struct device *meter_open(struct device *lower, struct device *core, struct erro
 struct device *meter_open_client(struct device *lower, const char *name, struct error *error);
 
 /*
- * Not on a worker. It takes no lock that a request does. Against the snapshot before, which is
+ * Not on a worker. It takes no lock that a request does. Against the sample before, which is
  * optional, no time goes backward. NULL if out of memory.
  */
-struct snapshot *meters_snapshot(const struct engine *engine, const struct snapshot *before);
+struct sample *meters_sample(const struct engine *engine, const struct sample *before);

@@ -16,7 +16,7 @@
 /* Changes under the mutex. While it is set, only grant() admits. */
 #define STATE_WAITERS (1U << 31)
 
-struct slot {
+struct range_slot {
 	alignas(CACHE_LINE_BYTES) atomic_uint state;
 	pthread_mutex_t mutex;
 	struct task_list waiters; /* Owner: mutex. */
@@ -25,7 +25,7 @@ struct slot {
 struct range_lock {
 	struct lamina_scheduler *scheduler;
 	unsigned region_shift;
-	struct slot slots[SLOTS];
+	struct range_slot slots[SLOTS];
 };
 
 struct range_lock *range_lock_create(struct lamina_scheduler *scheduler, uint64_t region_bytes)
@@ -37,7 +37,7 @@ struct range_lock *range_lock_create(struct lamina_scheduler *scheduler, uint64_
 	lock->scheduler = scheduler;
 	lock->region_shift = (unsigned)__builtin_ctzll(region_bytes);
 	for (unsigned i = 0; i < SLOTS; i++)
-		lock->slots[i] = (struct slot){.mutex = PTHREAD_MUTEX_INITIALIZER};
+		lock->slots[i] = (struct range_slot){.mutex = PTHREAD_MUTEX_INITIALIZER};
 	return lock;
 }
 
@@ -47,7 +47,7 @@ void range_lock_destroy(struct range_lock *lock)
 }
 
 /* A hold's slots in ascending order, even if its range wraps: that order rules out deadlock. */
-static struct slot *slot_of(const struct range_hold *hold, unsigned index)
+static struct range_slot *slot_of(const struct range_hold *hold, unsigned index)
 {
 	unsigned end = hold->first_slot + hold->slots;
 	unsigned wrapped = end > SLOTS ? end - SLOTS : 0;
@@ -65,7 +65,7 @@ static bool fits(const struct range_hold *hold, unsigned state)
 	return hold->exclusive ? state == 0 : state < STATE_EXCLUSIVE;
 }
 
-static bool try_slot(struct slot *slot, const struct range_hold *hold)
+static bool try_slot(struct range_slot *slot, const struct range_hold *hold)
 {
 	unsigned state = atomic_load_explicit(&slot->state, memory_order_relaxed);
 
@@ -76,7 +76,7 @@ static bool try_slot(struct slot *slot, const struct range_hold *hold)
 }
 
 /* With the mutex held. */
-static void grant(struct slot *slot)
+static void grant(struct range_slot *slot)
 {
 	while (slot->waiters.first) {
 		struct range_hold *hold =
@@ -92,7 +92,7 @@ static void grant(struct slot *slot)
 	atomic_fetch_and(&slot->state, ~STATE_WAITERS);
 }
 
-static void wait_for_slot(struct slot *slot, struct range_hold *hold)
+static void wait_for_slot(struct range_slot *slot, struct range_hold *hold)
 {
 	hold->worker = work_self(hold->lock->scheduler);
 
@@ -108,7 +108,7 @@ static void take_slots(struct work_task *task)
 	struct range_hold *hold = CONTAINER_OF(task, struct range_hold, task);
 
 	for (; hold->slots_held < hold->slots; hold->slots_held++) {
-		struct slot *slot = slot_of(hold, hold->slots_held);
+		struct range_slot *slot = slot_of(hold, hold->slots_held);
 
 		if (!try_slot(slot, hold)) {
 			wait_for_slot(slot, hold);
@@ -135,7 +135,7 @@ void range_lock_take(struct range_lock *lock, struct range_hold *hold, uint64_t 
 void range_lock_release(struct range_hold *hold)
 {
 	for (unsigned i = 0; i < hold->slots; i++) {
-		struct slot *slot = slot_of(hold, i);
+		struct range_slot *slot = slot_of(hold, i);
 
 		if (atomic_fetch_sub(&slot->state, weight_of(hold)) & STATE_WAITERS) {
 			pthread_mutex_lock(&slot->mutex);

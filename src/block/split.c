@@ -3,7 +3,7 @@
  * Cuts long reads and writes into pieces, and offers them to all workers.
  *
  * Whoever takes a piece carries it down the whole stack and back, so it is read and decrypted in
- * one CPU's cache, and no layer has to spread work itself. A few lanes each carry one piece at a
+ * one CPU's cache, and no layer has to spread work itself. A few carriers each carry one piece at a
  * time and queue anew for the next, so a huge request takes little memory and yields as it goes.
  */
 #include <stdatomic.h>
@@ -14,21 +14,21 @@
 #include "work/memory/buffers.h"
 
 /* Enough to keep a fast disk busy with one request. */
-#define LANES_MIN 16
+#define CARRIERS_MIN 16
 
 struct split {
 	struct device device;
 	struct device *lower;
 	uint64_t block_bytes, piece_bytes;
-	unsigned lanes_max;
+	unsigned carriers_max;
 };
 
 struct split_state {
-	_Atomic uint64_t next_piece_bytes; /* Lanes claim pieces by adding to it. */
+	_Atomic uint64_t next_piece_bytes; /* Carriers claim pieces by adding to it. */
 	atomic_int status;		   /* The first error. */
-	atomic_uint lanes; /* Whoever takes it to zero has seen all the others' work. */
-	char *extra_lanes; /* Beyond the nested request, which is always there. */
-	size_t extra_lanes_bytes;
+	atomic_uint carriers; /* Whoever takes it to zero has seen all the others' work. */
+	char *extra_carriers; /* Beyond the nested request, which is always there. */
+	size_t extra_carriers_bytes;
 };
 
 static struct split *split_of(const struct request *request)
@@ -53,7 +53,7 @@ static void spread_piece(const struct split *split, struct request *piece,
 	work_spread(&piece->task, device_cost_ns(split->lower, piece->length_bytes));
 }
 
-/* On the submitting worker, whose cache the lanes' memory came from. */
+/* On the submitting worker, whose cache the carriers' memory came from. */
 static void all_pieces_done(struct work_task *task)
 {
 	struct request *request = CONTAINER_OF(task, struct request, task);
@@ -61,9 +61,9 @@ static void all_pieces_done(struct work_task *task)
 	int status = atomic_load(&state->status);
 	struct request *flush;
 
-	if (state->extra_lanes)
-		work_buffer_put(request->device->engine->buffers, state->extra_lanes,
-				state->extra_lanes_bytes);
+	if (state->extra_carriers)
+		work_buffer_put(request->device->engine->buffers, state->extra_carriers,
+				state->extra_carriers_bytes);
 	if (status || request->op != REQUEST_WRITE || !(request->flags & REQUEST_FUA)) {
 		request_complete(request, status);
 		return;
@@ -76,7 +76,7 @@ static void all_pieces_done(struct work_task *task)
 
 static void piece_done(struct request *piece);
 
-static void advance_lane(struct request *request, struct request *lane)
+static void advance_carrier(struct request *request, struct request *carrier)
 {
 	const struct split *split = split_of(request);
 	const struct engine *engine = split->device.engine;
@@ -86,13 +86,13 @@ static void advance_lane(struct request *request, struct request *lane)
 	uint64_t start_bytes = max_u64(cut_bytes, request->offset_bytes);
 
 	if (cut_bytes >= end_bytes || atomic_load(&state->status)) {
-		if (atomic_fetch_sub(&state->lanes, 1) == 1) {
+		if (atomic_fetch_sub(&state->carriers, 1) == 1) {
 			request->task.run = all_pieces_done;
 			work_post(engine->scheduler, request->worker, &request->task);
 		}
 		return;
 	}
-	*lane = (struct request){
+	*carrier = (struct request){
 		.op = request->op,
 		.flags = request->flags & REQUEST_FLUSH_SOON,
 		.offset_bytes = start_bytes,
@@ -102,8 +102,9 @@ static void advance_lane(struct request *request, struct request *lane)
 		.owner = request,
 	};
 	if (request->data != engine->zeros)
-		lane->data = (char *)request->data + (start_bytes - request->offset_bytes);
-	spread_piece(split, lane, start_bytes == request->offset_bytes ? request->stopwatch : NULL);
+		carrier->data = (char *)request->data + (start_bytes - request->offset_bytes);
+	spread_piece(split, carrier,
+		     start_bytes == request->offset_bytes ? request->stopwatch : NULL);
 }
 
 static void piece_done(struct request *piece)
@@ -113,31 +114,31 @@ static void piece_done(struct request *piece)
 
 	if (piece->status)
 		atomic_compare_exchange_strong(&state->status, &no_error, piece->status);
-	advance_lane(piece->owner, piece);
+	advance_carrier(piece->owner, piece);
 }
 
-static void start_lanes(const struct split *split, struct request *request)
+static void start_carriers(const struct split *split, struct request *request)
 {
 	struct split_state *state = request_state(request);
-	size_t lane_bytes = round_up(split->lower->request_bytes, CACHE_LINE_BYTES);
+	size_t carrier_bytes = round_up(split->lower->request_bytes, CACHE_LINE_BYTES);
 	uint64_t first_cut_bytes = round_down(request->offset_bytes, split->piece_bytes);
 	uint64_t last_bytes = request_end(request) - 1;
 	unsigned extra = (unsigned)min_u64((last_bytes - first_cut_bytes) / split->piece_bytes,
-					   split->lanes_max - 1);
+					   split->carriers_max - 1);
 
-	state->extra_lanes_bytes = extra * lane_bytes;
-	state->extra_lanes =
-		work_buffer_get(split->device.engine->buffers, state->extra_lanes_bytes);
-	if (!state->extra_lanes)
+	state->extra_carriers_bytes = extra * carrier_bytes;
+	state->extra_carriers =
+		work_buffer_get(split->device.engine->buffers, state->extra_carriers_bytes);
+	if (!state->extra_carriers)
 		extra = 0;
 	atomic_init(&state->next_piece_bytes, first_cut_bytes);
 	atomic_init(&state->status, 0);
-	atomic_init(&state->lanes, extra + 1);
+	atomic_init(&state->carriers, extra + 1);
 
-	advance_lane(request, request_lower(request));
+	advance_carrier(request, request_lower(request));
 	for (unsigned i = 0; i < extra; i++)
-		advance_lane(request,
-			     (struct request *)(void *)(state->extra_lanes + i * lane_bytes));
+		advance_carrier(request, (struct request *)(void *)(state->extra_carriers +
+								    i * carrier_bytes));
 }
 
 static void split_submit(struct device *device, struct request *request)
@@ -148,7 +149,7 @@ static void split_submit(struct device *device, struct request *request)
 			      round_down(request->offset_bytes, split->block_bytes);
 
 	if (has_data && span_bytes > split->piece_bytes)
-		start_lanes(split, request);
+		start_carriers(split, request);
 	else if (has_data && (request->flags & REQUEST_MOVABLE) &&
 		 device_cost_ns(device, span_bytes) >= DEVICE_MOVE_MIN_COST_NS)
 		spread_piece(split, request_clone(request, request_pass_up), request->stopwatch);
@@ -179,6 +180,6 @@ struct device *split_open(struct device *lower, const struct device *core, struc
 	split->lower = lower;
 	split->block_bytes = core->block_bytes;
 	split->piece_bytes = device_piece_bytes(core);
-	split->lanes_max = (unsigned)max_u64(LANES_MIN, core->engine->options.threads);
+	split->carriers_max = (unsigned)max_u64(CARRIERS_MIN, core->engine->options.threads);
 	return &split->device;
 }

@@ -1,27 +1,32 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "block/sweep.h"
 
+#include <errno.h>
+#include <semaphore.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <time.h>
 
 #include "block/failure.h"
 
-#define LANES_PER_WORKER 4
-#define LANES_MIN 8
+#define CARRIERS_PER_WORKER 4
+#define CARRIERS_MIN 8
 #define PAGE_BYTES 4096
-/* So that each byte of a scan's result belongs to one job. */
-#define SCAN_CHUNKS_PER_JOB 8
+#define PROGRESS_INTERVAL_NS (100 * NS_PER_MS)
+/* So that each byte of a search's result belongs to one job. */
+#define SEARCH_CHUNKS_PER_JOB 8
 
-struct run {
+struct sweep_state {
 	const struct sweep *sweep;
+	uint32_t job_cost_ns;
 	_Atomic uint64_t next_job;
 	atomic_bool stopped; /* Whoever sets it owns *error. */
 	struct error *error;
-	sem_t lane_finished;
+	sem_t carrier_finished;
 };
 
-struct lane {
-	struct run *run;
+struct carrier {
+	struct sweep_state *run;
 	struct sweep_job job;
 	struct device *device;
 	struct request request; /* Last: the devices' part of it follows. */
@@ -30,74 +35,104 @@ struct lane {
 static void start_job(struct work_task *task);
 static void transfer_done(struct request *request);
 
-static void take_step(struct lane *lane)
+static void take_step(struct carrier *carrier)
 {
-	const struct sweep *sweep = lane->run->sweep;
-	const struct sweep_transfer transfer = sweep->step(sweep, &lane->job);
+	const struct sweep *sweep = carrier->run->sweep;
+	const struct sweep_transfer transfer = sweep->step(sweep, &carrier->job);
 
 	if (!transfer.device) {
-		lane->request.task.run = start_job;
-		work_spread(&lane->request.task,
-			    device_cost_ns(sweep->devices[0], sweep->job_bytes));
+		carrier->request.task.run = start_job;
+		work_spread(&carrier->request.task, carrier->run->job_cost_ns);
 		return;
 	}
-	lane->device = transfer.device;
-	lane->request = (struct request){
+	carrier->device = transfer.device;
+	carrier->request = (struct request){
 		.op = transfer.op,
+		.flags = (transfer.op == REQUEST_WRITE ? REQUEST_FLUSH_SOON : 0U) |
+			 (transfer.op == REQUEST_ZERO ? REQUEST_FAST : 0U),
 		.offset_bytes = transfer.offset_bytes,
 		.length_bytes = transfer.length_bytes,
 		.data = transfer.data,
 		.done = transfer_done,
 	};
-	device_submit(transfer.device, &lane->request);
+	device_submit(transfer.device, &carrier->request);
 }
 
 static void transfer_done(struct request *request)
 {
-	struct lane *lane = CONTAINER_OF(request, struct lane, request);
-	struct run *run = lane->run;
+	struct carrier *carrier = CONTAINER_OF(request, struct carrier, request);
+	struct sweep_state *run = carrier->run;
+	bool is_declined = request->op == REQUEST_ZERO && request->status == -EOPNOTSUPP;
 
-	lane->job.moved_bytes += request->length_bytes;
-	lane->job.failed = request->status != 0;
-	if (lane->job.failed && !run->sweep->tolerant && !atomic_exchange(&run->stopped, true))
-		request_error(request, lane->device, run->error);
+	carrier->job.last = request;
+	carrier->job.moved_bytes += request->length_bytes;
+	carrier->job.failed = request->status != 0;
+	if (carrier->job.failed && !is_declined && !run->sweep->tolerant &&
+	    !atomic_exchange(&run->stopped, true))
+		request_error(request, carrier->device, run->error);
 	if (atomic_load(&run->stopped))
-		sem_post(&run->lane_finished);
+		sem_post(&run->carrier_finished);
 	else
-		take_step(lane);
+		take_step(carrier);
 }
 
 static void start_job(struct work_task *task)
 {
-	struct lane *lane = CONTAINER_OF(task, struct lane, request.task);
-	struct run *run = lane->run;
+	struct carrier *carrier = CONTAINER_OF(task, struct carrier, request.task);
+	struct sweep_state *run = carrier->run;
 
-	lane->job = (struct sweep_job){
+	carrier->job = (struct sweep_job){
 		.number = atomic_fetch_add(&run->next_job, 1),
-		.memory = lane->job.memory,
+		.memory = carrier->job.memory,
 		.worker = work_self(run->sweep->devices[0]->engine->scheduler),
 	};
-	if (lane->job.number < run->sweep->jobs)
-		take_step(lane);
+	if (carrier->job.number < run->sweep->jobs)
+		take_step(carrier);
 	else
-		sem_post(&run->lane_finished);
+		sem_post(&run->carrier_finished);
 }
 
-static int report(struct run *run, const struct copy_options *options, struct error *error)
+void sweep_skip_to(const struct sweep_job *job, uint64_t number)
 {
-	return copy_report(options,
-			   min_u64(atomic_load(&run->next_job), run->sweep->jobs) *
-				   run->sweep->job_bytes,
-			   error);
+	struct sweep_state *run = CONTAINER_OF(job, struct carrier, job)->run;
+	uint64_t next = atomic_load(&run->next_job);
+
+	while (next < number && !atomic_compare_exchange_weak(&run->next_job, &next, number))
+		continue;
 }
 
-static void wait_for_lanes(struct run *run, unsigned lanes, const struct copy_options *options)
+static int report(struct sweep_state *run, const struct copy_options *options, struct error *error)
 {
-	while (lanes) {
+	const struct sweep *sweep = run->sweep;
+	uint64_t done_bytes = min_u64(atomic_load(&run->next_job), sweep->jobs) * sweep->job_bytes;
+
+	if (sweep->total_bytes)
+		done_bytes = min_u64(done_bytes, sweep->total_bytes);
+	return copy_report(options, done_bytes, error);
+}
+
+/* Takes the semaphore, unless a progress report falls due first. */
+static bool wait_briefly(sem_t *semaphore)
+{
+	struct timespec deadline;
+	uint64_t nanoseconds;
+
+	/* If the clock is set, only a progress report moves. */
+	clock_gettime(CLOCK_REALTIME, &deadline);
+	nanoseconds = (uint64_t)deadline.tv_nsec + PROGRESS_INTERVAL_NS;
+	deadline.tv_sec += (time_t)(nanoseconds / NS_PER_S);
+	deadline.tv_nsec = (long)(nanoseconds % NS_PER_S);
+	return sem_timedwait(semaphore, &deadline) == 0;
+}
+
+static void wait_for_carriers(struct sweep_state *run, unsigned carriers,
+			      const struct copy_options *options)
+{
+	while (carriers) {
 		struct error stop;
 
-		if (copy_wait(&run->lane_finished))
-			lanes--;
+		if (wait_briefly(&run->carrier_finished))
+			carriers--;
 		else if (report(run, options, &stop) && !atomic_exchange(&run->stopped, true))
 			*run->error = stop;
 	}
@@ -106,85 +141,94 @@ static void wait_for_lanes(struct run *run, unsigned lanes, const struct copy_op
 int sweep_run(const struct sweep *sweep, const struct copy_options *options, struct error *error)
 {
 	const struct engine *engine = sweep->devices[0]->engine;
-	struct run run = {.sweep = sweep, .error = error};
-	size_t job_bytes = round_up(sweep->memory_bytes, CACHE_LINE_BYTES), lane_bytes = 0;
-	uint64_t lanes = max_u64(LANES_MIN, LANES_PER_WORKER * engine->options.threads);
+	struct sweep_state run = {.sweep = sweep, .error = error};
+	uint64_t cost_ns = 0;
+	size_t job_bytes = round_up(sweep->memory_bytes, CACHE_LINE_BYTES), carrier_bytes = 0;
+	uint64_t carriers = max_u64(CARRIERS_MIN, CARRIERS_PER_WORKER * engine->options.threads);
 	uint8_t *memory;
 
-	for (size_t i = 0; i < ARRAY_LENGTH(sweep->devices) && sweep->devices[i]; i++)
-		lane_bytes = max_u64(lane_bytes, sweep->devices[i]->request_bytes);
-	lane_bytes = round_up(job_bytes + offsetof(struct lane, request) + lane_bytes, PAGE_BYTES);
-	lanes = max_u64(1, min_u64(min_u64(lanes, sweep->jobs), engine->export_bytes / lane_bytes));
-	memory = aligned_alloc(PAGE_BYTES, lanes * lane_bytes);
+	for (size_t i = 0; i < ARRAY_LENGTH(sweep->devices) && sweep->devices[i]; i++) {
+		carrier_bytes = max_u64(carrier_bytes, sweep->devices[i]->request_bytes);
+		cost_ns += device_cost_ns(sweep->devices[i], sweep->job_bytes);
+	}
+	run.job_cost_ns = (uint32_t)min_u64(cost_ns, UINT32_MAX);
+	carrier_bytes =
+		round_up(job_bytes + offsetof(struct carrier, request) + carrier_bytes, PAGE_BYTES);
+	carriers = max_u64(
+		1, min_u64(min_u64(carriers, sweep->jobs), engine->export_bytes / carrier_bytes));
+	memory = aligned_alloc(PAGE_BYTES, carriers * carrier_bytes);
 	if (!memory)
 		return error_no_memory(error);
-	sem_init(&run.lane_finished, 0, 0);
-	for (unsigned i = 0; i < lanes; i++) {
-		uint8_t *own = memory + i * lane_bytes;
-		struct lane *lane = (struct lane *)(void *)(own + job_bytes);
+	sem_init(&run.carrier_finished, 0, 0);
+	for (unsigned i = 0; i < carriers; i++) {
+		uint8_t *own = memory + i * carrier_bytes;
+		struct carrier *carrier = (struct carrier *)(void *)(own + job_bytes);
 
-		*lane = (struct lane){
+		*carrier = (struct carrier){
 			.run = &run, .job.memory = own, .request.task.run = start_job};
-		work_post(engine->scheduler, i % engine->options.threads, &lane->request.task);
+		work_post(engine->scheduler, i % engine->options.threads, &carrier->request.task);
 	}
-	wait_for_lanes(&run, (unsigned)lanes, options);
-	sem_destroy(&run.lane_finished);
+	wait_for_carriers(&run, (unsigned)carriers, options);
+	sem_destroy(&run.carrier_finished);
 	free(memory);
 	return atomic_load(&run.stopped) ? -1 : report(&run, options, error);
 }
 
-struct scan_sweep {
+struct search {
 	struct sweep sweep;
-	struct scan scan;
+	struct unreadable unreadable;
 };
 
-static struct sweep_transfer scan_step(const struct sweep *sweep, const struct sweep_job *job)
+static struct sweep_transfer search_step(const struct sweep *sweep, const struct sweep_job *job)
 {
-	const struct scan *scan = &CONTAINER_OF(sweep, struct scan_sweep, sweep)->scan;
+	const struct unreadable *unreadable =
+		&CONTAINER_OF(sweep, struct search, sweep)->unreadable;
 	struct device *device = sweep->devices[0];
 	uint64_t offset_bytes = job->number * sweep->job_bytes + job->moved_bytes;
 
 	if (job->failed)
-		scan->failures[job->number] |=
-			(uint8_t)(1U << (job->moved_bytes - 1) / scan->chunk_bytes);
+		unreadable->failures[job->number] |=
+			(uint8_t)(1U << (job->moved_bytes - 1) / unreadable->chunk_bytes);
 	if (job->moved_bytes == sweep->job_bytes || offset_bytes == device->size_bytes)
 		return (struct sweep_transfer){0};
 	return (struct sweep_transfer){
 		device, REQUEST_READ, offset_bytes,
-		min_u64(scan->chunk_bytes, device->size_bytes - offset_bytes), job->memory};
+		min_u64(unreadable->chunk_bytes, device->size_bytes - offset_bytes), job->memory};
 }
 
-int sweep_scan(struct device *device, const struct copy_options *options, struct scan *scan,
-	       struct error *error)
+int sweep_find_unreadable(struct device *device, const struct copy_options *options,
+			  struct unreadable *unreadable, struct error *error)
 {
 	uint64_t chunk_bytes = max_u64(DEVICE_PIECE_BYTES, device->natural_block_bytes);
-	uint64_t job_bytes = SCAN_CHUNKS_PER_JOB * chunk_bytes;
-	struct scan_sweep pass = {
-		.sweep = {
-			.devices = {device},
-			.jobs = round_up(device->size_bytes, job_bytes) / job_bytes,
-			.job_bytes = job_bytes,
-			.memory_bytes = chunk_bytes,
-			.tolerant = true,
-			.step = scan_step,
-		}};
+	uint64_t job_bytes = SEARCH_CHUNKS_PER_JOB * chunk_bytes;
+	struct search pass = {.sweep = {
+				      .devices = {device},
+				      .jobs = round_up(device->size_bytes, job_bytes) / job_bytes,
+				      .job_bytes = job_bytes,
+				      .memory_bytes = chunk_bytes,
+				      .tolerant = true,
+				      .step = search_step,
+			      }};
 
-	pass.scan = (struct scan){chunk_bytes, calloc(pass.sweep.jobs + 1, 1)};
-	if (!pass.scan.failures)
+	pass.unreadable = (struct unreadable){chunk_bytes, calloc(pass.sweep.jobs + 1, 1)};
+	if (!pass.unreadable.failures)
 		return error_no_memory(error);
 	if (sweep_run(&pass.sweep, options, error)) {
-		free(pass.scan.failures);
+		free(pass.unreadable.failures);
 		return -1;
 	}
-	*scan = pass.scan;
+	*unreadable = pass.unreadable;
 	return 0;
 }
 
-bool scan_failed(const struct scan *scan, uint64_t offset_bytes, uint64_t length_bytes)
+bool unreadable_overlaps(const struct unreadable *unreadable, uint64_t offset_bytes,
+			 uint64_t length_bytes)
 {
-	for (uint64_t chunk = offset_bytes / scan->chunk_bytes;
-	     chunk * scan->chunk_bytes < offset_bytes + length_bytes; chunk++)
-		if (scan->failures[chunk / SCAN_CHUNKS_PER_JOB] >> chunk % SCAN_CHUNKS_PER_JOB & 1)
+	for (uint64_t chunk = offset_bytes / unreadable->chunk_bytes;
+	     chunk * unreadable->chunk_bytes < offset_bytes + length_bytes; chunk++)
+		if (unreadable->failures[chunk / SEARCH_CHUNKS_PER_JOB] >>
+			    chunk % SEARCH_CHUNKS_PER_JOB &
+		    1)
 			return true;
 	return false;
 }

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
  * A pass over devices on all workers, in bounded memory. It is cut into numbered jobs, each a
- * series of transfers with CPU work between them. A few lanes each carry one job at a time.
+ * series of transfers with CPU work between them. A few carriers each take one job at a time, in
+ * order. Copies, checks and the building of hash trees are all sweeps.
  */
 #pragma once
 
@@ -9,12 +10,17 @@
 
 struct sweep_job {
 	uint64_t number;
-	uint64_t moved_bytes; /* The sum of its transfers so far. */
-	bool failed;	      /* Whether the last one did. */
-	uint8_t *memory;      /* Aligned to 4096, and uninitialised when a job starts. */
+	uint64_t moved_bytes;	    /* The sum of its transfers so far. */
+	const struct request *last; /* The last one, or NULL as the job starts. */
+	bool failed;		    /* Whether that failed. */
+	uint8_t *memory;	    /* Aligned to 4096, and uninitialised when a job starts. */
 	unsigned worker;
 };
 
+/*
+ * Writes are sent on their way to the disk, for the flush that the caller is expected to make. A
+ * ZERO is only a try: where it would not be quick, it fails with -EOPNOTSUPP and ends nothing.
+ */
 struct sweep_transfer {
 	struct device *device; /* Adapted. NULL ends the job. */
 	enum request_op op;
@@ -25,7 +31,8 @@ struct sweep_transfer {
 struct sweep {
 	struct device *devices[3]; /* All that transfers name, and then NULLs. */
 	uint64_t jobs;
-	uint64_t job_bytes; /* Roughly what one reads: for its cost, and for progress. */
+	uint64_t job_bytes;   /* Roughly what one reads: for its cost, and for progress. */
+	uint64_t total_bytes; /* Optional: where progress ends, if the last job is short. */
 	size_t memory_bytes;
 	bool tolerant; /* Whether a failed transfer is the job's to deal with, and ends nothing. */
 	/* On the job's worker, as it starts and after each transfer. Several run at once. */
@@ -35,15 +42,19 @@ struct sweep {
 /* Not on a worker. Of the options, only progress is used. */
 int sweep_run(const struct sweep *sweep, const struct copy_options *options, struct error *error);
 
+/* From a step. Jobs below that number are needless: those that have not started never will. */
+void sweep_skip_to(const struct sweep_job *job, uint64_t number);
+
 /* Which chunks of a device cannot be read. */
-struct scan {
+struct unreadable {
 	uint64_t chunk_bytes;
-	uint8_t *failures; /* A bit for each. The caller frees it, if sweep_scan succeeded. */
+	uint8_t *failures; /* A bit for each. The caller frees it, if the search succeeded. */
 };
 
 /* Not on a worker. Reads the whole of an adapted device. */
-int sweep_scan(struct device *device, const struct copy_options *options, struct scan *scan,
-	       struct error *error);
+int sweep_find_unreadable(struct device *device, const struct copy_options *options,
+			  struct unreadable *unreadable, struct error *error);
 
 /* Whether a chunk that failed overlaps the range. */
-bool scan_failed(const struct scan *scan, uint64_t offset_bytes, uint64_t length_bytes);
+bool unreadable_overlaps(const struct unreadable *unreadable, uint64_t offset_bytes,
+			 uint64_t length_bytes);

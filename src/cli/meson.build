@@ -1,4 +1,5 @@
-# Only its header: the library is loaded on first use.
+# Only their headers: the libraries are loaded on first use.
+seccomp_dep = dependency('libseccomp', version: '>= 2.5').partial_dependency(includes: true)
 curses_dep = dependency('ncursesw', version: '>= 6').partial_dependency(includes: true)
 
 # The fuzzer of the control socket uses these too.
@@ -8,8 +9,9 @@ stats_files = files(
 cli_files = stats_files + files(
   'arguments.c', 'check.c', 'command.c', 'create.c', 'doctor.c', 'help.c', 'info.c', 'interrupt.c',
   'main.c', 'process.c', 'read.c', 'resize.c', 'source.c', 'write.c',
+  'serve/call_filter.c',
   'serve/child.c', 'serve/client_option.c', 'serve/clients.c', 'serve/confine.c',
-  'serve/every_thread.c', 'serve/export_fuse.c', 'serve/export_nbd.c', 'serve/export_ublk.c',
+  'serve/export_fuse.c', 'serve/export_nbd.c', 'serve/export_ublk.c',
   'serve/export_vhost.c', 'serve/exports.c', 'serve/janitor.c', 'serve/notify.c', 'serve/serve.c',
   'stats/screen.c', 'stats/stats.c', 'stats/top.c',
   'terminal/message.c', 'terminal/progress.c', 'terminal/prompt.c')

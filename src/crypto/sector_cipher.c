@@ -22,8 +22,8 @@ _Static_assert(RUN_MAX_SECTORS * sizeof(struct sector_iv) <= BLOCK_STAGE_BYTES,
 _Static_assert(MAX_SECTOR_BYTES <= BLOCK_STAGE_BYTES, "the modes stage whole sectors");
 
 /* libgcrypt's handles change as they work, so each thread has its own, for each key. */
-struct lane_key {
-	/* The mode's state. With a kernel, only lane 0 has it, for the trial. */
+struct context_key {
+	/* The mode's state. With a kernel, only context 0 has it, for the trial. */
 	struct secret *mode;
 	struct secret *essiv; /* A struct block_key, or NULL. */
 };
@@ -35,9 +35,9 @@ struct sector_cipher {
 	struct secret *kernel_key;	 /* A struct xts_key. */
 	uint32_t sector_bytes;
 	unsigned iv_shift;
-	unsigned lane_count;
-	size_t run_sectors;	/* The most that go to the mode at once. */
-	struct lane_key keys[]; /* Those of lane 0, then of lane 1, and so on. */
+	unsigned context_count;
+	size_t run_sectors;	   /* The most that go to the mode at once. */
+	struct context_key keys[]; /* Those of context 0, then of context 1, and so on. */
 };
 
 static void run_kernel(const struct sector_cipher *cipher, enum cipher_direction direction,
@@ -49,14 +49,14 @@ static void run_kernel(const struct sector_cipher *cipher, enum cipher_direction
 }
 
 static void transform(const struct sector_cipher *cipher, enum cipher_direction direction,
-		      unsigned lane, uint64_t iv_sector, void *out, const void *in,
+		      unsigned context, uint64_t iv_sector, void *out, const void *in,
 		      size_t length_bytes)
 {
-	assert(lane < cipher->lane_count);
+	assert(context < cipher->context_count);
 	assert((length_bytes & (cipher->sector_bytes - 1)) == 0);
 
 	const struct cipher_suite *suite = &cipher->suite;
-	const struct lane_key *keys = &cipher->keys[(size_t)lane * suite->key_count];
+	const struct context_key *keys = &cipher->keys[(size_t)context * suite->key_count];
 	struct iv_series series = {.first = iv_sector,
 				   .step = cipher->sector_bytes / IV_UNIT_BYTES,
 				   .shift = cipher->iv_shift,
@@ -71,7 +71,7 @@ static void transform(const struct sector_cipher *cipher, enum cipher_direction 
 		run.sectors = min_u64(left, cipher->run_sectors);
 
 		/* Linux picks the key by units of 512 bytes, even with iv_large_sectors. */
-		const struct lane_key *key = &keys[series.first & (suite->key_count - 1)];
+		const struct context_key *key = &keys[series.first & (suite->key_count - 1)];
 		const size_t padded_bytes = round_up(run.sectors, XTS_IV_PADDING) * suite->iv_bytes;
 
 		memset(ivs, 0, padded_bytes);
@@ -91,21 +91,21 @@ static void transform(const struct sector_cipher *cipher, enum cipher_direction 
 	}
 }
 
-void sector_cipher_encrypt(struct sector_cipher *cipher, unsigned lane, uint64_t iv_sector,
+void sector_cipher_encrypt(struct sector_cipher *cipher, unsigned context, uint64_t iv_sector,
 			   void *out, const void *in, size_t length_bytes)
 {
-	transform(cipher, CIPHER_ENCRYPT, lane, iv_sector, out, in, length_bytes);
+	transform(cipher, CIPHER_ENCRYPT, context, iv_sector, out, in, length_bytes);
 }
 
-void sector_cipher_decrypt(struct sector_cipher *cipher, unsigned lane, uint64_t iv_sector,
+void sector_cipher_decrypt(struct sector_cipher *cipher, unsigned context, uint64_t iv_sector,
 			   void *out, const void *in, size_t length_bytes)
 {
-	transform(cipher, CIPHER_DECRYPT, lane, iv_sector, out, in, length_bytes);
+	transform(cipher, CIPHER_DECRYPT, context, iv_sector, out, in, length_bytes);
 }
 
-static size_t lane_key_count(const struct sector_cipher *cipher)
+static size_t context_key_count(const struct sector_cipher *cipher)
 {
-	return (size_t)cipher->lane_count * cipher->suite.key_count;
+	return (size_t)cipher->context_count * cipher->suite.key_count;
 }
 
 static const unsigned char *part_of(const struct secret *key, const struct cipher_suite *suite,
@@ -132,22 +132,22 @@ static int open_modes(struct sector_cipher *cipher, size_t count, const struct s
 	return 0;
 }
 
-static int open_essiv(struct lane_key *lane_key, const struct cipher_suite *suite,
+static int open_essiv(struct context_key *context_key, const struct cipher_suite *suite,
 		      const unsigned char *key, struct error *error)
 {
 	gcry_md_hd_t hash;
 	gcry_error_t code;
 	int result;
 
-	lane_key->essiv = secret_new(sizeof(struct block_key), error);
-	if (!lane_key->essiv)
+	context_key->essiv = secret_new(sizeof(struct block_key), error);
+	if (!context_key->essiv)
 		return -1;
 	code = gcry_md_open(&hash, suite->iv_hash->algorithm,
 			    libgcrypt_secure(GCRY_MD_FLAG_SECURE));
 	if (code)
 		return libgcrypt_error(error, code, "libgcrypt cannot set up the hash for essiv");
 	gcry_md_write(hash, key, suite->key_bytes);
-	result = block_key_open((void *)lane_key->essiv->bytes, suite->iv_cipher,
+	result = block_key_open((void *)context_key->essiv->bytes, suite->iv_cipher,
 				gcry_md_read(hash, 0), suite->iv_hash->digest_bytes, error);
 	gcry_md_close(hash);
 	return result;
@@ -209,12 +209,12 @@ static int set_key(struct sector_cipher *cipher, const struct xts_kernel *const 
 {
 	const struct cipher_suite *suite = &cipher->suite;
 
-	for (size_t i = 0; suite->iv_hash && i < lane_key_count(cipher); i++)
+	for (size_t i = 0; suite->iv_hash && i < context_key_count(cipher); i++)
 		if (open_essiv(&cipher->keys[i], suite, part_of(key, suite, i), error))
 			return -1;
 	if (*kernels && choose_kernel(cipher, kernels, key, error))
 		return -1;
-	return cipher->kernel ? 0 : open_modes(cipher, lane_key_count(cipher), key, error);
+	return cipher->kernel ? 0 : open_modes(cipher, context_key_count(cipher), key, error);
 }
 
 static size_t run_sectors(const struct cipher_suite *suite)
@@ -241,9 +241,9 @@ static int check_limits(const struct sector_cipher_spec *spec, struct error *err
 				 "a sector of %u bytes is not supported; dm-crypt's are 512, 1024, "
 				 "2048 or 4096",
 				 bytes);
-	if (spec->lanes < 1 || spec->lanes > SECTOR_CIPHER_MAX_LANES)
+	if (spec->contexts < 1 || spec->contexts > SECTOR_CIPHER_MAX_CONTEXTS)
 		return error_set(error, ERROR_USAGE, "a cipher serves 1 to %d threads, not %u",
-				 SECTOR_CIPHER_MAX_LANES, spec->lanes);
+				 SECTOR_CIPHER_MAX_CONTEXTS, spec->contexts);
 	return 0;
 }
 
@@ -258,8 +258,8 @@ struct sector_cipher *sector_cipher_new_among(const struct sector_cipher_spec *s
 		return NULL;
 
 	struct sector_cipher *cipher =
-		calloc(1, sizeof(*cipher) +
-				  (size_t)spec->lanes * suite.key_count * sizeof(struct lane_key));
+		calloc(1, sizeof(*cipher) + (size_t)spec->contexts * suite.key_count *
+						    sizeof(struct context_key));
 
 	if (!cipher) {
 		(void)error_no_memory(error);
@@ -269,7 +269,7 @@ struct sector_cipher *sector_cipher_new_among(const struct sector_cipher_spec *s
 	cipher->sector_bytes = spec->sector_bytes;
 	if (spec->iv_large_sectors)
 		cipher->iv_shift = (unsigned)__builtin_ctz(spec->sector_bytes / IV_UNIT_BYTES);
-	cipher->lane_count = spec->lanes;
+	cipher->context_count = spec->contexts;
 	cipher->run_sectors = run_sectors(&suite);
 
 	int failed = set_key(cipher, kernels, spec->key, error);
@@ -294,8 +294,8 @@ void sector_cipher_free(struct sector_cipher *cipher)
 {
 	if (!cipher)
 		return;
-	for (size_t i = 0; i < lane_key_count(cipher); i++) {
-		const struct lane_key *key = &cipher->keys[i];
+	for (size_t i = 0; i < context_key_count(cipher); i++) {
+		const struct context_key *key = &cipher->keys[i];
 
 		if (key->mode)
 			cipher->suite.mode->close(key->mode->bytes);

@@ -9,7 +9,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define SECTOR_CIPHER_MAX_LANES 1024
+#define SECTOR_CIPHER_MAX_CONTEXTS 1024
 
 struct sector_cipher;
 struct xts_kernel;
@@ -20,7 +20,7 @@ struct sector_cipher_spec {
 	const struct secret *key;
 	uint32_t sector_bytes; /* 512, 1024, 2048 or 4096. */
 	bool iv_large_sectors; /* IVs count sectors of sector_bytes, not of 512 bytes. */
-	unsigned lanes;	       /* How many threads may work at once: 1 or more. */
+	unsigned contexts;     /* How many threads may work at once: 1 or more. */
 };
 
 /* Whether this cipher and key size are supported. If not, ERROR_UNSUPPORTED names the reason. */
@@ -41,13 +41,13 @@ struct sector_cipher *sector_cipher_new_among(const struct sector_cipher_spec *s
 void sector_cipher_free(struct sector_cipher *cipher);
 
 /*
- * One thread at a time in each lane. iv_sector is the first sector's number in units of 512 bytes,
- * whatever the sector size, with the IV offset added. The length is whole sectors. The buffers are
- * the same or disjoint, at any alignment. These neither allocate nor fail.
+ * One thread at a time in each context. iv_sector is the first sector's number in units of 512
+ * bytes, whatever the sector size, with the IV offset added. The length is whole sectors. The
+ * buffers are the same or disjoint, at any alignment. These neither allocate nor fail.
  */
-void sector_cipher_encrypt(struct sector_cipher *cipher, unsigned lane, uint64_t iv_sector,
+void sector_cipher_encrypt(struct sector_cipher *cipher, unsigned context, uint64_t iv_sector,
 			   void *out, const void *in, size_t length_bytes);
-void sector_cipher_decrypt(struct sector_cipher *cipher, unsigned lane, uint64_t iv_sector,
+void sector_cipher_decrypt(struct sector_cipher *cipher, unsigned context, uint64_t iv_sector,
 			   void *out, const void *in, size_t length_bytes);
 
 /* Roughly how long either call takes, for the scheduler. */

@@ -9,7 +9,7 @@
 
 static const struct report {
 	const char *name, *summary;
-	enum verdict (*judge)(const struct facts *facts, struct finding *finding);
+	enum verdict (*judge)(const struct facts *facts, struct doctor_finding *finding);
 } reports[] = {
 	{"sockets", "is dm-crypt's work kept on one or two CPUs?", judge_sockets},
 	{"budget", "is dm-crypt's memory limit checked under one lock?", judge_budget},
@@ -28,7 +28,7 @@ static const char *const verdict_names[] = {
 static bool describe_report(const struct facts *facts, const struct report *report,
 			    struct json_object *item)
 {
-	struct finding finding = {0};
+	struct doctor_finding finding = {0};
 
 	/* The verdict is known last, and keeps the place that it gets here. */
 	if (!item || !describe_text(item, "name", report->name) ||
@@ -46,7 +46,7 @@ static bool describe_report(const struct facts *facts, const struct report *repo
 static bool describe(const struct facts *facts, bool is_live, struct json_object *document)
 {
 	const struct kernel_facts *kernel = &facts->kernel;
-	struct finding advice = {0};
+	struct doctor_finding advice = {0};
 	struct json_object *list;
 
 	if (!describe_text(document, "kernel", is_gap(&kernel->gap) ? NULL : kernel->release) ||

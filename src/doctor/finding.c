@@ -11,7 +11,7 @@
 
 #define UNQUOTED "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./:,@"
 
-static void add_line(struct finding *finding, struct json_object *array, const char *text)
+static void add_line(struct doctor_finding *finding, struct json_object *array, const char *text)
 {
 	struct json_object *line = json_object_new_string(text);
 
@@ -21,7 +21,7 @@ static void add_line(struct finding *finding, struct json_object *array, const c
 	finding->lacks_memory = true;
 }
 
-void finding_note(struct finding *finding, const char *format, ...)
+void finding_note(struct doctor_finding *finding, const char *format, ...)
 {
 	char text[LINE_BYTES];
 	va_list values;
@@ -32,7 +32,7 @@ void finding_note(struct finding *finding, const char *format, ...)
 	add_line(finding, finding->evidence, text);
 }
 
-bool finding_lacks(struct finding *finding, const struct gap *gap)
+bool finding_lacks(struct doctor_finding *finding, const struct gap *gap)
 {
 	size_t count = json_object_array_length(finding->unread);
 	const char *last = count ? json_object_get_string(
@@ -44,7 +44,7 @@ bool finding_lacks(struct finding *finding, const struct gap *gap)
 	return is_gap(gap);
 }
 
-void finding_remedy(struct finding *finding, const char *command, const char *format, ...)
+void finding_remedy(struct doctor_finding *finding, const char *command, const char *format, ...)
 {
 	struct json_object *remedy = describe_item(finding->remedies);
 	char text[LINE_BYTES];

@@ -14,18 +14,18 @@ enum verdict {
 	VERDICT_SEEN,
 };
 
-struct finding {
+struct doctor_finding {
 	struct json_object *evidence, *unread, *remedies; /* Arrays. */
 	bool lacks_memory;
 };
 
-void finding_note(struct finding *finding, const char *format, ...) PRINTF_LIKE(2, 3);
+void finding_note(struct doctor_finding *finding, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* Lists a gap that leaves the verdict open, or weakens it. Returns whether it is one. */
-bool finding_lacks(struct finding *finding, const struct gap *gap);
+bool finding_lacks(struct doctor_finding *finding, const struct gap *gap);
 
 /* The command, for a root shell, may be NULL. */
-void finding_remedy(struct finding *finding, const char *command, const char *format, ...)
+void finding_remedy(struct doctor_finding *finding, const char *command, const char *format, ...)
 	PRINTF_LIKE(3, 4);
 
 /* Room for a name and the path around it, if every byte has to be escaped. */

@@ -3,7 +3,7 @@
 #include <errno.h>
 
 #include "doctor/facts.h"
-#include "doctor/scan.h"
+#include "doctor/parse.h"
 
 #define CPU_FOLDER "sys/devices/system/cpu"
 #define NODE_FOLDER "sys/devices/system/node"
@@ -19,7 +19,7 @@ bool scope_parse(const char *text, enum scope *scope)
 	for (unsigned i = 0; i < SCOPE_COUNT; i++) {
 		const char *rest = skip_space(text);
 
-		if (scan_text(&rest, scope_names[i]) && (at_end(rest) || *rest == ')')) {
+		if (parse_text(&rest, scope_names[i]) && (at_end(rest) || *rest == ')')) {
 			*scope = (enum scope)i;
 			return true;
 		}
@@ -38,16 +38,16 @@ static bool parse_list(struct tree *tree, const char *text, bool members[CPUS_MA
 	if (at_end(text))
 		return true;
 	do {
-		if (!scan_number(&text, &first))
+		if (!parse_number(&text, &first))
 			return tree_reject(tree);
 		last = first;
-		if ((scan_text(&text, "-") && !scan_number(&text, &last)) || first < least ||
+		if ((parse_text(&text, "-") && !parse_number(&text, &last)) || first < least ||
 		    last < first || last >= CPUS_MAX)
 			return tree_reject(tree);
 		while (first <= last)
 			members[first++] = true;
 		least = first;
-	} while (scan_text(&text, ","));
+	} while (parse_text(&text, ","));
 	return at_end(text) || tree_reject(tree);
 }
 
@@ -73,7 +73,7 @@ static void add_pod(const struct cpu_facts *cpus, struct pods *pods, const bool 
 /* The list of the CPUs that share a core, or the last cache, with this one. */
 static const char *read_siblings(struct tree *tree, enum scope scope, unsigned cpu)
 {
-	struct listing caches;
+	struct tree_listing caches;
 	uint64_t last = 0, index;
 
 	if (scope == SCOPE_SMT)
@@ -81,7 +81,7 @@ static const char *read_siblings(struct tree *tree, enum scope scope, unsigned c
 	if (!tree_list(tree, &caches, CPU_FOLDER "/cpu%u/cache", cpu))
 		return NULL;
 	for (size_t i = 0; i < caches.count; i++) {
-		if (scan_numbered(listing_name(&caches, i), "index", &index))
+		if (parse_numbered(listing_name(&caches, i), "index", &index))
 			last = max_u64(last, index);
 	}
 	listing_free(&caches);
@@ -109,14 +109,14 @@ static bool read_node_pods(struct tree *tree, struct cpu_facts *cpus)
 {
 	bool members[CPUS_MAX], is_placed[CPUS_MAX] = {0};
 	/* A kernel that is built without NUMA has no such folder. */
-	struct listing nodes;
+	struct tree_listing nodes;
 	bool is_read = tree_list(tree, &nodes, NODE_FOLDER) || tree->code == ENOENT;
 	uint64_t number;
 
 	for (size_t i = 0; is_read && i < nodes.count; i++) {
 		const char *node = listing_name(&nodes, i);
 
-		if (!scan_numbered(node, "node", &number))
+		if (!parse_numbered(node, "node", &number))
 			continue;
 		is_read =
 			parse_list(tree, tree_read(tree, NODE_FOLDER "/%s/cpulist", node), members);
@@ -133,7 +133,7 @@ static void read_capacity(struct tree *tree, struct cpu_facts *cpus, unsigned cp
 	const char *text = tree_read(tree, CPU_FOLDER "/cpu%u/cpu_capacity", cpu);
 	uint64_t capacity;
 
-	if (!text || !scan_field(text, 0, &capacity) || capacity == 0)
+	if (!text || !parse_field(text, 0, &capacity) || capacity == 0)
 		return;
 	cpus->most_capacity = max_u64(cpus->most_capacity, capacity);
 	if (!cpus->least_capacity || capacity < cpus->least_capacity)

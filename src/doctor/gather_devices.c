@@ -6,7 +6,7 @@
 #include <sys/sysmacros.h>
 
 #include "doctor/live_table.h"
-#include "doctor/scan.h"
+#include "doctor/parse.h"
 
 #define QUEUE_FOLDER "sys/bus/workqueue/devices"
 /* In a recording: a table's target and options. */
@@ -15,11 +15,12 @@
 #define STACK_DEPTH_MAX 64
 
 /* "254:0" */
-static bool scan_device_number(const char **cursor, dev_t *number)
+static bool parse_device_number(const char **cursor, dev_t *number)
 {
 	uint64_t major, minor;
 
-	if (!scan_number(cursor, &major) || !scan_text(cursor, ":") || !scan_number(cursor, &minor))
+	if (!parse_number(cursor, &major) || !parse_text(cursor, ":") ||
+	    !parse_number(cursor, &minor))
 		return false;
 	*number = makedev((unsigned)major, (unsigned)minor);
 	return true;
@@ -98,7 +99,7 @@ static void read_mapped(struct tree *tree, struct block_device *device)
 	device->is_luks2 = text && starts_with(text, "CRYPT-LUKS2-");
 
 	text = tree_read(tree, "sys/block/%s/dev", device->node);
-	if (!text || !(scan_device_number(&text, &device->number) || tree_reject(tree)) ||
+	if (!text || !(parse_device_number(&text, &device->number) || tree_reject(tree)) ||
 	    (!tree->is_live && !replay_table(tree, device))) {
 		device->table_gap = tree->gap;
 	} else if (tree->is_live) {
@@ -120,14 +121,14 @@ static bool read_queue_scope(struct tree *tree, struct crypt_queue *queue)
 	if (!text)
 		return false;
 	text = skip_space(text);
-	queue->follows_default = scan_text(&text, "default (");
+	queue->follows_default = parse_text(&text, "default (");
 	return scope_parse(text, &queue->scope) || tree_reject(tree);
 }
 
 /* "kcryptd-254:0-1" also tells a user who is not root what that device is. */
 static void read_queues(struct tree *tree, struct device_facts *devices)
 {
-	struct listing queues;
+	struct tree_listing queues;
 
 	if (!tree_list(tree, &queues, QUEUE_FOLDER) && tree->code != ENOENT)
 		devices->queues_gap = tree->gap;
@@ -137,7 +138,8 @@ static void read_queues(struct tree *tree, struct device_facts *devices)
 		const char *name = listing_name(&queues, i);
 		dev_t number;
 
-		if (!scan_text(&name, "kcryptd-") || !scan_device_number(&name, &number) || !number)
+		if (!parse_text(&name, "kcryptd-") || !parse_device_number(&name, &number) ||
+		    !number)
 			continue;
 		for (size_t j = 0; j < devices->count && !queue->device; j++) {
 			if (devices->all[j].number == number) {
@@ -196,7 +198,7 @@ static void read_disk(struct tree *tree, struct device_facts *devices, struct bl
 static void descend(struct tree *tree, struct device_facts *devices, struct block_device *device,
 		    unsigned depth)
 {
-	struct listing below;
+	struct tree_listing below;
 	bool is_on_flash = true;
 
 	if (device->is_visited)
@@ -225,7 +227,7 @@ static void descend(struct tree *tree, struct device_facts *devices, struct bloc
 
 void gather_devices(struct tree *tree, struct device_facts *devices)
 {
-	struct listing nodes;
+	struct tree_listing nodes;
 	uint64_t number;
 
 	if (!tree_list(tree, &nodes, "sys/block"))
@@ -240,7 +242,7 @@ void gather_devices(struct tree *tree, struct device_facts *devices)
 
 		snprintf(device->node, sizeof(device->node), "%s", listing_name(&nodes, i));
 		device->target = TARGET_OTHER;
-		if (scan_numbered(device->node, "dm-", &number))
+		if (parse_numbered(device->node, "dm-", &number))
 			read_mapped(tree, device);
 	}
 	listing_free(&nodes);

@@ -4,16 +4,16 @@
 #include <sys/utsname.h>
 
 #include "doctor/facts.h"
-#include "doctor/scan.h"
+#include "doctor/parse.h"
 
-static bool scan_version(const char **cursor, unsigned *series, unsigned *patch)
+static bool parse_version(const char **cursor, unsigned *series, unsigned *patch)
 {
 	uint64_t major, minor, level = 0;
 
-	if (!scan_number(cursor, &major) || !scan_text(cursor, ".") ||
-	    !scan_number(cursor, &minor) ||
-	    (scan_text(cursor, ".") && !scan_number(cursor, &level)) || major < 2 || major > 999 ||
-	    minor > 999 || level > UINT16_MAX)
+	if (!parse_number(cursor, &major) || !parse_text(cursor, ".") ||
+	    !parse_number(cursor, &minor) ||
+	    (parse_text(cursor, ".") && !parse_number(cursor, &level)) || major < 2 ||
+	    major > 999 || minor > 999 || level > UINT16_MAX)
 		return false;
 	*series = SERIES((unsigned)major, (unsigned)minor);
 	*patch = (unsigned)level;
@@ -24,7 +24,7 @@ static bool take_patch(struct kernel_facts *kernel, const char *text)
 {
 	unsigned series, patch;
 
-	if (!scan_version(&text, &series, &patch) || series != kernel->series)
+	if (!parse_version(&text, &series, &patch) || series != kernel->series)
 		return false;
 	kernel->patch = patch;
 	return true;
@@ -55,12 +55,12 @@ static bool read_release(struct tree *tree, struct kernel_facts *kernel)
 	snprintf(kernel->release, sizeof(kernel->release), "%.*s", (int)strcspn(text, "\r\n"),
 		 text);
 	text = kernel->release;
-	if (!scan_version(&text, &kernel->series, &kernel->patch))
+	if (!parse_version(&text, &kernel->series, &kernel->patch))
 		return tree_reject(tree);
 	/* 5.16.0-rc5, Fedora's 5.16.0-0.rc5.35.fc36, Ubuntu's 5.16.0-051600rc5-generic. */
 	for (candidate = strstr(text, "rc"); candidate; candidate = strstr(candidate, "rc")) {
 		candidate += strlen("rc");
-		if (kernel->patch == 0 && scan_number(&candidate, &number) && number < 100) {
+		if (kernel->patch == 0 && parse_number(&candidate, &number) && number < 100) {
 			kernel->candidate = (unsigned)number;
 			return true;
 		}

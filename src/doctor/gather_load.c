@@ -6,7 +6,7 @@
 #include <time.h>
 
 #include "doctor/facts.h"
-#include "doctor/scan.h"
+#include "doctor/parse.h"
 
 #define SAMPLE_SECONDS 1
 #define PF_KTHREAD 0x00200000
@@ -43,7 +43,7 @@ static void classify(struct kernel_thread *thread)
 	const char *colon = strchr(work, ':');
 
 	thread->kind = THREAD_OWN;
-	if (scan_text(&work, "kworker/")) {
+	if (parse_text(&work, "kworker/")) {
 		if (*work != 'R')
 			thread->kind = *work == 'u' ? THREAD_UNBOUND : THREAD_BOUND;
 		work += strcspn(work, "-+");
@@ -66,18 +66,18 @@ static bool read_thread(struct tree *tree, const char *pid, struct kernel_thread
 	uint64_t flags, user_ticks, system_ticks, cpu;
 
 	*thread = (struct kernel_thread){0};
-	if (!scan_numbered(pid, "", &thread->pid))
+	if (!parse_numbered(pid, "", &thread->pid))
 		return false;
 	tree->skips_record = true;
 	text = tree_read(tree, "proc/%s/stat", pid);
 	tree->skips_record = false;
 	name = text ? strchr(text, '(') : NULL;
 	fields = name ? strrchr(name, ')') : NULL;
-	if (!fields || !scan_field(fields + 1, STAT_FLAGS, &flags) || !(flags & PF_KTHREAD) ||
-	    !scan_field(fields + 1, STAT_USER_TICKS, &user_ticks) ||
-	    !scan_field(fields + 1, STAT_SYSTEM_TICKS, &system_ticks) ||
-	    !scan_field(fields + 1, STAT_START_TICKS, &thread->start_ticks) ||
-	    !scan_field(fields + 1, STAT_LAST_CPU, &cpu) || cpu >= CPUS_MAX)
+	if (!fields || !parse_field(fields + 1, STAT_FLAGS, &flags) || !(flags & PF_KTHREAD) ||
+	    !parse_field(fields + 1, STAT_USER_TICKS, &user_ticks) ||
+	    !parse_field(fields + 1, STAT_SYSTEM_TICKS, &system_ticks) ||
+	    !parse_field(fields + 1, STAT_START_TICKS, &thread->start_ticks) ||
+	    !parse_field(fields + 1, STAT_LAST_CPU, &cpu) || cpu >= CPUS_MAX)
 		return false;
 	tree_record(tree, text, "proc/%s/stat", pid);
 	snprintf(thread->name, sizeof(thread->name), "%.*s", (int)(fields - name - 1), name + 1);
@@ -88,14 +88,14 @@ static bool read_thread(struct tree *tree, const char *pid, struct kernel_thread
 	if (thread->kind == THREAD_OWN && thread->target == TARGET_OTHER)
 		return true;
 	text = tree_read(tree, "proc/%s/schedstat", pid);
-	if (text && scan_field(text, 2, &thread->total.runs))
-		scan_field(text, 1, &thread->total.wait_ns);
+	if (text && parse_field(text, 2, &thread->total.runs))
+		parse_field(text, 1, &thread->total.wait_ns);
 	return true;
 }
 
 static void read_threads(struct tree *tree, struct load_facts *load)
 {
-	struct listing pids;
+	struct tree_listing pids;
 
 	tree->skips_record = true;
 	if (!tree_list(tree, &pids, "proc"))
@@ -111,13 +111,13 @@ static void read_threads(struct tree *tree, struct load_facts *load)
 			 "the kernel's threads in /proc: a container, or hidepid, hides them");
 }
 
-static bool scan_kib(const char *text, const char *label, uint64_t *bytes)
+static bool parse_kib(const char *text, const char *label, uint64_t *bytes)
 {
-	while (text && !scan_text(&text, label)) {
+	while (text && !parse_text(&text, label)) {
 		text = strchr(text, '\n');
 		text = text ? text + 1 : NULL;
 	}
-	if (!text || !scan_field(text, 0, bytes) || *bytes > SCAN_NUMBER_MAX / KIB)
+	if (!text || !parse_field(text, 0, bytes) || *bytes > PARSE_NUMBER_MAX / KIB)
 		return false;
 	*bytes *= KIB;
 	return true;
@@ -128,9 +128,9 @@ static void read_memory(struct tree *tree, struct memory_facts *memory)
 	const char *text = tree_read(tree, "proc/meminfo");
 	uint64_t dirty_bytes, writeback_bytes;
 
-	if (text && scan_kib(text, "MemTotal:", &memory->total_bytes) &&
-	    scan_kib(text, "Dirty:", &dirty_bytes) &&
-	    scan_kib(text, "Writeback:", &writeback_bytes)) {
+	if (text && parse_kib(text, "MemTotal:", &memory->total_bytes) &&
+	    parse_kib(text, "Dirty:", &dirty_bytes) &&
+	    parse_kib(text, "Writeback:", &writeback_bytes)) {
 		memory->unwritten_bytes = dirty_bytes + writeback_bytes;
 		return;
 	}
@@ -148,9 +148,9 @@ static void read_disks(struct tree *tree, struct device_facts *devices)
 			disk->uses_bfq ? tree_read(tree, "sys/block/%s/stat", disk->node) : NULL;
 		uint64_t reads = 0, writes = 0;
 
-		counters->is_known = text && scan_field(text, DISK_READS, &reads) &&
-				     scan_field(text, DISK_WRITES, &writes) &&
-				     scan_field(text, DISK_IN_FLIGHT, &counters->in_flight);
+		counters->is_known = text && parse_field(text, DISK_READS, &reads) &&
+				     parse_field(text, DISK_WRITES, &writes) &&
+				     parse_field(text, DISK_IN_FLIGHT, &counters->in_flight);
 		counters->completed = reads + writes;
 	}
 }
@@ -166,14 +166,14 @@ static bool read_clocks(struct tree *tree, struct clocks *clocks)
 
 	if (!text)
 		return false;
-	if (!scan_number(&text, &seconds) || !scan_text(&text, ".") ||
-	    !scan_number(&text, &ticks) || seconds > UINT32_MAX || ticks >= TICKS_PER_S)
+	if (!parse_number(&text, &seconds) || !parse_text(&text, ".") ||
+	    !parse_number(&text, &ticks) || seconds > UINT32_MAX || ticks >= TICKS_PER_S)
 		return tree_reject(tree);
 	clocks->uptime_ticks = seconds * TICKS_PER_S + ticks;
 	text = tree_read(tree, "proc/stat");
 	if (!text)
 		return false;
-	if (!is_word(text, "cpu") || !scan_field(text, 4, &idle) || !scan_field(text, 5, &iowait))
+	if (!is_word(text, "cpu") || !parse_field(text, 4, &idle) || !parse_field(text, 5, &iowait))
 		return tree_reject(tree);
 	clocks->idle_ticks = idle + iowait;
 	return true;

@@ -26,7 +26,7 @@ static bool has_own_thread(const struct load_facts *load, enum target target)
 	return false;
 }
 
-bool has_target(const struct facts *facts, enum target target, struct finding *finding,
+bool has_target(const struct facts *facts, enum target target, struct doctor_finding *finding,
 		enum verdict *verdict)
 {
 	const struct device_facts *devices = &facts->devices;
@@ -54,7 +54,7 @@ bool works_inline(const struct facts *facts)
 	return !is_gap(&facts->kernel.gap) && facts->kernel.series >= FIRST_WITH_BH;
 }
 
-bool has_sample(const struct facts *facts, struct finding *finding)
+bool has_sample(const struct facts *facts, struct doctor_finding *finding)
 {
 	return !finding_lacks(finding, &facts->load.threads_gap) &&
 	       !finding_lacks(finding, &facts->load.sample_gap) && facts->load.elapsed_ticks;

@@ -13,7 +13,7 @@ static const char *const refresh_flags[TABLE_OPTION_COUNT] = {
 	[TABLE_SUBMIT_FROM_CRYPT_CPUS] = " --perf-submit_from_crypt_cpus",
 };
 
-static void advise_crypt(const struct block_device *device, struct finding *finding)
+static void advise_crypt(const struct block_device *device, struct doctor_finding *finding)
 {
 	char command[sizeof(struct shell_word) + 256];
 	char *end = command;
@@ -35,7 +35,7 @@ static void advise_crypt(const struct block_device *device, struct finding *find
 		       device->name);
 }
 
-void judge_advice(const struct facts *facts, struct finding *finding)
+void judge_advice(const struct facts *facts, struct doctor_finding *finding)
 {
 	if (!works_inline(facts))
 		return;

@@ -32,7 +32,7 @@ static struct stable_series find_series(unsigned series)
 				      series < FIRST_FIXED ? NEVER : 0};
 }
 
-static enum verdict judge_kernel(const struct kernel_facts *kernel, struct finding *finding)
+static enum verdict judge_kernel(const struct kernel_facts *kernel, struct doctor_finding *finding)
 {
 	struct stable_series series = find_series(kernel->series);
 	unsigned major = kernel->series / SERIES(1, 0), minor = kernel->series % SERIES(1, 0);
@@ -67,7 +67,7 @@ static enum verdict judge_kernel(const struct kernel_facts *kernel, struct findi
 	return VERDICT_EXPOSED;
 }
 
-static bool is_seen(const struct facts *facts, struct finding *finding)
+static bool is_seen(const struct facts *facts, struct doctor_finding *finding)
 {
 	const struct memory_facts *memory = &facts->memory;
 	uint64_t limit_bytes = memory->total_bytes / 100 * LIMIT_PERCENT /
@@ -86,7 +86,7 @@ static bool is_seen(const struct facts *facts, struct finding *finding)
 	return memory->unwritten_bytes >= limit_bytes && used >= SEEN_CRYPT_CPUS;
 }
 
-enum verdict judge_budget(const struct facts *facts, struct finding *finding)
+enum verdict judge_budget(const struct facts *facts, struct doctor_finding *finding)
 {
 	const struct cpu_facts *cpus = &facts->cpus;
 	bool is_fixed = !is_gap(&facts->kernel.gap) && facts->kernel.series >= FIRST_FIXED;

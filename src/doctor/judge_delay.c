@@ -12,7 +12,7 @@
 #define SEEN_IOPS 300
 
 static bool is_stalled(const struct facts *facts, const struct block_device *disk,
-		       struct finding *finding)
+		       struct doctor_finding *finding)
 {
 	const struct disk_counters *before = &disk->before, *after = &disk->after;
 	bool is_busy = before->in_flight && after->in_flight;
@@ -28,7 +28,7 @@ static bool is_stalled(const struct facts *facts, const struct block_device *dis
 	return disk->is_flash && is_busy && iops < SEEN_IOPS;
 }
 
-enum verdict judge_delay(const struct facts *facts, struct finding *finding)
+enum verdict judge_delay(const struct facts *facts, struct doctor_finding *finding)
 {
 	const struct kernel_facts *kernel = &facts->kernel;
 	const struct device_facts *devices = &facts->devices;

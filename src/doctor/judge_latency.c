@@ -10,7 +10,7 @@
 #define SEEN_RUNS 20
 
 /* The workers outrank the version, since the change has been backported. */
-static enum verdict judge_queue(const struct facts *facts, struct finding *finding)
+static enum verdict judge_queue(const struct facts *facts, struct doctor_finding *finding)
 {
 	const struct kernel_thread *worker = NULL;
 
@@ -36,7 +36,7 @@ static enum verdict judge_queue(const struct facts *facts, struct finding *findi
 	return VERDICT_EXPOSED;
 }
 
-static enum verdict judge_cpus(const struct facts *facts, struct finding *finding)
+static enum verdict judge_cpus(const struct facts *facts, struct doctor_finding *finding)
 {
 	const struct cpu_facts *cpus = &facts->cpus;
 
@@ -60,7 +60,7 @@ static enum verdict judge_cpus(const struct facts *facts, struct finding *findin
 	return VERDICT_NOT_AFFECTED;
 }
 
-static bool is_seen(const struct facts *facts, struct finding *finding)
+static bool is_seen(const struct facts *facts, struct doctor_finding *finding)
 {
 	struct thread_counters all = sum_threads(facts, TARGET_VERITY);
 	uint64_t wait_us;
@@ -78,7 +78,7 @@ static bool is_seen(const struct facts *facts, struct finding *finding)
 	return all.runs >= SEEN_RUNS && wait_us >= SEEN_WAIT_US;
 }
 
-enum verdict judge_latency(const struct facts *facts, struct finding *finding)
+enum verdict judge_latency(const struct facts *facts, struct doctor_finding *finding)
 {
 	enum verdict verdict, of_cpus;
 

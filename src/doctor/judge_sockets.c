@@ -18,9 +18,9 @@
  */
 #define SEEN_EXCESS_CPUS 0.25
 
-struct tally {
+struct pod_tally {
 	const struct facts *facts;
-	struct finding *finding;
+	struct doctor_finding *finding;
 	enum verdict verdict;
 	enum scope exposed_scope;
 	bool exposes_default;
@@ -34,7 +34,8 @@ static bool strands_work(const struct cpu_facts *cpus, enum scope scope)
 }
 
 /* Returns whether the device is exposed. */
-static bool weigh(struct tally *tally, const char *name, enum scope scope, const struct gap *gap)
+static bool weigh(struct pod_tally *tally, const char *name, enum scope scope,
+		  const struct gap *gap)
 {
 	const struct cpu_facts *cpus = &tally->facts->cpus;
 
@@ -53,7 +54,7 @@ static bool weigh(struct tally *tally, const char *name, enum scope scope, const
 	return true;
 }
 
-static bool weigh_default(struct tally *tally, const char *name)
+static bool weigh_default(struct pod_tally *tally, const char *name)
 {
 	const struct cpu_facts *cpus = &tally->facts->cpus;
 	bool is_exposed = weigh(tally, name, cpus->default_scope, &cpus->scope_gap);
@@ -68,7 +69,7 @@ static bool asks_for_no_queue(const struct block_device *device)
 	       device->options[TABLE_NO_WRITE_WORKQUEUE];
 }
 
-static void weigh_device(struct tally *tally, const struct block_device *device)
+static void weigh_device(struct pod_tally *tally, const struct block_device *device)
 {
 	const struct device_facts *devices = &tally->facts->devices;
 	bool is_bound = device->options[TABLE_SAME_CPU_CRYPT];
@@ -107,7 +108,7 @@ static void weigh_device(struct tally *tally, const struct block_device *device)
 		finding_lacks(tally->finding, &device->table_gap);
 }
 
-static void add_queue_remedy(const struct tally *tally, const struct crypt_queue *queue)
+static void add_queue_remedy(const struct pod_tally *tally, const struct crypt_queue *queue)
 {
 	const struct cpu_facts *cpus = &tally->facts->cpus;
 	char command[sizeof(struct shell_word) + 32];
@@ -123,7 +124,8 @@ static void add_queue_remedy(const struct tally *tally, const struct crypt_queue
 		       queue->follows_default ? "Or let" : "Let", queue->device->name);
 }
 
-static bool is_seen(const struct facts *facts, const struct pods *pods, struct finding *finding)
+static bool is_seen(const struct facts *facts, const struct pods *pods,
+		    struct doctor_finding *finding)
 {
 	struct thread_counters all = sum_threads(facts, TARGET_CRYPT);
 	double used = cpus_worth(facts, all.cpu_ticks);
@@ -158,7 +160,7 @@ static bool is_seen(const struct facts *facts, const struct pods *pods, struct f
 	       (all.runs == 0 || used + waiting >= pods->largest + SEEN_EXCESS_CPUS);
 }
 
-static void add_remedies(const struct tally *tally)
+static void add_remedies(const struct pod_tally *tally)
 {
 	if (tally->exposes_default) {
 		finding_remedy(tally->finding, "echo system > " SCOPE_FILE,
@@ -177,7 +179,7 @@ static void add_remedies(const struct tally *tally)
 			       tally->facts->cpus.count, tally->facts->cpus.count);
 }
 
-static void warn_of_new_devices(const struct cpu_facts *cpus, struct finding *finding)
+static void warn_of_new_devices(const struct cpu_facts *cpus, struct doctor_finding *finding)
 {
 	if (!is_gap(&cpus->gap) && !is_gap(&cpus->scope_gap) &&
 	    strands_work(cpus, cpus->default_scope))
@@ -187,10 +189,10 @@ static void warn_of_new_devices(const struct cpu_facts *cpus, struct finding *fi
 			     cpus->pods[cpus->default_scope].largest, cpus->count);
 }
 
-enum verdict judge_sockets(const struct facts *facts, struct finding *finding)
+enum verdict judge_sockets(const struct facts *facts, struct doctor_finding *finding)
 {
 	const struct cpu_facts *cpus = &facts->cpus;
-	struct tally tally = {.facts = facts, .finding = finding};
+	struct pod_tally tally = {.facts = facts, .finding = finding};
 
 	/* The setting is the test, since it has been backported. */
 	if (cpus->lacks_scope && !is_gap(&facts->kernel.gap) &&

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* dm-vdo never shipped on workqueues. The nearest symptom is one of its threads at its limit. */
 #include "doctor/judge.h"
-#include "doctor/scan.h"
+#include "doctor/parse.h"
 
 #define SEEN_CPU_SHARE 0.85
 
@@ -24,7 +24,7 @@ static unsigned count_alike(const struct load_facts *load, const char *name, siz
 	return count;
 }
 
-static void add_remedy(const struct facts *facts, const char *name, struct finding *finding)
+static void add_remedy(const struct facts *facts, const char *name, struct doctor_finding *finding)
 {
 	const char *role = strchr(name, ':') + 1;
 	int volume_length = (int)(role - name - 1);
@@ -41,7 +41,7 @@ static void add_remedy(const struct facts *facts, const char *name, struct findi
 		const char *rest = role;
 		unsigned count;
 
-		if (!scan_text(&rest, groups[i].thread))
+		if (!parse_text(&rest, groups[i].thread))
 			continue;
 		count = count_alike(&facts->load, name, (size_t)(rest - name));
 		if (count >= groups[i].most)
@@ -57,7 +57,7 @@ static void add_remedy(const struct facts *facts, const char *name, struct findi
 		       "No setting adds threads to %s. Spread the load over more volumes.", name);
 }
 
-enum verdict judge_zones(const struct facts *facts, struct finding *finding)
+enum verdict judge_zones(const struct facts *facts, struct doctor_finding *finding)
 {
 	const struct kernel_thread *busiest = NULL;
 	enum verdict verdict;

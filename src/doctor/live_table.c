@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "crypto/secret.h"
-#include "doctor/scan.h"
+#include "doctor/parse.h"
 
 #define CONTROL_PATH "/dev/" DM_DIR "/" DM_CONTROL_NODE
 #define REPLY_BYTES_LEAST (16 * KIB)
@@ -44,7 +44,7 @@ static void take_options(struct block_device *device, const char *word)
 		for (unsigned i = 0; i < TABLE_OPTION_COUNT; i++) {
 			const char *rest = word;
 
-			if (scan_text(&rest, table_option_names[i]) &&
+			if (parse_text(&rest, table_option_names[i]) &&
 			    (is_word(rest, "") || *rest == ':'))
 				device->options[i] = true;
 		}

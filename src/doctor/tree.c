@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "doctor/scan.h"
+#include "doctor/parse.h"
 
 #define LATER_FOLDER "later/"
 
@@ -225,12 +225,12 @@ static int is_shown(const struct dirent *entry)
 	return entry->d_name[0] != '.';
 }
 
-bool tree_list(struct tree *tree, struct listing *listing, const char *format, ...)
+bool tree_list(struct tree *tree, struct tree_listing *listing, const char *format, ...)
 {
 	char path[PATH_MAX];
 	int count;
 
-	*listing = (struct listing){0};
+	*listing = (struct tree_listing){0};
 	SET_PATH(tree, format);
 	if (!locate(tree, path))
 		return false;
@@ -249,12 +249,12 @@ bool tree_list(struct tree *tree, struct listing *listing, const char *format, .
 	return true;
 }
 
-const char *listing_name(const struct listing *listing, size_t index)
+const char *listing_name(const struct tree_listing *listing, size_t index)
 {
 	return listing->entries[index]->d_name;
 }
 
-void listing_free(struct listing *listing)
+void listing_free(struct tree_listing *listing)
 {
 	for (size_t i = 0; i < listing->count; i++)
 		free(listing->entries[i]);

@@ -51,16 +51,16 @@ bool tree_reject(struct tree *tree);
 /* Puts the text in the recording, if one is being made, for a fact that no file holds. */
 void tree_record(struct tree *tree, const char *text, const char *format, ...) PRINTF_LIKE(3, 4);
 
-struct listing {
+struct tree_listing {
 	struct dirent **entries; /* In the order of versionsort, without hidden ones. */
 	size_t count;
 };
 
 /* False sets the gap, and leaves the listing empty. */
-bool tree_list(struct tree *tree, struct listing *listing, const char *format, ...)
+bool tree_list(struct tree *tree, struct tree_listing *listing, const char *format, ...)
 	PRINTF_LIKE(3, 4);
-const char *listing_name(const struct listing *listing, size_t index);
-void listing_free(struct listing *listing);
+const char *listing_name(const struct tree_listing *listing, size_t index);
+void listing_free(struct tree_listing *listing);
 
 /* Zeroed. NULL makes tree_close fail. */
 void *tree_allocate(struct tree *tree, size_t count, size_t item_bytes);

@@ -13,7 +13,7 @@
 #include "crypto/kernel_choice.h"
 #include "crypto/sha.h"
 #include "crypto/xts.h"
-#include "doctor/scan.h"
+#include "doctor/parse.h"
 #include "export/fuse/mount.h"
 #include "export/ublk/server.h"
 #include "util/describe.h"

@@ -117,10 +117,10 @@ static void transmit(struct stream *stream)
 		retire_output(stream, SIZE_MAX);
 }
 
-static void advance_target(struct stream *stream, size_t bytes)
+static void advance_destination(struct stream *stream, size_t bytes)
 {
-	if (stream->target)
-		stream->target += bytes;
+	if (stream->destination)
+		stream->destination += bytes;
 	stream->wanted_bytes -= bytes;
 }
 
@@ -132,10 +132,10 @@ static void deliver(struct stream *stream)
 		size_t bytes =
 			min_u64(stream->wanted_bytes, stream->input_end - stream->input_start);
 
-		if (stream->target)
-			memcpy(stream->target, stream->input + stream->input_start, bytes);
+		if (stream->destination)
+			memcpy(stream->destination, stream->input + stream->input_start, bytes);
 		stream->input_start += bytes;
-		advance_target(stream, bytes);
+		advance_destination(stream, bytes);
 		if (stream->wanted_bytes)
 			return;
 		stream->received = NULL;
@@ -143,12 +143,13 @@ static void deliver(struct stream *stream)
 	}
 }
 
-/* With the input buffer empty. Reads into the target, and on into the buffer. */
+/* With the input buffer empty. Reads into the destination, and on into the buffer. */
 static void receive_once(struct stream *stream)
 {
 	struct iovec parts[] = {
-		{stream->target, stream->target ? stream->wanted_bytes : 0},
-		{stream->input, stream->target ? stream->read_ahead_bytes : STREAM_INPUT_BYTES},
+		{stream->destination, stream->destination ? stream->wanted_bytes : 0},
+		{stream->input,
+		 stream->destination ? stream->read_ahead_bytes : STREAM_INPUT_BYTES},
 	};
 	struct msghdr header = {.msg_iov = parts, .msg_iovlen = ARRAY_LENGTH(parts)};
 	ssize_t result =
@@ -164,7 +165,7 @@ static void receive_once(struct stream *stream)
 	stream->moved_bytes += bytes;
 	stream->input_start = 0;
 	stream->input_end = bytes - direct_bytes;
-	advance_target(stream, direct_bytes);
+	advance_destination(stream, direct_bytes);
 }
 
 static void receive(struct stream *stream)
@@ -273,7 +274,7 @@ void stream_start(struct stream *stream, struct lamina_scheduler *scheduler, int
 	queue_round(stream);
 }
 
-void stream_expect(struct stream *stream, void *target, size_t bytes,
+void stream_expect(struct stream *stream, void *destination, size_t bytes,
 		   void (*received)(struct stream *stream))
 {
 	assert(!stream->received);
@@ -281,7 +282,7 @@ void stream_expect(struct stream *stream, void *target, size_t bytes,
 		queue_round(stream);
 		return;
 	}
-	stream->target = target;
+	stream->destination = destination;
 	stream->wanted_bytes = bytes;
 	stream->received = received;
 	if (!stream->receiving)

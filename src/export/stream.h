@@ -50,7 +50,7 @@ struct stream {
 	struct work_timer pause;
 
 	void (*received)(struct stream *stream); /* NULL while nothing is expected. */
-	char *target;
+	char *destination;
 	size_t wanted_bytes;
 	size_t read_ahead_bytes;
 	size_t input_start, input_end;
@@ -63,8 +63,9 @@ struct stream {
 void stream_start(struct stream *stream, struct lamina_scheduler *scheduler, int fd,
 		  void (*settled)(struct stream *stream));
 
-/* Calls received once that many bytes are in target; a NULL target drops them. One at a time. */
-void stream_expect(struct stream *stream, void *target, size_t bytes,
+/* Calls received once that many bytes are in destination; a NULL destination drops them. One at a
+ * time. */
+void stream_expect(struct stream *stream, void *destination, size_t bytes,
 		   void (*received)(struct stream *stream));
 
 /*

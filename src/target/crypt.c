@@ -15,7 +15,7 @@
 struct crypt {
 	struct device device;
 	struct device *lower;
-	struct sector_cipher *cipher; /* With a lane for each worker. */
+	struct sector_cipher *cipher; /* With a context for each worker. */
 	struct work_pool *ciphertexts;
 	uint64_t offset_bytes;
 	uint64_t iv_offset_sectors;
@@ -146,7 +146,7 @@ struct device *crypt_layer_open(struct device *lower, const struct crypt_layer_o
 		.key = options->key,
 		.sector_bytes = options->sector_bytes,
 		.iv_large_sectors = options->iv_large_sectors,
-		.lanes = lower->engine->options.threads,
+		.contexts = lower->engine->options.threads,
 	};
 	struct crypt *crypt = calloc(1, sizeof(*crypt));
 

@@ -23,20 +23,20 @@ static int read_everything(struct volume *volume, struct check *check, struct er
 	const uint64_t size_bytes = volume->top->size_bytes;
 	struct finding finding = {.part = "data", .message = "some or all of it cannot be read"};
 	struct pass pass;
-	struct scan scan;
+	struct unreadable unreadable;
 
 	pass_init(&pass, &volume->request->hooks, size_bytes);
-	if (sweep_scan(volume->top, &pass.options, &scan, error) < 0)
+	if (sweep_find_unreadable(volume->top, &pass.options, &unreadable, error) < 0)
 		return -1;
-	for (uint64_t end = 0; end < size_bytes; end += scan.chunk_bytes) {
+	for (uint64_t end = 0; end < size_bytes; end += unreadable.chunk_bytes) {
 		finding.offset_bytes = end;
-		while (end < size_bytes && scan_failed(&scan, end, 1))
-			end = min_u64(end + scan.chunk_bytes, size_bytes);
+		while (end < size_bytes && unreadable_overlaps(&unreadable, end, 1))
+			end = min_u64(end + unreadable.chunk_bytes, size_bytes);
 		finding.length_bytes = end - finding.offset_bytes;
 		if (finding.length_bytes)
 			check_report(check, &finding);
 	}
-	free(scan.failures);
+	free(unreadable.failures);
 	return 0;
 }
 

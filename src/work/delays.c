@@ -28,23 +28,23 @@ static void start_timer(struct work_delays *delays, struct work_delayed_item *de
 	ring_by(delays, delayed->timer.deadline_ns);
 }
 
-static struct work_lane *stop_timer(struct work_delays *delays, struct work_item *item)
+static struct work_branch *stop_timer(struct work_delays *delays, struct work_item *item)
 {
-	struct work_lane *lane = atomic_load(&item->lane);
+	struct work_branch *branch = atomic_load(&item->branch);
 
 	timer_heap_remove(&delays->heap, &as_delayed(item)->timer);
-	lane->queue->delayed_count--;
-	return lane;
+	branch->queue->delayed_count--;
+	return branch;
 }
 
 /* The queue outlives this, because its destruction takes the lock that is held here. */
 static void expire(struct work_delays *delays, struct work_item *item)
 {
-	struct work_lane *lane = stop_timer(delays, item);
+	struct work_branch *branch = stop_timer(delays, item);
 
 	atomic_fetch_and(&item->state, ~ITEM_DELAYED);
-	work_lane_push(lane, item);
-	work_queue_note_arrival(lane->queue);
+	work_branch_push(branch, item);
+	work_queue_note_arrival(branch->queue);
 }
 
 static void *run_delays(void *argument)
@@ -106,16 +106,16 @@ void work_delays_destroy(struct work_delays *delays)
 	pthread_mutex_destroy(&delays->lock);
 }
 
-unsigned work_delays_add(struct work_lane *lane, struct work_item *item, uint64_t deadline_ns,
+unsigned work_delays_add(struct work_branch *branch, struct work_item *item, uint64_t deadline_ns,
 			 enum work_delay_rule rule)
 {
-	struct work_delays *delays = &lane->queue->scheduler->delays;
+	struct work_delays *delays = &branch->queue->scheduler->delays;
 
 	pthread_mutex_lock(&delays->lock);
 	unsigned state = work_item_claim(item, ITEM_PENDING | ITEM_DELAYED);
 	if (!state) {
-		atomic_store(&item->lane, lane);
-		lane->queue->delayed_count++;
+		atomic_store(&item->branch, branch);
+		branch->queue->delayed_count++;
 		as_delayed(item)->promised_ns = WORK_FOREVER;
 		start_timer(delays, as_delayed(item), deadline_ns, rule);
 	}
@@ -126,13 +126,13 @@ unsigned work_delays_add(struct work_lane *lane, struct work_item *item, uint64_
 /* Returns the delays that hold the item, locked; or NULL. */
 static struct work_delays *lock_holder(struct work_item *item)
 {
-	struct work_lane *lane = atomic_load(&item->lane);
+	struct work_branch *branch = atomic_load(&item->branch);
 
-	if (!lane)
+	if (!branch)
 		return NULL;
-	struct work_delays *delays = &lane->queue->scheduler->delays;
+	struct work_delays *delays = &branch->queue->scheduler->delays;
 	pthread_mutex_lock(&delays->lock);
-	if ((atomic_load(&item->state) & ITEM_DELAYED) && atomic_load(&item->lane) == lane)
+	if ((atomic_load(&item->state) & ITEM_DELAYED) && atomic_load(&item->branch) == branch)
 		return delays;
 	pthread_mutex_unlock(&delays->lock);
 	return NULL;

@@ -37,5 +37,5 @@ enum work_delay_rule {
 bool work_delays_move(struct work_item *item, uint64_t deadline_ns, enum work_delay_rule rule);
 
 /* Returns as work_item_claim does, and has started the delay if that is 0. */
-unsigned work_delays_add(struct work_lane *lane, struct work_item *item, uint64_t deadline_ns,
+unsigned work_delays_add(struct work_branch *branch, struct work_item *item, uint64_t deadline_ns,
 			 enum work_delay_rule rule);

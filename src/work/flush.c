@@ -4,9 +4,9 @@
 
 #include "work/queue.h"
 
-/* On the waiting thread's stack. Owner: the lane's lock. */
-struct lane_waiter {
-	struct lane_waiter *next;
+/* On the waiting thread's stack. Owner: the branch's lock. */
+struct branch_waiter {
+	struct branch_waiter *next;
 	const struct work_item *item; /* Waits for this to leave the lists; or, if NULL, */
 	uint64_t epoch;		      /* for all items up to this epoch to finish. */
 	uint64_t run;		      /* The result: what remains to be waited for. */
@@ -33,25 +33,25 @@ int work_check_may_wait_for(struct work_item *item)
  * Only the front of a list matters. An item of an older epoch can lie behind a newer one only if it
  * was pushed after the flush began, and then it need not be waited for.
  */
-static bool has_finished_epoch(const struct work_lane *lane, uint64_t epoch)
+static bool has_finished_epoch(const struct work_branch *branch, uint64_t epoch)
 {
 	for (unsigned rank = 0; rank <= LAMINA_PRIORITY_MAX; rank++)
-		if (lane->lists[rank].first && lane->lists[rank].first->epoch <= epoch)
+		if (branch->lists[rank].first && branch->lists[rank].first->epoch <= epoch)
 			return false;
-	for (const struct work_item *item = lane->lists[STALLED_LIST].first; item;
+	for (const struct work_item *item = branch->lists[STALLED_LIST].first; item;
 	     item = item->next)
 		if (item->epoch <= epoch)
 			return false;
-	for (const struct lane_runner *runner = lane->runners; runner; runner = runner->next)
+	for (const struct branch_runner *runner = branch->runners; runner; runner = runner->next)
 		if (runner->epoch <= epoch)
 			return false;
 	return true;
 }
 
-static void release_waiters(struct work_lane *lane, const struct work_item *item, uint64_t run)
+static void release_waiters(struct work_branch *branch, const struct work_item *item, uint64_t run)
 {
-	for (struct lane_waiter **link = &lane->waiters, *waiter; (waiter = *link);) {
-		if (waiter->item == item && (item || has_finished_epoch(lane, waiter->epoch))) {
+	for (struct branch_waiter **link = &branch->waiters, *waiter; (waiter = *link);) {
+		if (waiter->item == item && (item || has_finished_epoch(branch, waiter->epoch))) {
 			*link = waiter->next;
 			waiter->run = run;
 			work_event_signal(&waiter->done);
@@ -61,48 +61,48 @@ static void release_waiters(struct work_lane *lane, const struct work_item *item
 	}
 }
 
-void work_lane_item_left(struct work_lane *lane, const struct work_item *item, uint64_t run)
+void work_branch_item_left(struct work_branch *branch, const struct work_item *item, uint64_t run)
 {
-	release_waiters(lane, item, run);
+	release_waiters(branch, item, run);
 }
 
-void work_lane_item_finished(struct work_lane *lane)
+void work_branch_item_finished(struct work_branch *branch)
 {
-	release_waiters(lane, NULL, 0);
+	release_waiters(branch, NULL, 0);
 }
 
 /* Called with the lock, which it drops. */
-static uint64_t wait_on(struct work_lane *lane, const struct work_item *item, uint64_t epoch)
+static uint64_t wait_on(struct work_branch *branch, const struct work_item *item, uint64_t epoch)
 {
-	struct lane_waiter waiter = {
-		.next = lane->waiters, .item = item, .epoch = epoch, .done = WORK_EVENT_INIT};
+	struct branch_waiter waiter = {
+		.next = branch->waiters, .item = item, .epoch = epoch, .done = WORK_EVENT_INIT};
 
-	lane->waiters = &waiter;
-	work_lane_unlock(lane);
+	branch->waiters = &waiter;
+	work_branch_unlock(branch);
 	work_event_wait(&waiter.done);
 	/* NOLINTNEXTLINE(clang-analyzer-core.StackAddressEscape): the signaller unlinked it. */
 	return waiter.run;
 }
 
-struct work_lane *work_lane_lock_holder(struct work_item *item)
+struct work_branch *work_branch_lock_holder(struct work_item *item)
 {
-	struct work_lane *lane = atomic_load(&item->lane);
+	struct work_branch *branch = atomic_load(&item->branch);
 
-	if (!lane)
+	if (!branch)
 		return NULL;
-	work_lane_lock(lane);
-	work_lane_collect(lane);
-	if (atomic_load(&item->lane) == lane && item->list)
-		return lane;
-	work_lane_unlock(lane);
+	work_branch_lock(branch);
+	work_branch_collect(branch);
+	if (atomic_load(&item->branch) == branch && item->list)
+		return branch;
+	work_branch_unlock(branch);
 	return NULL;
 }
 
-/* The caller is the only runner that the item's lane may have. */
-static bool waits_behind_caller(const struct work_lane *lane)
+/* The caller is the only runner that the item's branch may have. */
+static bool waits_behind_caller(const struct work_branch *branch)
 {
-	return work_check_may_wait(lane->queue) && lane->queue->lane_count == 1 &&
-	       lane->runner_limit == 1;
+	return work_check_may_wait(branch->queue) && branch->queue->branch_count == 1 &&
+	       branch->runner_limit == 1;
 }
 
 int lamina_work_flush(struct lamina_work *work)
@@ -116,14 +116,14 @@ int lamina_work_flush(struct lamina_work *work)
 	for (unsigned state; (state = atomic_load(&item->state)) & ITEM_PENDING;
 	     work_back_off(&rounds)) {
 		bool expired = (state & ITEM_DELAYED) && work_delays_expire(item);
-		struct work_lane *lane = work_lane_lock_holder(item);
+		struct work_branch *branch = work_branch_lock_holder(item);
 
-		if (lane && waits_behind_caller(lane)) {
-			work_lane_unlock(lane);
+		if (branch && waits_behind_caller(branch)) {
+			work_branch_unlock(branch);
 			return -EDEADLK;
 		}
-		if (lane) {
-			work_run_wait(wait_on(lane, item, 0));
+		if (branch) {
+			work_run_wait(wait_on(branch, item, 0));
 			return 0;
 		}
 		/* It has started already, and whatever is pending now is a later queueing. */
@@ -134,19 +134,19 @@ int lamina_work_flush(struct lamina_work *work)
 	return 0;
 }
 
-static void flush_lanes(struct lamina_queue *queue)
+static void flush_branches(struct lamina_queue *queue)
 {
 	uint64_t epoch = atomic_fetch_add(&queue->epoch, 1);
 
-	for (unsigned i = 0; i < queue->lane_count; i++) {
-		struct work_lane *lane = &queue->lanes[i];
+	for (unsigned i = 0; i < queue->branch_count; i++) {
+		struct work_branch *branch = &queue->branches[i];
 
-		work_lane_lock(lane);
-		work_lane_collect(lane);
-		if (has_finished_epoch(lane, epoch))
-			work_lane_unlock(lane);
+		work_branch_lock(branch);
+		work_branch_collect(branch);
+		if (has_finished_epoch(branch, epoch))
+			work_branch_unlock(branch);
 		else
-			wait_on(lane, NULL, epoch);
+			wait_on(branch, NULL, epoch);
 	}
 }
 
@@ -155,7 +155,7 @@ int lamina_queue_flush(struct lamina_queue *queue)
 	int error = work_check_may_wait(queue);
 
 	if (!error)
-		flush_lanes(queue);
+		flush_branches(queue);
 	return error;
 }
 
@@ -165,11 +165,11 @@ static uint64_t empty_queue(struct lamina_queue *queue)
 	struct work_delays *delays = &queue->scheduler->delays;
 
 	/* Items from before the drain may have queued others without noting it. */
-	flush_lanes(queue);
+	flush_branches(queue);
 	for (;;) {
 		uint64_t arrivals = atomic_load(&queue->drain_arrivals);
 
-		flush_lanes(queue);
+		flush_branches(queue);
 		pthread_mutex_lock(&delays->lock);
 		uint64_t delayed_count = queue->delayed_count;
 		bool empty = atomic_load(&queue->drain_arrivals) == arrivals;
@@ -191,12 +191,12 @@ int lamina_queue_drain(struct lamina_queue *queue)
 	return 0;
 }
 
-static bool is_deserted(struct work_lane *lane)
+static bool is_deserted(struct work_branch *branch)
 {
-	work_lane_lock(lane);
-	bool listening = lane->listening;
-	bool deserted = !listening && !lane->runners && !atomic_load(&lane->incoming);
-	work_lane_unlock(lane);
+	work_branch_lock(branch);
+	bool listening = branch->listening;
+	bool deserted = !listening && !branch->runners && !atomic_load(&branch->incoming);
+	work_branch_unlock(branch);
 	if (listening)
 		work_run_notify_listeners();
 	return deserted;
@@ -210,8 +210,8 @@ int work_queue_retire(struct lamina_queue *queue)
 		return -EBUSY;
 	}
 	/* Only runners on their way out remain, and tickets with nothing left to run. */
-	for (unsigned i = 0, rounds = 0; i < queue->lane_count; i++)
-		while (!is_deserted(&queue->lanes[i]))
+	for (unsigned i = 0, rounds = 0; i < queue->branch_count; i++)
+		while (!is_deserted(&queue->branches[i]))
 			work_back_off(&rounds);
 	return 0;
 }

@@ -19,18 +19,18 @@ int lamina_work_set_priority(struct lamina_work *work, unsigned priority)
 	return 0;
 }
 
-static struct work_lane *choose_lane(struct lamina_queue *queue)
+static struct work_branch *choose_branch(struct lamina_queue *queue)
 {
-	if (queue->lane_count == 1)
-		return queue->lanes;
+	if (queue->branch_count == 1)
+		return queue->branches;
 	struct work_worker *worker = work_local_worker(queue);
 	if (worker && (queue->flags & LAMINA_QUEUE_BOUND))
-		return &queue->lanes[worker->index];
+		return &queue->branches[worker->index];
 	/* Where a worker was a moment ago will do, when the place is only a preference. */
 	unsigned cpu = worker && !(queue->flags & LAMINA_QUEUE_STRICT)
 			       ? atomic_load_explicit(&worker->cpu, memory_order_relaxed)
 			       : work_topology_here(&queue->scheduler->topology);
-	return &queue->lanes[queue->lane_of_cpu[cpu]];
+	return &queue->branches[queue->branch_of_cpu[cpu]];
 }
 
 static bool is_inside(const struct lamina_queue *queue)
@@ -69,9 +69,9 @@ int lamina_work_queue(struct lamina_queue *queue, struct lamina_work *work)
 			return 0;
 	}
 
-	struct work_lane *lane = choose_lane(queue);
-	atomic_store_explicit(&item->lane, lane, memory_order_release);
-	work_lane_push(lane, item);
+	struct work_branch *branch = choose_branch(queue);
+	atomic_store_explicit(&item->branch, branch, memory_order_release);
+	work_branch_push(branch, item);
 	if (is_inside(queue))
 		work_queue_note_arrival(queue);
 	return 0;
@@ -94,7 +94,7 @@ static int delay(struct lamina_queue *queue, struct lamina_delayed_work *work, u
 		unsigned state = work_item_claim(item, 0);
 
 		if (!state)
-			state = work_delays_add(choose_lane(queue), item, deadline_ns, rule);
+			state = work_delays_add(choose_branch(queue), item, deadline_ns, rule);
 		if (!state)
 			return 0;
 		if (!is_delayed_and_enabled(state) || rule == WORK_DELAY_KEEP)
@@ -124,15 +124,15 @@ int lamina_work_modify_delay(struct lamina_queue *queue, struct lamina_delayed_w
 
 static bool cancel_listed(struct work_item *item)
 {
-	struct work_lane *lane = work_lane_lock_holder(item);
+	struct work_branch *branch = work_branch_lock_holder(item);
 
-	if (!lane)
+	if (!branch)
 		return false;
-	work_lane_remove(lane, item);
-	work_lane_item_left(lane, item, atomic_load(&item->last_run));
+	work_branch_remove(branch, item);
+	work_branch_item_left(branch, item, atomic_load(&item->last_run));
 	work_item_let_go(item);
-	work_lane_item_finished(lane);
-	work_lane_settle(lane);
+	work_branch_item_finished(branch);
+	work_branch_settle(branch);
 	return true;
 }
 

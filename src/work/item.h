@@ -9,23 +9,23 @@
 
 #include "work/loop.h"
 
-/* Whoever sets ITEM_PENDING owns the item until it has reached a lane or the delays. */
+/* Whoever sets ITEM_PENDING owns the item until it has reached a branch or the delays. */
 #define ITEM_PENDING 1U
 #define ITEM_DELAYED 2U	 /* Changes only under the lock of the delays. */
 #define ITEM_DISABLED 4U /* The unit of a count, in all the higher bits. */
 
 struct __attribute__((may_alias)) work_item {
-	/* Owner: the lane's lock, once pushed. */
+	/* Owner: the branch's lock, once pushed. */
 	struct work_item *next;
 	struct work_item *previous;
 	uint64_t epoch; /* The queue's, when it was queued. */
-	uint8_t list;	/* Which of the lane's lists holds it, plus 1; or 0. */
+	uint8_t list;	/* Which of the branch's lists holds it, plus 1; or 0. */
 	uint8_t rank;	/* Its priority, when it was queued. */
 
 	_Atomic uint8_t priority; /* Relaxed. */
 	atomic_uint state;
-	_Atomic(struct work_lane *)
-		lane;		   /* Set just after ITEM_PENDING, and cleared just before. */
+	_Atomic(struct work_branch *)
+		branch;		   /* Set just after ITEM_PENDING, and cleared just before. */
 	_Atomic uint64_t last_run; /* Stored before ITEM_PENDING is cleared. */
 	void (*function)(struct lamina_work *work);
 };
@@ -44,7 +44,7 @@ static_assert(sizeof(struct work_delayed_item) <= sizeof(struct lamina_delayed_w
 /* Ends the pending state. Afterwards the item may be queued again, or freed, at any moment. */
 static inline void work_item_let_go(struct work_item *item)
 {
-	atomic_store_explicit(&item->lane, NULL, memory_order_relaxed);
+	atomic_store_explicit(&item->branch, NULL, memory_order_relaxed);
 	atomic_fetch_and(&item->state, ~(ITEM_PENDING | ITEM_DELAYED));
 }
 

@@ -3,7 +3,7 @@ subdir('memory')
 # The simulator compiles the first group again, over its own version of the second.
 work_core_files = work_memory_files + files(
   'backlog.c', 'cgroup.c', 'counts.c', 'delays.c', 'flush.c', 'guard.c', 'helpers.c', 'idle.c',
-  'item.c', 'lane.c', 'loop.c', 'queue.c', 'quota.c', 'runner.c', 'scheduler.c', 'thread.c',
+  'item.c', 'branch.c', 'loop.c', 'queue.c', 'quota.c', 'runner.c', 'scheduler.c', 'thread.c',
   'timer_heap.c', 'topology.c', 'worker.c')
 work_system_files = files('os.c', 'poller.c', 'poller_epoll.c', 'poller_uring.c')
 

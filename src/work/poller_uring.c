@@ -27,7 +27,7 @@
 #define IGNORED 0
 
 /* Slots are numbered from 1, so that 0 can mean none. */
-struct slot {
+struct poll_slot {
 	struct work_watch *watch; /* NULL once forgotten. */
 	uint32_t generation;	  /* Of the poll in flight; those before it are stale. */
 	unsigned polled;	  /* The events of the poll in flight, or 0. */
@@ -40,7 +40,7 @@ struct slot {
 struct uring_poller {
 	struct work_poller base;
 	struct io_uring ring;
-	struct slot *slots;
+	struct poll_slot *slots;
 	unsigned slot_count;
 	unsigned first_free;
 	unsigned first_changed;
@@ -58,7 +58,7 @@ static uint64_t poll_data(const struct uring_poller *poller, unsigned index)
 
 static void mark_changed(struct uring_poller *poller, unsigned index)
 {
-	struct slot *slot = &poller->slots[index];
+	struct poll_slot *slot = &poller->slots[index];
 
 	if (slot->changed)
 		return;
@@ -79,13 +79,13 @@ static void free_slot(struct uring_poller *poller, unsigned index)
 static int add_slots(struct uring_poller *poller)
 {
 	unsigned count = poller->slot_count ? 2 * poller->slot_count : 16;
-	struct slot *slots = reallocarray(poller->slots, count, sizeof(*slots));
+	struct poll_slot *slots = reallocarray(poller->slots, count, sizeof(*slots));
 
 	if (!slots)
 		return -ENOMEM;
 	poller->slots = slots;
 	for (unsigned index = count - 1; index >= poller->slot_count && index > 0; index--) {
-		slots[index] = (struct slot){0};
+		slots[index] = (struct poll_slot){0};
 		free_slot(poller, index);
 	}
 	poller->slot_count = count;
@@ -116,7 +116,7 @@ static bool make_room(struct uring_poller *poller, unsigned entries)
 	return io_uring_sq_space_left(&poller->ring) >= entries;
 }
 
-static bool set_sieve(const struct slot *slot, int change)
+static bool set_sieve(const struct poll_slot *slot, int change)
 {
 	struct epoll_event event = {.events = slot->watch->events};
 
@@ -124,7 +124,7 @@ static bool set_sieve(const struct slot *slot, int change)
 }
 
 /* If it fails, the next needless event brings another try. */
-static void add_sieve(struct slot *slot)
+static void add_sieve(struct poll_slot *slot)
 {
 	slot->sieve_fd = epoll_create1(EPOLL_CLOEXEC);
 	slot->has_sieve = slot->sieve_fd >= 0 && set_sieve(slot, EPOLL_CTL_ADD);
@@ -132,7 +132,7 @@ static void add_sieve(struct slot *slot)
 		close(slot->sieve_fd);
 }
 
-static int sifted_events(const struct slot *slot)
+static int sifted_events(const struct poll_slot *slot)
 {
 	struct epoll_event event;
 
@@ -142,7 +142,7 @@ static int sifted_events(const struct slot *slot)
 /* Takes up to two entries. A poll for too many events is left alone: its result is filtered. */
 static void update_poll(struct uring_poller *poller, unsigned index)
 {
-	struct slot *slot = &poller->slots[index];
+	struct poll_slot *slot = &poller->slots[index];
 	struct io_uring_sqe *entry;
 
 	if (slot->polled && (!slot->watch || (slot->watch->events & ~slot->polled))) {
@@ -214,7 +214,7 @@ static bool wait_for_events(struct work_poller *base, uint64_t timeout_ns)
 static void poll_completed(struct uring_poller *poller, uint64_t data, int result)
 {
 	unsigned index = (uint32_t)data >> 1;
-	struct slot *slot = &poller->slots[index];
+	struct poll_slot *slot = &poller->slots[index];
 	struct work_watch *watch = slot->watch;
 
 	if (data != poll_data(poller, index))

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Turning a queue's options into lanes. */
+/* Turning a queue's options into branches. */
 #include "work/queue.h"
 
 #include <errno.h>
@@ -29,8 +29,9 @@ static bool are_valid(const struct lamina_queue_options *options)
 		!(flags & LAMINA_QUEUE_STRICT) && options->scope == 0 && options->max_active <= 1);
 }
 
-/* CPUs of one pod at this level share a lane. A limit on the whole queue needs a single lane. */
-static enum work_level lane_level(const struct lamina_queue_options *options)
+/* CPUs of one pod at this level share a branch. A limit on the whole queue needs a single branch.
+ */
+static enum work_level branch_level(const struct lamina_queue_options *options)
 {
 	if (!(options->flags & LAMINA_QUEUE_STRICT) &&
 	    (options->max_active ||
@@ -42,72 +43,74 @@ static enum work_level lane_level(const struct lamina_queue_options *options)
 static void map_cpus(struct lamina_queue *queue, const struct lamina_queue_options *options)
 {
 	const struct lamina_scheduler *scheduler = queue->scheduler;
-	enum work_level level = lane_level(options);
+	enum work_level level = branch_level(options);
 
 	if (queue->flags & LAMINA_QUEUE_BOUND)
-		queue->lane_count = scheduler->worker_count;
+		queue->branch_count = scheduler->worker_count;
 	for (unsigned cpu = 0; cpu < scheduler->topology.cpu_count; cpu++) {
 		unsigned first = scheduler->topology.cpus[cpu].pod[level];
 
 		if (queue->flags & LAMINA_QUEUE_BOUND)
-			queue->lane_of_cpu[cpu] = cpu % scheduler->worker_count;
+			queue->branch_of_cpu[cpu] = cpu % scheduler->worker_count;
 		else
-			queue->lane_of_cpu[cpu] =
-				first == cpu ? queue->lane_count++ : queue->lane_of_cpu[first];
+			queue->branch_of_cpu[cpu] =
+				first == cpu ? queue->branch_count++ : queue->branch_of_cpu[first];
 	}
 }
 
-static int confine_lanes(struct lamina_queue *queue)
+static int confine_branches(struct lamina_queue *queue)
 {
 	const struct work_topology *topology = &queue->scheduler->topology;
 
-	queue->masks = calloc(queue->lane_count, sizeof(*queue->masks));
+	queue->masks = calloc(queue->branch_count, sizeof(*queue->masks));
 	if (!queue->masks)
 		return -ENOMEM;
 	for (unsigned cpu = 0; cpu < topology->cpu_count; cpu++) {
-		struct work_cpu_mask *mask = &queue->masks[queue->lane_of_cpu[cpu]];
+		struct work_cpu_mask *mask = &queue->masks[queue->branch_of_cpu[cpu]];
 
 		CPU_SET_S(topology->cpus[cpu].number, sizeof(*mask), mask->sets);
-		queue->lanes[queue->lane_of_cpu[cpu]].cpus = mask;
+		queue->branches[queue->branch_of_cpu[cpu]].cpus = mask;
 	}
 	return 0;
 }
 
-static unsigned runner_limit(const struct work_lane *lane,
+static unsigned runner_limit(const struct work_branch *branch,
 			     const struct lamina_queue_options *options)
 {
 	if (options->flags & (LAMINA_QUEUE_ORDERED | LAMINA_QUEUE_BOUND))
 		return 1;
 	if (options->flags & LAMINA_QUEUE_BLOCKING)
 		return options->max_active ? options->max_active : WORK_DEFAULT_HELPERS;
-	unsigned most = lane->cpus ? (unsigned)CPU_COUNT_S(sizeof(*lane->cpus), lane->cpus->sets)
-				   : lane->queue->scheduler->worker_count;
+	unsigned most = branch->cpus
+				? (unsigned)CPU_COUNT_S(sizeof(*branch->cpus), branch->cpus->sets)
+				: branch->queue->scheduler->worker_count;
 	return options->max_active && options->max_active < most ? options->max_active : most;
 }
 
-static int create_lanes(struct lamina_queue *queue, const struct lamina_queue_options *options)
+static int create_branches(struct lamina_queue *queue, const struct lamina_queue_options *options)
 {
 	struct lamina_scheduler *scheduler = queue->scheduler;
 
 	map_cpus(queue, options);
-	queue->lanes =
-		aligned_alloc(alignof(struct work_lane), queue->lane_count * sizeof(*queue->lanes));
-	if (!queue->lanes)
+	queue->branches = aligned_alloc(alignof(struct work_branch),
+					queue->branch_count * sizeof(*queue->branches));
+	if (!queue->branches)
 		return -ENOMEM;
-	for (unsigned i = 0; i < queue->lane_count; i++)
-		work_lane_init(&queue->lanes[i], queue,
-			       &scheduler->workers[i % scheduler->worker_count]);
-	if ((queue->flags & LAMINA_QUEUE_STRICT) && queue->lane_count > 1 && confine_lanes(queue))
+	for (unsigned i = 0; i < queue->branch_count; i++)
+		work_branch_init(&queue->branches[i], queue,
+				 &scheduler->workers[i % scheduler->worker_count]);
+	if ((queue->flags & LAMINA_QUEUE_STRICT) && queue->branch_count > 1 &&
+	    confine_branches(queue))
 		return -ENOMEM;
-	for (unsigned i = 0; i < queue->lane_count; i++)
-		queue->lanes[i].runner_limit = runner_limit(&queue->lanes[i], options);
+	for (unsigned i = 0; i < queue->branch_count; i++)
+		queue->branches[i].runner_limit = runner_limit(&queue->branches[i], options);
 	return 0;
 }
 
 /* The first of them is the queue's reserve: its items never wait for another queue's threads. */
 static int start_helpers(struct lamina_queue *queue)
 {
-	uint64_t limit = (uint64_t)queue->lane_count * queue->lanes[0].runner_limit;
+	uint64_t limit = (uint64_t)queue->branch_count * queue->branches[0].runner_limit;
 	int error =
 		work_helpers_start(&queue->helpers, (unsigned)min_u64(limit, WORK_MOST_THREADS));
 
@@ -119,7 +122,7 @@ static int start_helpers(struct lamina_queue *queue)
 static void free_queue(struct lamina_queue *queue)
 {
 	free(queue->masks);
-	free(queue->lanes);
+	free(queue->branches);
 	free(queue);
 }
 
@@ -141,7 +144,7 @@ int lamina_queue_create(struct lamina_scheduler *scheduler,
 
 	int error = work_delays_start(&scheduler->delays);
 	if (!error)
-		error = create_lanes(queue, options);
+		error = create_branches(queue, options);
 	if (!error && (queue->flags & LAMINA_QUEUE_BLOCKING))
 		error = start_helpers(queue);
 	if (error) {

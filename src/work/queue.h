@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * Queues, and the lanes that they are made of.
+ * Queues, and the branches that they are made of.
  *
- * A lane is a list of items with one task, its ticket. Whichever thread runs the ticket becomes a
- * runner, and runs items in a batch. While the lane has items and room for another runner, the
+ * A branch is a list of items with one task, its ticket. Whichever thread runs the ticket becomes a
+ * runner, and runs items in a batch. While the branch has items and room for another runner, the
  * ticket is on offer again; so the scheduler moves tickets, and never items. An ordered queue is
- * one lane with room for one runner.
+ * one branch with room for one runner.
  */
 #pragma once
 
@@ -14,7 +14,7 @@
 #include "work/os.h"
 #include "work/scheduler.h"
 
-/* In a lane's incoming word: somebody has the ticket, so a push need not offer it. */
+/* In a branch's incoming word: somebody has the ticket, so a push need not offer it. */
 #define TICKET_TAKEN ((uintptr_t)1)
 
 /* After one list for each priority: items that were queued while running, and still are. */
@@ -23,7 +23,7 @@
 enum ticket_place {
 	TICKET_RELEASED, /* The next push takes it, or has just done so. */
 	TICKET_OFFERED,
-	TICKET_HELD /* By the lane, which has no use for another runner. */
+	TICKET_HELD /* By the branch, which has no use for another runner. */
 };
 
 struct item_list {
@@ -31,14 +31,14 @@ struct item_list {
 	struct work_item *last;
 };
 
-/* On the stack of a thread that is running a lane's items. Owner: the lane's lock. */
-struct lane_runner {
-	struct lane_runner *next;
+/* On the stack of a thread that is running a branch's items. Owner: the branch's lock. */
+struct branch_runner {
+	struct branch_runner *next;
 	uint64_t epoch; /* Of its item. */
 };
 
 /* Padded to keep writers apart. NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding) */
-struct work_lane {
+struct work_branch {
 	/* Constant. */
 	struct lamina_queue *queue;
 	const struct work_cpu_mask *cpus; /* If strict. */
@@ -60,8 +60,8 @@ struct work_lane {
 	unsigned ranks; /* A bit for each list that is not empty. */
 	uint64_t listed_count;
 	uint64_t batch_ns; /* How long the last runner stayed. */
-	struct lane_runner *runners;
-	struct lane_waiter *waiters;
+	struct branch_runner *runners;
+	struct branch_waiter *waiters;
 	struct item_list lists[STALLED_LIST + 1];
 	struct work_run_listener stall_listener;
 	bool listening;
@@ -71,8 +71,8 @@ struct lamina_queue {
 	/* Constant. */
 	struct lamina_scheduler *scheduler;
 	unsigned flags;
-	unsigned lane_count;
-	struct work_lane *lanes;
+	unsigned branch_count;
+	struct work_branch *branches;
 	struct work_cpu_mask *masks;
 
 	_Atomic uint64_t epoch; /* Each flush ends one. */
@@ -81,7 +81,7 @@ struct lamina_queue {
 
 	alignas(CACHE_LINE_BYTES) uint64_t delayed_count; /* Owner: the lock of the delays. */
 	struct work_helpers helpers;			  /* If blocking. */
-	unsigned lane_of_cpu[];				  /* Constant. By the CPU's index. */
+	unsigned branch_of_cpu[];			  /* Constant. By the CPU's index. */
 };
 
 static inline struct work_item *work_item_at(uintptr_t incoming)
@@ -108,49 +108,51 @@ static inline void work_queue_note_arrival(struct lamina_queue *queue)
 /* Call it each time round a loop that waits for another thread to run a few instructions. */
 void work_back_off(unsigned *rounds);
 
-static inline void work_lane_lock(struct work_lane *lane)
+static inline void work_branch_lock(struct work_branch *branch)
 {
 	for (unsigned rounds = 0;
-	     atomic_exchange_explicit(&lane->locked, true, memory_order_acquire);)
+	     atomic_exchange_explicit(&branch->locked, true, memory_order_acquire);)
 		do
 			work_back_off(&rounds);
-		while (atomic_load_explicit(&lane->locked, memory_order_relaxed));
+		while (atomic_load_explicit(&branch->locked, memory_order_relaxed));
 }
 
-static inline void work_lane_unlock(struct work_lane *lane)
+static inline void work_branch_unlock(struct work_branch *branch)
 {
-	atomic_store_explicit(&lane->locked, false, memory_order_release);
+	atomic_store_explicit(&branch->locked, false, memory_order_release);
 }
 
-/* lane.c: the lists. All but the first need the lane's lock. */
-void work_lane_init(struct work_lane *lane, struct lamina_queue *queue, struct work_worker *worker);
-void work_lane_collect(struct work_lane *lane); /* Moves what has been pushed to the lists. */
-void work_lane_remove(struct work_lane *lane, struct work_item *item);
+/* branch.c: the lists. All but the first need the branch's lock. */
+void work_branch_init(struct work_branch *branch, struct lamina_queue *queue,
+		      struct work_worker *worker);
+void work_branch_collect(struct work_branch *branch); /* Moves what has been pushed to the lists. */
+void work_branch_remove(struct work_branch *branch, struct work_item *item);
 
 /* Removes and returns the next item that may run, if any. */
-struct work_item *work_lane_next(struct work_lane *lane, struct work_thread *thread);
+struct work_item *work_branch_next(struct work_branch *branch, struct work_thread *thread);
 
-/* Unlocks a lane whose items or runners have changed, offering or releasing its ticket to suit. */
-void work_lane_settle(struct work_lane *lane);
+/* Unlocks a branch whose items or runners have changed, offering or releasing its ticket to suit.
+ */
+void work_branch_settle(struct work_branch *branch);
 
 /* runner.c */
-void work_lane_run(struct work_task *ticket);
+void work_branch_run(struct work_task *ticket);
 
-/* Any thread, with no lock. The caller has set the item pending, and its lane. */
-void work_lane_push(struct work_lane *lane, struct work_item *item);
+/* Any thread, with no lock. The caller has set the item pending, and its branch. */
+void work_branch_push(struct work_branch *branch, struct work_item *item);
 
 /* For whoever has the ticket. waiting_count is the items known to be there, or 0 from a push. */
-void work_lane_offer(struct work_lane *lane, uint64_t waiting_count);
+void work_branch_offer(struct work_branch *branch, uint64_t waiting_count);
 
 /* Under the lock, for whoever has the ticket: notes what it is likely to cost. */
-void work_lane_price_ticket(struct work_lane *lane);
+void work_branch_price_ticket(struct work_branch *branch);
 
-/* flush.c. The first two need the lock, and matter only while the lane has waiters. */
-void work_lane_item_left(struct work_lane *lane, const struct work_item *item, uint64_t run);
-void work_lane_item_finished(struct work_lane *lane);
+/* flush.c. The first two need the lock, and matter only while the branch has waiters. */
+void work_branch_item_left(struct work_branch *branch, const struct work_item *item, uint64_t run);
+void work_branch_item_finished(struct work_branch *branch);
 
-/* Returns the lane whose lists hold the item, locked; or NULL. */
-struct work_lane *work_lane_lock_holder(struct work_item *item);
+/* Returns the branch whose lists hold the item, locked; or NULL. */
+struct work_branch *work_branch_lock_holder(struct work_item *item);
 
 /* 0, or -EDEADLK if the caller must not wait, or is one of that queue's items. */
 int work_check_may_wait(const struct lamina_queue *queue);

@@ -33,17 +33,17 @@ unsigned work_self(const struct lamina_scheduler *scheduler)
 void work_post(struct lamina_scheduler *scheduler, unsigned worker, struct work_task *task)
 {
 	assert(worker < scheduler->worker_count);
-	struct work_worker *target = &scheduler->workers[worker];
+	struct work_worker *recipient = &scheduler->workers[worker];
 
-	if (target == work_this_worker) {
-		WORK_COUNT(target, inline_tasks);
-		task_list_append(&target->deferred, task);
+	if (recipient == work_this_worker) {
+		WORK_COUNT(recipient, inline_tasks);
+		task_list_append(&recipient->deferred, task);
 		return;
 	}
 	if (work_this_worker)
 		WORK_COUNT(work_this_worker, handed_tasks);
-	task_stack_push(&target->inbox, task);
-	work_wake(target);
+	task_stack_push(&recipient->inbox, task);
+	work_wake(recipient);
 }
 
 void work_defer(struct work_task *task)

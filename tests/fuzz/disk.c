@@ -135,7 +135,7 @@ struct fuzz_disk *fuzz_disk_copy(const struct fuzz_disk *original)
 	return disk;
 }
 
-static void replace_with_snapshot(void *argument)
+static void replace_with_frozen(void *argument)
 {
 	struct fuzz_disk **place = argument;
 	struct fuzz_disk *disk = *place = fuzz_disk_copy(*place);
@@ -145,9 +145,9 @@ static void replace_with_snapshot(void *argument)
 			fuzz_disk_edit(disk, block);
 }
 
-struct fuzz_disk *fuzz_disk_snapshot(struct fuzz_disk *original)
+struct fuzz_disk *fuzz_disk_freeze(struct fuzz_disk *original)
 {
-	engine_call(fuzz_engine(), 0, replace_with_snapshot, &original);
+	engine_call(fuzz_engine(), 0, replace_with_frozen, &original);
 	return original;
 }
 

@@ -25,7 +25,7 @@ struct fuzz_disk *fuzz_disk_create(uint64_t blocks, uint32_t block_bytes);
 struct fuzz_disk *fuzz_disk_copy(const struct fuzz_disk *original);
 
 /* It shares nothing. The original may be in use. */
-struct fuzz_disk *fuzz_disk_snapshot(struct fuzz_disk *original);
+struct fuzz_disk *fuzz_disk_freeze(struct fuzz_disk *original);
 
 /* Sets how the device looks, and adapts it anew. Copies start writable, with no discards. */
 struct device *fuzz_disk_present(struct fuzz_disk *disk, bool read_only, bool discards);

@@ -17,15 +17,15 @@ void fuzz_set_up(void)
 
 static void put_reply(uint64_t scale)
 {
-	struct snapshot *snapshot = snapshot_new(1, METER_ROLES);
+	struct sample *sample = sample_new(1, METER_ROLES);
 	char *reply;
 
-	snapshot->uptime_ns = scale * NS_PER_S;
-	snapshot->workers[0] = (struct worker_snapshot){.stalled_ns = scale * NS_PER_S};
+	sample->uptime_ns = scale * NS_PER_S;
+	sample->workers[0] = (struct worker_sample){.stalled_ns = scale * NS_PER_S};
 	for (unsigned i = 0; i < METER_ROLES; i++) {
-		struct meter_snapshot *meter = &snapshot->meters[i];
+		struct meter_sample *meter = &sample->meters[i];
 
-		*meter = (struct meter_snapshot){
+		*meter = (struct meter_sample){
 			.id = METER_ROLES - i,
 			.role = (enum meter_role)i,
 			.kind = strdup("kind"),
@@ -33,15 +33,15 @@ static void put_reply(uint64_t scale)
 			.stalled_ns = scale * NS_PER_S,
 		};
 		meter->ops[i].requests = scale;
-		snapshot_add_latency(&meter->ops[i]);
+		sample_add_latency(&meter->ops[i]);
 		meter->ops[i].latency[i].counts[100] = scale;
 		for (unsigned figure = 0; i == METER_LAYER && figure < FIGURE_COUNT; figure++)
 			figures_set(&meter->figures, (enum figure)figure, scale * figure);
 	}
-	reply = wire_format_reply(snapshot);
+	reply = wire_format_reply(sample);
 	fuzz_put_text(reply);
 	free(reply);
-	snapshot_free(snapshot);
+	sample_free(sample);
 }
 
 /* An input is a width, and then what is sent: a request, or one or two replies. */
@@ -59,30 +59,30 @@ void fuzz_make_seeds(void)
 	}
 }
 
-static struct snapshot *take_reply(struct fuzz_input *input)
+static struct sample *take_reply(struct fuzz_input *input)
 {
 	char *reply = fuzz_take_text(input);
 	struct error error = {0};
-	struct snapshot *snapshot = wire_parse_reply(reply, strlen(reply), &error);
+	struct sample *sample = wire_parse_reply(reply, strlen(reply), &error);
 
-	if (!snapshot)
+	if (!sample)
 		fuzz_check_error(&error);
 	free(reply);
-	return snapshot;
+	return sample;
 }
 
-static void check_round_trip(const struct snapshot *snapshot)
+static void check_round_trip(const struct sample *sample)
 {
-	char *first = wire_format_reply(snapshot), *second;
+	char *first = wire_format_reply(sample), *second;
 	struct error error;
-	struct snapshot *copy = wire_parse_reply(first, strlen(first), &error);
+	struct sample *copy = wire_parse_reply(first, strlen(first), &error);
 
 	assert(copy);
 	second = wire_format_reply(copy);
 	assert(strcmp(first, second) == 0);
 	free(second);
 	free(first);
-	snapshot_free(copy);
+	sample_free(copy);
 }
 
 static void check_output(const struct stats *stats, unsigned width)
@@ -110,7 +110,7 @@ static void check_output(const struct stats *stats, unsigned width)
 void fuzz_run(struct fuzz_input *input)
 {
 	unsigned width = (unsigned)fuzz_take_number(input, 1);
-	struct snapshot *first, *second, *interval;
+	struct sample *first, *second, *interval;
 
 	if (input->bytes &&
 	    wire_parse_request((const char *)input->data, input->bytes) != WIRE_INVALID)
@@ -123,7 +123,7 @@ void fuzz_run(struct fuzz_input *input)
 	interval = interval_between(second ? first : NULL, second ? second : first);
 	check_output(&(struct stats){second ? second : first, interval, bottleneck_find(interval)},
 		     width);
-	snapshot_free(interval);
-	snapshot_free(second);
-	snapshot_free(first);
+	sample_free(interval);
+	sample_free(second);
+	sample_free(first);
 }

@@ -114,7 +114,7 @@ static void write_samples(struct fuzz_disk *disk)
 			    &error);
 	}
 	fuzz_expect(device_flush(device, &error), &error);
-	samples[DIRTY] = fuzz_disk_snapshot(disk);
+	samples[DIRTY] = fuzz_disk_freeze(disk);
 	fuzz_expect(device_close(device, &error), &error);
 	samples[CLEAN] = disk;
 }
@@ -126,7 +126,7 @@ static struct fuzz_disk *with_dirty_slab(struct fuzz_disk *clean)
 		{5, VDO_INCREMENT}, {600, VDO_INCREMENT}, {5, VDO_DECREMENT}, {600, VDO_DECREMENT}};
 	const struct vdo_slab_journal_header header = {1, 1, 0, ARRAY_LENGTH(entries), false};
 	const struct vdo_super *super = &headers.super;
-	struct fuzz_disk *disk = fuzz_disk_snapshot(clean);
+	struct fuzz_disk *disk = fuzz_disk_freeze(clean);
 	uint8_t *summary = fuzz_disk_edit(disk, super->partitions[VDO_PARTITION_SUMMARY].pbn);
 	struct vdo_summary_entry entry = vdo_summary_get(summary, 1, SLABS - 1);
 
@@ -142,7 +142,7 @@ static struct fuzz_disk *with_dirty_slab(struct fuzz_disk *clean)
 
 static struct fuzz_disk *with_state(struct fuzz_disk *original, enum vdo_state state)
 {
-	struct fuzz_disk *disk = fuzz_disk_snapshot(original);
+	struct fuzz_disk *disk = fuzz_disk_freeze(original);
 	uint8_t *block = fuzz_disk_edit(disk, headers.geometry.super_pbn);
 	struct vdo_super super;
 	struct error error;

@@ -9,13 +9,16 @@
  *   FAULT=kill:N        the process is killed at the Nth of those
  *   FAULT_LOG=FILE      gets a line for each such call: its kind, and where it was called from
  *
- * A failure that loses data unless it is heeded also prints "injector: must fail".
+ * A failure that loses data unless it is heeded also prints "injector: must fail", followed by
+ * "at OFFSET" if it is a write that has one.
  *
- * io_uring's requests do not come this way, so run it with LAMINA_LOOP=epoll.
+ * io_uring's reads and writes count too. The file store sends few there for a local file, so with
+ * FAULT_NFS=1 every file seems to be on NFS, and it sends them all.
  */
 #include <errno.h>
 #include <execinfo.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <linux/magic.h>
 #include <pthread.h>
 #include <signal.h>
@@ -33,6 +36,10 @@
 #include <unistd.h>
 
 #include <json.h>
+#include <liburing.h>
+
+#include "util/macros.h"
+#include "work/loop.h"
 
 enum fault {
 	FAULT_NONE,
@@ -47,6 +54,7 @@ static enum fault fault;
 static unsigned long fault_at;
 static int log_fd = -1;
 static dev_t memfd_device;
+static bool feigns_nfs;
 
 static atomic_ulong allocations, transfers;
 
@@ -69,6 +77,7 @@ __attribute__((constructor)) static void read_plan(void)
 	if (fstat(memfd, &file) == 0)
 		memfd_device = file.st_dev;
 	close(memfd);
+	feigns_nfs = getenv("FAULT_NFS");
 	if (log)
 		log_fd = open(log, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0644);
 }
@@ -119,6 +128,18 @@ static bool io_fails(bool takes_space)
 	return true;
 }
 
+int __real_fstatfs64(int fd, struct statfs *system);
+int __wrap_fstatfs64(int fd, struct statfs *system);
+
+int __wrap_fstatfs64(int fd, struct statfs *system)
+{
+	int result = __real_fstatfs64(fd, system);
+
+	if (result == 0 && feigns_nfs && system->f_type != PROC_SUPER_MAGIC)
+		system->f_type = NFS_SUPER_MAGIC;
+	return result;
+}
+
 /* Sockets and pipes have tests of their own, /proc holds no data, and a memfd is memory. */
 static bool file_io_fails(int fd, bool takes_space)
 {
@@ -141,6 +162,57 @@ static bool is_grave(bool fails)
 		dprintf(STDERR_FILENO, "injector: must fail\n");
 	errno = code;
 	return fails;
+}
+
+static bool write_fails(int fd, uint64_t offset_bytes)
+{
+	bool fails = file_io_fails(fd, true);
+	int code = errno;
+
+	if (fails)
+		dprintf(STDERR_FILENO, "injector: must fail at %" PRIu64 "\n", offset_bytes);
+	errno = code;
+	return fails;
+}
+
+/* Takes the place of a request in a ring, and gives its owner an error. */
+struct stand_in {
+	struct work_ring_op op;
+	struct work_ring_op *original;
+	int code;
+};
+
+void *__real_malloc(size_t a);
+
+static void stand_in_completed(struct work_ring_op *op, int result)
+{
+	struct stand_in stand_in = *CONTAINER_OF(op, struct stand_in, op);
+
+	free(op);
+	stand_in.original->completed(stand_in.original, -stand_in.code);
+}
+
+static void spoil(struct io_uring_sqe *entry, int code)
+{
+	struct stand_in *stand_in = __real_malloc(sizeof(*stand_in));
+
+	*stand_in = (struct stand_in){.op.completed = stand_in_completed, .code = code};
+	memcpy((void *)&stand_in->original, &entry->user_data, sizeof(void *));
+	io_uring_prep_nop(entry);
+	io_uring_sqe_set_data(entry, &stand_in->op);
+}
+
+/* Goes through the entries that the kernel is about to be given. The submission itself succeeds. */
+static bool spoil_some(struct io_uring *ring)
+{
+	for (unsigned i = ring->sq.sqe_head; i != ring->sq.sqe_tail; i++) {
+		struct io_uring_sqe *entry = &ring->sq.sqes[i & ring->sq.ring_mask];
+
+		if ((entry->opcode == IORING_OP_READ && file_io_fails(entry->fd, false)) ||
+		    (entry->opcode == IORING_OP_WRITE && write_fails(entry->fd, entry->off)))
+			spoil(entry, errno);
+	}
+	return false;
 }
 
 #define WRAP(type, name, parameters, arguments, fails, failure)                                    \
@@ -191,7 +263,7 @@ WRAP(ssize_t, pread64, (int a, void *b, size_t c, off_t d), (a, b, c, d),
 WRAP(ssize_t, preadv64v2, (int a, const struct iovec *b, int c, off_t d, int e), (a, b, c, d, e),
      file_io_fails(a, false), -1)
 WRAP(ssize_t, pwrite64, (int a, const void *b, size_t c, off_t d), (a, b, c, d),
-     is_grave(file_io_fails(a, true)), -1)
+     write_fails(a, (uint64_t)d), -1)
 WRAP(int, fallocate64, (int a, int b, off_t c, off_t d), (a, b, c, d),
      file_io_fails(a, !(b & FALLOC_FL_PUNCH_HOLE)), -1)
 WRAP(int, ftruncate64, (int a, off_t b), (a, b), file_io_fails(a, false), -1)
@@ -203,6 +275,13 @@ WRAP(int, renameat2, (int a, const char *b, int c, const char *d, unsigned e), (
 WRAP(int, linkat, (int a, const char *b, int c, const char *d, int e), (a, b, c, d, e),
      io_fails(true), -1)
 WRAP(int, rename, (const char *a, const char *b), (a, b), io_fails(true), -1)
+
+WRAP(int, io_uring_submit, (struct io_uring *a), (a), spoil_some(a), -1)
+WRAP(int, io_uring_submit_and_get_events, (struct io_uring *a), (a), spoil_some(a), -1)
+WRAP(int, io_uring_submit_and_wait, (struct io_uring *a, unsigned b), (a, b), spoil_some(a), -1)
+WRAP(int, io_uring_submit_and_wait_timeout,
+     (struct io_uring *a, struct io_uring_cqe **b, unsigned c, struct __kernel_timespec *d,
+      sigset_t *e), (a, b, c, d, e), spoil_some(a), -1)
 // clang-format on
 
 __attribute__((format(printf, 2, 3))) int __wrap_asprintf(char **text, const char *format, ...);

@@ -10,7 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "cli/serve/every_thread.h"
+#include "cli/serve/call_filter.h"
 #include "cli/serve/janitor.h"
 #include "cli/terminal/message.h"
 
@@ -56,14 +56,18 @@ static bool uses_ceph(void)
 	return library;
 }
 
+static bool is_sanitized(void)
+{
+	return dlsym(RTLD_DEFAULT, SANITIZER_SYMBOL);
+}
+
 static int add_rules(const struct exports *exports, struct error *error)
 {
 	/* Ceph reads its keyring again, and loads plug-ins, from wherever its settings say. */
 	if (allow(uses_ceph() ? "/" : "/proc/self", READING, error) < 0)
 		return -1;
 	/* A report names functions from the program's files, perhaps through another program. */
-	if (dlsym(RTLD_DEFAULT, SANITIZER_SYMBOL) &&
-	    allow("/", READING | LANDLOCK_ACCESS_FS_EXECUTE, error) < 0)
+	if (is_sanitized() && allow("/", READING | LANDLOCK_ACCESS_FS_EXECUTE, error) < 0)
 		return -1;
 	/* Before a block device is removed, it is opened to write back the kernel's cache of it. */
 	for (unsigned i = 0; i < exports->endpoint_count; i++) {
@@ -77,7 +81,7 @@ static int add_rules(const struct exports *exports, struct error *error)
 }
 
 /* Returns 0 or an errno. */
-EVERY_THREAD_FUNCTION static int restrict_self(unsigned flags)
+static int restrict_self(unsigned flags)
 {
 	if (syscall(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) ||
 	    (ruleset >= 0 && syscall(SYS_landlock_restrict_self, ruleset, flags)))
@@ -85,12 +89,30 @@ EVERY_THREAD_FUNCTION static int restrict_self(unsigned flags)
 	return 0;
 }
 
-EVERY_THREAD_FUNCTION static int restrict_this_thread(void)
+static void restrict_worker(void *code)
 {
-	return restrict_self(0);
+	*(int *)code = restrict_self(0);
 }
 
-static int restrict_process(const struct exports *exports, struct error *error)
+/*
+ * An older Landlock binds only the thread that asks, and a library's threads cannot be made to ask.
+ * So a seccomp filter binds them all. It does not see the requests in a ring, which run with the
+ * rights of their worker; so the workers ask, and so does this thread.
+ */
+static int restrict_piecemeal(struct engine *engine, struct error *error)
+{
+	const struct call_filter_exceptions exceptions = {.reading = uses_ceph() || is_sanitized(),
+							  .debugging = is_sanitized()};
+	int status = call_filter_install(&exceptions, error);
+	int code = restrict_self(0);
+
+	for (unsigned i = 0; i < engine->options.threads && !code; i++)
+		engine_call(engine, i, restrict_worker, &code);
+	return code ? error_set_errno(error, code, "cannot enforce the Landlock ruleset") : status;
+}
+
+static int restrict_process(const struct exports *exports, struct engine *engine,
+			    struct error *error)
 {
 	long version =
 		syscall(SYS_landlock_create_ruleset, NULL, 0L, LANDLOCK_CREATE_RULESET_VERSION);
@@ -105,12 +127,13 @@ static int restrict_process(const struct exports *exports, struct error *error)
 			return -1;
 	}
 	if (version < ALL_THREADS_VERSION)
-		return every_thread_run(restrict_this_thread, error);
+		return restrict_piecemeal(engine, error);
 	code = restrict_self(ALL_THREADS);
 	return code ? error_set_errno(error, code, "cannot enforce the Landlock ruleset") : 0;
 }
 
-void confine_server(const struct arguments *arguments, const struct exports *exports)
+void confine_server(const struct arguments *arguments, const struct exports *exports,
+		    struct engine *engine)
 {
 	struct error error;
 
@@ -122,6 +145,6 @@ void confine_server(const struct arguments *arguments, const struct exports *exp
 			janitor_note(given->value);
 	}
 	janitor_seal();
-	if (restrict_process(exports, &error) < 0)
+	if (restrict_process(exports, engine, &error) < 0)
 		message("warning: the server is not confined: %s", error.message);
 }

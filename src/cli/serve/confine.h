@@ -9,4 +9,5 @@
  * making or removing of files. Whatever needs more must be open, or be a child, by now.
  * A failure is only a warning, since the volume is as safe as it was.
  */
-void confine_server(const struct arguments *arguments, const struct exports *exports);
+void confine_server(const struct arguments *arguments, const struct exports *exports,
+		    struct engine *engine);

@@ -58,7 +58,7 @@ static int serve(const struct arguments *arguments, struct exports *exports,
 	if (status == 0 && command)
 		status = child_prepare(&child, command, exports, &signals, error);
 	if (status == 0) {
-		confine_server(arguments, exports);
+		confine_server(arguments, exports, device->engine);
 		notifier_send(notifier, "READY=1");
 		if (command)
 			status = child_run(&child, &signals, error);

@@ -34,10 +34,10 @@ int stats_options(const struct arguments *arguments, const char **path, uint64_t
 	return 0;
 }
 
-static int print(const struct arguments *arguments, const struct snapshot *before,
-		 const struct snapshot *after, struct error *error)
+static int print(const struct arguments *arguments, const struct sample *before,
+		 const struct sample *after, struct error *error)
 {
-	struct snapshot *interval = interval_between(before, after);
+	struct sample *interval = interval_between(before, after);
 	struct winsize terminal = {0};
 	struct stats stats;
 	int status = 0;
@@ -53,13 +53,13 @@ static int print(const struct arguments *arguments, const struct snapshot *befor
 		ioctl(STDOUT_FILENO, TIOCGWINSZ, &terminal);
 		stats_print_text(stdout, &stats, terminal.ws_col);
 	}
-	snapshot_free(interval);
+	sample_free(interval);
 	return status < 0 ? error_no_memory(error) : 0;
 }
 
 static int run(struct arguments *arguments, struct error *error)
 {
-	struct snapshot *before = NULL, *after;
+	struct sample *before = NULL, *after;
 	uint64_t interval_ns;
 	const char *path;
 	int status;
@@ -76,8 +76,8 @@ static int run(struct arguments *arguments, struct error *error)
 	}
 	after = control_query(path, error);
 	status = after ? print(arguments, before, after, error) : -1;
-	snapshot_free(after);
-	snapshot_free(before);
+	sample_free(after);
+	sample_free(before);
 	return status;
 }
 

@@ -8,8 +8,8 @@
 #include "export/control/bottleneck.h"
 
 struct stats {
-	const struct snapshot *total; /* Since the server started. */
-	const struct snapshot *interval;
+	const struct sample *total; /* Since the server started. */
+	const struct sample *interval;
 	struct bottleneck bottleneck;
 };
 

@@ -28,8 +28,8 @@ static bool add_latency(struct json_object *op, const char *key, const struct hi
 	       describe_number(object, "p999_ns", histogram_quantile_ns(histogram, 0.999));
 }
 
-static bool fill_op(struct json_object *object, const struct snapshot *interval,
-		    const struct op_snapshot *total, const struct op_snapshot *change)
+static bool fill_op(struct json_object *object, const struct sample *interval,
+		    const struct op_sample *total, const struct op_sample *change)
 {
 	bool filled = object && describe_number(object, "requests", total->requests) &&
 		      describe_number(object, "bytes", total->bytes) &&
@@ -46,7 +46,7 @@ static bool fill_op(struct json_object *object, const struct snapshot *interval,
 
 static bool fill_meter(struct json_object *object, const struct stats *stats, size_t index)
 {
-	const struct meter_snapshot *total = &stats->total->meters[index];
+	const struct meter_sample *total = &stats->total->meters[index];
 	bool filled = object && describe_text(object, "name", total->name) &&
 		      (total->role == METER_CLIENT || (describe_text(object, "kind", total->kind) &&
 						       describe_number(object, "id", total->id))) &&
@@ -55,7 +55,7 @@ static bool fill_meter(struct json_object *object, const struct stats *stats, si
 	for (unsigned i = 0; i < FIGURE_COUNT && filled; i++)
 		filled = !total->figures.present[i] ||
 			 describe_number(object, figure_terms[i].name, total->figures.values[i]);
-	for (unsigned op = 0; op < SNAPSHOT_OPS && filled; op++)
+	for (unsigned op = 0; op < SAMPLE_OPS && filled; op++)
 		filled = fill_op(describe_object(object, op_names[op]), stats->interval,
 				 &total->ops[op], &stats->interval->meters[index].ops[op]);
 	return filled;
@@ -74,7 +74,7 @@ static bool fill_meters(struct json_object *array, const struct stats *stats, en
 
 static bool fill_worker(struct json_object *object, const struct stats *stats, size_t index)
 {
-	const struct worker_snapshot *total = &stats->total->workers[index];
+	const struct worker_sample *total = &stats->total->workers[index];
 
 	return object &&
 	       add_real(object, "busy_share",
@@ -96,13 +96,13 @@ static bool fill_workers(struct json_object *array, const struct stats *stats)
 	return filled;
 }
 
-static bool fill_share(struct json_object *object, const struct memory_snapshot *memory)
+static bool fill_share(struct json_object *object, const struct memory_sample *memory)
 {
 	return object && describe_number(object, "limit_bytes", memory->limit_bytes) &&
 	       describe_number(object, "used_bytes", memory->used_bytes);
 }
 
-static bool fill_memory(struct json_object *object, const struct snapshot *total)
+static bool fill_memory(struct json_object *object, const struct sample *total)
 {
 	return object && fill_share(describe_object(object, "exports"), &total->export_memory) &&
 	       fill_share(describe_object(object, "layers"), &total->layer_memory);

@@ -14,7 +14,7 @@
 
 struct page {
 	FILE *file;
-	const struct snapshot *total;
+	const struct sample *total;
 	char **labels; /* Of each meter. */
 	char family[64];
 };
@@ -45,7 +45,7 @@ static bool print_label(FILE *file, const char *key, const char *value)
 	return text != NULL;
 }
 
-static char *labels_of(const struct meter_snapshot *meter)
+static char *labels_of(const struct meter_sample *meter)
 {
 	char *labels = NULL;
 	size_t bytes;
@@ -110,9 +110,9 @@ static void print_latencies(struct page *page, enum meter_role role, enum latenc
 	snprintf(name, sizeof(name), "%s_seconds", latency_names[part]);
 	begin_family(page, role_names[role], name, "histogram", helps[part]);
 	for (size_t i = 0; i < page->total->meter_count; i++) {
-		const struct meter_snapshot *meter = &page->total->meters[i];
+		const struct meter_sample *meter = &page->total->meters[i];
 
-		for (unsigned op = 0; meter->role == role && op < SNAPSHOT_OPS; op++) {
+		for (unsigned op = 0; meter->role == role && op < SAMPLE_OPS; op++) {
 			if (meter->ops[op].latency)
 				print_histogram(page, page->labels[i], op_names[op],
 						&meter->ops[op].latency[part]);
@@ -125,9 +125,9 @@ static void print_op_counter(struct page *page, enum meter_role role, const char
 {
 	begin_family(page, role_names[role], name, "counter", help);
 	for (size_t i = 0; i < page->total->meter_count; i++) {
-		const struct meter_snapshot *meter = &page->total->meters[i];
+		const struct meter_sample *meter = &page->total->meters[i];
 
-		for (unsigned op = 0; meter->role == role && op < SNAPSHOT_OPS; op++)
+		for (unsigned op = 0; meter->role == role && op < SAMPLE_OPS; op++)
 			fprintf(page->file, "%s{%s,op=\"%s\"} %" PRIu64 "\n", page->family,
 				page->labels[i], op_names[op], number_at(&meter->ops[op], offset));
 	}
@@ -135,11 +135,11 @@ static void print_op_counter(struct page *page, enum meter_role role, const char
 
 static void print_role(struct page *page, enum meter_role role)
 {
-	print_op_counter(page, role, "requests", offsetof(struct op_snapshot, requests),
+	print_op_counter(page, role, "requests", offsetof(struct op_sample, requests),
 			 "Requests completed, with or without an error.");
-	print_op_counter(page, role, "bytes", offsetof(struct op_snapshot, bytes),
+	print_op_counter(page, role, "bytes", offsetof(struct op_sample, bytes),
 			 "Bytes covered by the requests that succeeded.");
-	print_op_counter(page, role, "errors", offsetof(struct op_snapshot, errors),
+	print_op_counter(page, role, "errors", offsetof(struct op_sample, errors),
 			 "Requests that failed.");
 	begin_family(page, role_names[role], "requests_in_flight", "gauge",
 		     "Requests that have arrived and not completed.");
@@ -188,19 +188,18 @@ static void print_worker_counter(struct page *page, const char *name, size_t off
 
 static void print_workers(struct page *page)
 {
-	print_worker_counter(page, "busy_seconds", offsetof(struct worker_snapshot, busy_ns),
+	print_worker_counter(page, "busy_seconds", offsetof(struct worker_sample, busy_ns),
 			     "Time spent neither asleep nor looking for work.");
 	print_worker_counter(page, "short_of_memory_seconds",
-			     offsetof(struct worker_snapshot, short_of_memory_ns),
+			     offsetof(struct worker_sample, short_of_memory_ns),
 			     "Time during which a request waited because of the memory limit.");
-	print_worker_counter(page, "tasks_inline", offsetof(struct worker_snapshot, inline_tasks),
+	print_worker_counter(page, "tasks_inline", offsetof(struct worker_sample, inline_tasks),
 			     "Tasks that the worker made and ran itself.");
-	print_worker_counter(page, "tasks_handed_off",
-			     offsetof(struct worker_snapshot, handed_tasks),
+	print_worker_counter(page, "tasks_handed_off", offsetof(struct worker_sample, handed_tasks),
 			     "Tasks sent to another worker or to a helper thread.");
-	print_worker_counter(page, "tasks_stolen", offsetof(struct worker_snapshot, stolen_tasks),
+	print_worker_counter(page, "tasks_stolen", offsetof(struct worker_sample, stolen_tasks),
 			     "Tasks taken from another worker's backlog.");
-	print_worker_counter(page, "wakeups", offsetof(struct worker_snapshot, wakeups),
+	print_worker_counter(page, "wakeups", offsetof(struct worker_sample, wakeups),
 			     "Times that the worker woke from sleep.");
 }
 
@@ -222,9 +221,9 @@ static void print_page(struct page *page, enum bottleneck_kind bottleneck)
 	for (unsigned kind = 0; kind < BOTTLENECK_KINDS; kind++)
 		fprintf(page->file, "%s{cause=\"%s\"} %d\n", page->family, bottleneck_names[kind],
 			kind == bottleneck);
-	print_memory(page, "limit_bytes", offsetof(struct memory_snapshot, limit_bytes),
+	print_memory(page, "limit_bytes", offsetof(struct memory_sample, limit_bytes),
 		     "The shares of --memory.");
-	print_memory(page, "used_bytes", offsetof(struct memory_snapshot, used_bytes),
+	print_memory(page, "used_bytes", offsetof(struct memory_sample, used_bytes),
 		     "Memory in use, or held ready by workers.");
 	print_workers(page);
 	for (unsigned role = 0; role < METER_ROLES; role++)

@@ -53,7 +53,7 @@ static const struct column columns[] = {
 
 #define LAST_RANK 4
 
-struct table {
+struct text_table {
 	FILE *file;
 	const struct stats *stats;
 	int name_columns;
@@ -90,7 +90,7 @@ static struct cell bytes_cell(double bytes)
 	return scaled(bytes, 1024, (const char *const[]){"", "K", "M", "G", "T", "P", "E", NULL});
 }
 
-static struct cell quantile_cell(const struct op_snapshot *op, const struct column *column)
+static struct cell quantile_cell(const struct op_sample *op, const struct column *column)
 {
 	const struct histogram *histogram = op->latency ? &op->latency[column->part] : NULL;
 	uint64_t duration_ns;
@@ -107,8 +107,8 @@ static struct cell quantile_cell(const struct op_snapshot *op, const struct colu
 static struct cell cell_of(const struct stats *stats, size_t meter, unsigned op,
 			   const struct column *column)
 {
-	const struct op_snapshot *total = &stats->total->meters[meter].ops[op];
-	const struct op_snapshot *change = &stats->interval->meters[meter].ops[op];
+	const struct op_sample *total = &stats->total->meters[meter].ops[op];
+	const struct op_sample *change = &stats->interval->meters[meter].ops[op];
 
 	switch (column->source) {
 	case RATE:
@@ -128,15 +128,15 @@ static struct cell cell_of(const struct stats *stats, size_t meter, unsigned op,
 }
 
 /* Outside tables a layer has the image's name, which says nothing new. */
-static bool shows_name(const struct table *table, const struct meter_snapshot *meter)
+static bool shows_name(const struct text_table *table, const struct meter_sample *meter)
 {
-	const struct snapshot *total = table->stats->total;
+	const struct sample *total = table->stats->total;
 
 	return meter->role != METER_LAYER ||
 	       strcmp(meter->name, total->meters[total->meter_count - 1].name) != 0;
 }
 
-static int label_columns(const struct table *table, const struct meter_snapshot *meter)
+static int label_columns(const struct text_table *table, const struct meter_sample *meter)
 {
 	if (meter->role == METER_CLIENT)
 		return text_columns(meter->name);
@@ -144,7 +144,7 @@ static int label_columns(const struct table *table, const struct meter_snapshot 
 	       (shows_name(table, meter) ? 1 + text_columns(meter->name) : 0);
 }
 
-static void print_label(const struct table *table, const struct meter_snapshot *meter)
+static void print_label(const struct text_table *table, const struct meter_sample *meter)
 {
 	int left = table->name_columns;
 
@@ -158,7 +158,7 @@ static void print_label(const struct table *table, const struct meter_snapshot *
 	fprintf(table->file, "%*s", left, "");
 }
 
-static void print_row(const struct table *table, size_t meter, unsigned op, bool is_first)
+static void print_row(const struct text_table *table, size_t meter, unsigned op, bool is_first)
 {
 	if (is_first)
 		print_label(table, &table->stats->total->meters[meter]);
@@ -174,11 +174,11 @@ static void print_row(const struct table *table, size_t meter, unsigned op, bool
 }
 
 /* A row for each kind of request that it has ever had, so that rows do not come and go. */
-static void print_meter(const struct table *table, size_t meter)
+static void print_meter(const struct text_table *table, size_t meter)
 {
 	bool is_first = true;
 
-	for (unsigned op = 0; op < SNAPSHOT_OPS; op++) {
+	for (unsigned op = 0; op < SAMPLE_OPS; op++) {
 		if (!table->stats->total->meters[meter].ops[op].requests)
 			continue;
 		print_row(table, meter, op, is_first);
@@ -189,17 +189,17 @@ static void print_meter(const struct table *table, size_t meter)
 }
 
 /* Those that have never come are kept apart, so that they push no other off the screen. */
-static void print_clients(const struct table *table, bool have_come)
+static void print_clients(const struct text_table *table, bool have_come)
 {
 	for (size_t i = table->stats->total->meter_count; i-- > 0;) {
-		const struct meter_snapshot *meter = &table->stats->total->meters[i];
+		const struct meter_sample *meter = &table->stats->total->meters[i];
 
-		if (meter->role == METER_CLIENT && snapshot_has_requests(meter) == have_come)
+		if (meter->role == METER_CLIENT && sample_has_requests(meter) == have_come)
 			print_meter(table, i);
 	}
 }
 
-static void print_heading(const struct table *table, const char *title, bool is_above)
+static void print_heading(const struct text_table *table, const char *title, bool is_above)
 {
 	fprintf(table->file, "%-*s", 1 + table->name_columns + OP_COLUMNS, title);
 	for (size_t i = 0; i < ARRAY_LENGTH(columns); i++) {
@@ -219,9 +219,9 @@ static int room_for_names(unsigned width, unsigned rank)
 	return room;
 }
 
-static void fit(struct table *table, unsigned width)
+static void fit(struct text_table *table, unsigned width)
 {
-	const struct snapshot *total = table->stats->total;
+	const struct sample *total = table->stats->total;
 	int room;
 
 	table->name_columns = NAME_MIN_COLUMNS;
@@ -239,8 +239,8 @@ static void fit(struct table *table, unsigned width)
 
 static void print_table(FILE *file, const struct stats *stats, unsigned width)
 {
-	const struct snapshot *total = stats->total;
-	struct table table = {.file = file, .stats = stats};
+	const struct sample *total = stats->total;
+	struct text_table table = {.file = file, .stats = stats};
 
 	fit(&table, width);
 	print_heading(&table, "", true);
@@ -298,11 +298,11 @@ static void print_figures(FILE *file, const struct stats *stats)
 	}
 }
 
-static void print_workers(FILE *file, const struct snapshot *interval)
+static void print_workers(FILE *file, const struct sample *interval)
 {
 	fputs("\nWORKER  busy  inline/s  handed/s  stolen/s  wake-ups/s\n", file);
 	for (size_t i = 0; i < interval->worker_count; i++) {
-		const struct worker_snapshot *worker = &interval->workers[i];
+		const struct worker_sample *worker = &interval->workers[i];
 
 		fprintf(file, " %-6zu %3.0f%% %9s %9s %9s %11s\n", i,
 			100 * interval_share(interval, worker->busy_ns),
@@ -321,7 +321,7 @@ static void print_bottleneck(FILE *file, const struct bottleneck *bottleneck, un
 		[BOTTLENECK_MEMORY] = "memory limit",
 		[BOTTLENECK_CLIENT] = "client",
 	};
-	const struct meter_snapshot *meter = bottleneck->meter;
+	const struct meter_sample *meter = bottleneck->meter;
 	bool is_layer = meter && meter->role == METER_LAYER;
 	int used =
 		fprintf(file, "Bottleneck: %s%s", titles[bottleneck->kind], is_layer ? " in" : "");
@@ -337,7 +337,7 @@ static void print_bottleneck(FILE *file, const struct bottleneck *bottleneck, un
 
 static void print_summary(FILE *file, const struct stats *stats)
 {
-	const struct snapshot *interval = stats->interval;
+	const struct sample *interval = stats->interval;
 	uint64_t seconds = stats->total->uptime_ns / NS_PER_S, short_ns = 0;
 	double busy_share = 0;
 

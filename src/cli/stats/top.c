@@ -26,27 +26,27 @@ struct top {
 	struct control_query query;
 	uint64_t interval_ns;
 	uint64_t due_ns; /* When the next question is asked. */
-	struct snapshot *total, *interval;
+	struct sample *total, *interval;
 	int first_line; /* Of those that scroll. */
 	int signal_fd;
 };
 
-/* Takes over the snapshot. */
-static int advance(struct top *top, struct snapshot *total, struct error *error)
+/* Takes over the sample. */
+static int advance(struct top *top, struct sample *total, struct error *error)
 {
-	snapshot_free(top->interval);
+	sample_free(top->interval);
 	top->interval = interval_between(top->total, total);
 	top->due_ns =
 		work_os_now_ns() +
 		(top->total ? top->interval_ns : min_u64(top->interval_ns, FIRST_INTERVAL_NS));
-	snapshot_free(top->total);
+	sample_free(top->total);
 	top->total = total;
 	return top->interval ? 0 : error_no_memory(error);
 }
 
 static int ask_if_due(struct top *top, struct error *error)
 {
-	struct snapshot *total;
+	struct sample *total;
 	int status =
 		work_os_now_ns() < top->due_ns ? 0 : control_query_step(&top->query, &total, error);
 
@@ -185,7 +185,7 @@ static int show_guarded(struct top *top, struct error *error)
 static int run(struct arguments *arguments, struct error *error)
 {
 	struct top top = {0};
-	struct snapshot *total;
+	struct sample *total;
 	int status;
 
 	if (stats_options(arguments, &top.query.path, &top.interval_ns, error) < 0)
@@ -199,8 +199,8 @@ static int run(struct arguments *arguments, struct error *error)
 	total = control_query(top.query.path, error);
 	status = total && advance(&top, total, error) == 0 ? show_guarded(&top, error) : -1;
 	control_query_end(&top.query);
-	snapshot_free(top.interval);
-	snapshot_free(top.total);
+	sample_free(top.interval);
+	sample_free(top.total);
 	return status;
 }
 

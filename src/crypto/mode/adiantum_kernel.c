@@ -7,7 +7,7 @@
 
 typedef uint32_t words __attribute__((vector_size(16)));
 
-#define VECTOR_TARGET
+#define VECTOR_CODE
 
 static inline words rotate(words x, unsigned bits)
 {

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
  * ChaCha on as many blocks as a vector has words: vector i holds word i of each block. The
- * including file defines the type `words`, VECTOR_TARGET, and rotate(words, constant bits).
+ * including file defines the type `words`, VECTOR_CODE, and rotate(words, constant bits).
  */
 #pragma once
 
@@ -9,7 +9,7 @@
 #include "util/bytes.h"
 
 #define LANES (sizeof(words) / sizeof(uint32_t))
-#define VECTOR_INLINE static inline __attribute__((always_inline)) VECTOR_TARGET
+#define VECTOR_INLINE static inline __attribute__((always_inline)) VECTOR_CODE
 
 /* The last four words are left to the caller. */
 VECTOR_INLINE void chacha_start(words x[16], const struct chacha_key *key)

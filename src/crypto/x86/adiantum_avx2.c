@@ -5,11 +5,11 @@
 
 typedef uint32_t words __attribute__((vector_size(32)));
 
-#define VECTOR_TARGET __attribute__((target("avx2")))
+#define VECTOR_CODE __attribute__((target("avx2")))
 #define load(from) _mm256_loadu_si256((const void *)(from))
 
 /* By whole bytes, one shuffle does it. */
-static inline __attribute__((always_inline)) VECTOR_TARGET words rotate(words x, unsigned bits)
+static inline __attribute__((always_inline)) VECTOR_CODE words rotate(words x, unsigned bits)
 {
 	const words word_starts = {0, 0x04040404, 0x08080808, 0x0c0c0c0c,
 				   0, 0x04040404, 0x08080808, 0x0c0c0c0c};
@@ -24,8 +24,8 @@ static inline __attribute__((always_inline)) VECTOR_TARGET words rotate(words x,
 
 _Static_assert(LANES == HCHACHA_STRIDE && LANES * 64 == CHACHA_STRIDE_BYTES, "one pass a stride");
 
-static VECTOR_TARGET void derive(struct chacha_key *subkeys, const struct chacha_key *key,
-				 const unsigned char *nonces, unsigned rounds)
+static VECTOR_CODE void derive(struct chacha_key *subkeys, const struct chacha_key *key,
+			       const unsigned char *nonces, unsigned rounds)
 {
 	chacha_derive(subkeys, key, nonces, rounds);
 	x86_wipe_registers();
@@ -66,8 +66,8 @@ VECTOR_INLINE void xor_halves(unsigned char *out, const unsigned char *in, const
 	}
 }
 
-static VECTOR_TARGET void stream(unsigned char *out, const unsigned char *in, size_t length_bytes,
-				 const struct chacha_key *key, uint32_t nonce, unsigned rounds)
+static VECTOR_CODE void stream(unsigned char *out, const unsigned char *in, size_t length_bytes,
+			       const struct chacha_key *key, uint32_t nonce, unsigned rounds)
 {
 	words numbers = {0, 1, 2, 3, 4, 5, 6, 7};
 
@@ -98,8 +98,8 @@ VECTOR_INLINE __m256i add_neighbours(__m256i a, __m256i b)
 	return _mm256_add_epi64(_mm256_unpacklo_epi64(a, b), _mm256_unpackhi_epi64(a, b));
 }
 
-static VECTOR_TARGET void nh(uint64_t sums[NH_PASSES], const uint32_t *key,
-			     const unsigned char *message, size_t length_bytes)
+static VECTOR_CODE void nh(uint64_t sums[NH_PASSES], const uint32_t *key,
+			   const unsigned char *message, size_t length_bytes)
 {
 	__m256i totals[NH_PASSES] = {0};
 	size_t done = 0;

@@ -2,7 +2,7 @@
 #include "crypto/x86/hash_kernels.h"
 #include "crypto/x86/vector_256.h"
 
-#define VECTOR_TARGET __attribute__((target("avx2")))
+#define VECTOR_CODE __attribute__((target("avx2")))
 
 #define vector_pick_bytes _mm256_shuffle_epi8
 #define vector_low_32 _mm256_unpacklo_epi32
@@ -10,7 +10,7 @@
 #define vector_low_64 _mm256_unpacklo_epi64
 #define vector_high_64 _mm256_unpackhi_epi64
 
-VECTOR_TARGET static inline void vector_transpose_blocks(vector *out, const vector *in, size_t step)
+VECTOR_CODE static inline void vector_transpose_blocks(vector *out, const vector *in, size_t step)
 {
 	out[0] = _mm256_permute2x128_si256(in[0], in[step], 0x20);
 	out[step] = _mm256_permute2x128_si256(in[0], in[step], 0x31);

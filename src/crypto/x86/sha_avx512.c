@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "crypto/x86/hash_kernels.h"
 
-#define VECTOR_TARGET __attribute__((target("avx512f,avx512bw")))
+#define VECTOR_CODE __attribute__((target("avx512f,avx512bw")))
 
 #include "crypto/x86/sha_vector_512.h"
 

@@ -9,8 +9,8 @@
 #include <immintrin.h>
 
 #define LANES 2
-#define TARGET __attribute__((target("avx,sha")))
-#define INLINE TARGET __attribute__((always_inline)) static inline
+#define SHA_NI_CODE __attribute__((target("avx,sha")))
+#define INLINE SHA_NI_CODE __attribute__((always_inline)) static inline
 
 union sums {
 	__m128i halves[2];
@@ -61,8 +61,8 @@ INLINE void sha256_rounds(struct sha256_lane *lane, const uint8_t *chunk, size_t
 	lane->abef = _mm_sha256rnds2_epu32(lane->abef, lane->cdgh, _mm_shuffle_epi32(input, 0x0e));
 }
 
-TARGET static void sha256_compress(union sha_state *state, const uint8_t *data, size_t stride_bytes,
-				   size_t chunks)
+SHA_NI_CODE static void sha256_compress(union sha_state *state, const uint8_t *data,
+					size_t stride_bytes, size_t chunks)
 {
 	static const size_t order[SHA_STATE_WORDS] = {5, 4, 1, 0, 7, 6, 3, 2};
 	union sums sums[LANES];
@@ -120,8 +120,8 @@ INLINE void sha1_rounds(struct sha1_lane *lane, const uint8_t *chunk, size_t ste
 		lane->abcd = _mm_sha1rnds4_epu32(lane->abcd, input, 3);
 }
 
-TARGET static void sha1_compress(union sha_state *state, const uint8_t *data, size_t stride_bytes,
-				 size_t chunks)
+SHA_NI_CODE static void sha1_compress(union sha_state *state, const uint8_t *data,
+				      size_t stride_bytes, size_t chunks)
 {
 	static const size_t places[5] = {3, 2, 1, 0, 7};
 	union sums sums[LANES] = {0};

@@ -3,7 +3,7 @@
  * SHA-1, SHA-256 and SHA-512 with one message in each word of a vector. The arithmetic is the
  * compiler's own vector arithmetic. The includer supplies, for its width:
  *
- *   vector, VECTOR_TARGET, vector_load, vector_repeat_block
+ *   vector, VECTOR_CODE, vector_load, vector_repeat_block
  *   vector_pick_bytes, vector_{low,high}_{32,64}   within each 128-bit block: pshufb and punpck
  *   vector_transpose_blocks(out, in, step)         block j of out[i * step] is
  *                                                  block i of in[j * step]
@@ -14,7 +14,7 @@
 
 #include "crypto/sha.h"
 
-#define VECTOR_INLINE VECTOR_TARGET __attribute__((always_inline)) static inline
+#define VECTOR_INLINE VECTOR_CODE __attribute__((always_inline)) static inline
 #ifndef unrolled_for
 #define unrolled_for(...) _Pragma("GCC unroll 80") for (__VA_ARGS__)
 #endif
@@ -103,8 +103,8 @@ VECTOR_INLINE void sha1_round(words32 v[5], words32 w[SHA_CHUNK_WORDS], size_t r
 	v[(81 - round) % 5] = ROTATE(b, 2);
 }
 
-VECTOR_TARGET static void sha1_compress(union sha_state *state, const uint8_t *data,
-					size_t stride_bytes, size_t chunks)
+VECTOR_CODE static void sha1_compress(union sha_state *state, const uint8_t *data,
+				      size_t stride_bytes, size_t chunks)
 {
 	words32 *sums = (words32 *)state;
 
@@ -149,8 +149,8 @@ VECTOR_TARGET static void sha1_compress(union sha_state *state, const uint8_t *d
 		}                                                                                  \
 	}                                                                                          \
                                                                                                    \
-	VECTOR_TARGET static void name##_compress(union sha_state *state, const uint8_t *data,     \
-						  size_t stride_bytes, size_t chunks)              \
+	VECTOR_CODE static void name##_compress(union sha_state *state, const uint8_t *data,       \
+						size_t stride_bytes, size_t chunks)                \
 	{                                                                                          \
 		words##bits *sums = (words##bits *)state;                                          \
                                                                                                    \

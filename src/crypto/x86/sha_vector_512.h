@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* sha_vector.h on 512-bit vectors. The includer defines VECTOR_TARGET. */
+/* sha_vector.h on 512-bit vectors. The includer defines VECTOR_CODE. */
 #pragma once
 
 #include "crypto/x86/vector_512.h"
@@ -10,7 +10,7 @@
 #define vector_low_64 _mm512_unpacklo_epi64
 #define vector_high_64 _mm512_unpackhi_epi64
 
-VECTOR_TARGET static inline void vector_transpose_blocks(vector *out, const vector *in, size_t step)
+VECTOR_CODE static inline void vector_transpose_blocks(vector *out, const vector *in, size_t step)
 {
 	vector front_01 = _mm512_shuffle_i32x4(in[0], in[step], 0x44);
 	vector back_01 = _mm512_shuffle_i32x4(in[0], in[step], 0xee);

@@ -2,7 +2,7 @@
 #include "crypto/x86/kernels.h"
 #include "crypto/x86/vector_256.h"
 
-#define VECTOR_TARGET __attribute__((target("avx2,aes,pclmul,vaes,vpclmulqdq")))
+#define VECTOR_CODE __attribute__((target("avx2,aes,pclmul,vaes,vpclmulqdq")))
 #define vector_wipe_registers x86_wipe_registers
 
 #include "crypto/x86/xts_vector.h"

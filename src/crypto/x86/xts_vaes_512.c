@@ -2,8 +2,7 @@
 #include "crypto/x86/kernels.h"
 #include "crypto/x86/vector_512.h"
 
-#define VECTOR_TARGET                                                                              \
-	__attribute__((target("avx512f,avx512bw,avx512vl,aes,pclmul,vaes,vpclmulqdq")))
+#define VECTOR_CODE __attribute__((target("avx512f,avx512bw,avx512vl,aes,pclmul,vaes,vpclmulqdq")))
 #define vector_wipe_registers x86_wipe_avx512_registers
 
 #include "crypto/x86/xts_vector.h"

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
  * AES-XTS on vectors of any width. Defines xts_encrypt and xts_decrypt in the including file, which
- * first includes one vector_N.h and defines VECTOR_TARGET and vector_wipe_registers.
+ * first includes one vector_N.h and defines VECTOR_CODE and vector_wipe_registers.
  *
  * AES takes several cycles a round but starts up to two rounds a cycle, so the work goes in groups
  * of eight vectors, round by round. While one group is in the AES units, the other units work out
@@ -15,7 +15,7 @@
 
 #include "crypto/xts.h"
 
-#define INLINE VECTOR_TARGET static inline __attribute__((always_inline))
+#define INLINE VECTOR_CODE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
 
 #define VECTOR_BLOCKS (sizeof(vector) / AES_BLOCK_BYTES)
@@ -95,7 +95,7 @@ INLINE void run_round(vector *state, const unsigned char *round_key, bool decryp
 }
 
 /* Where a kernel has got to. It stays in registers. */
-struct cursor {
+struct xts_cursor {
 	const struct aes_schedule *schedule;
 	unsigned rounds;
 	unsigned char *out;
@@ -106,7 +106,7 @@ struct cursor {
 };
 
 /* One group. The next starts a sector with `next_seed` if ends_sector, a constant, is set. */
-INLINE void run_group(struct cursor *at, bool ends_sector, const struct sector_iv *next_seed,
+INLINE void run_group(struct xts_cursor *at, bool ends_sector, const struct sector_iv *next_seed,
 		      bool decrypt)
 {
 	FORGET(at->schedule);
@@ -174,7 +174,7 @@ INLINE void run_sectors(const struct xts_key *key, const struct sector_run *run,
 	const size_t groups = run->sector_bytes / GROUP_BYTES;
 	const size_t length_bytes = sectors * run->sector_bytes;
 	vector tweaks[2][GROUP_VECTORS];
-	struct cursor at = {
+	struct xts_cursor at = {
 		.schedule = decrypt ? &key->decrypt : &key->encrypt,
 		.rounds = key->rounds,
 		.out = run->out,
@@ -202,12 +202,12 @@ INLINE void run_sectors(const struct xts_key *key, const struct sector_run *run,
 	vector_wipe_registers();
 }
 
-VECTOR_TARGET static void xts_encrypt(const struct xts_key *key, const struct sector_run *run)
+VECTOR_CODE static void xts_encrypt(const struct xts_key *key, const struct sector_run *run)
 {
 	run_sectors(key, run, false);
 }
 
-VECTOR_TARGET static void xts_decrypt(const struct xts_key *key, const struct sector_run *run)
+VECTOR_CODE static void xts_decrypt(const struct xts_key *key, const struct sector_run *run)
 {
 	run_sectors(key, run, true);
 }

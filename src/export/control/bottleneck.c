@@ -30,9 +30,9 @@ struct evidence {
 	double stalled_share, slack_share; /* Of the worker with the least slack. */
 	double short_of_memory_share;
 	bool has_requests;
-	double queued_share;			     /* Of the clients' latency. */
-	const struct meter_snapshot *client, *store; /* Those most waited for, or NULL. */
-	const struct meter_snapshot *layer; /* The lowest that accounts for the stalls, or NULL. */
+	double queued_share;			   /* Of the clients' latency. */
+	const struct meter_sample *client, *store; /* Those most waited for, or NULL. */
+	const struct meter_sample *layer; /* The lowest that accounts for the stalls, or NULL. */
 	double stores_share, store_depth;
 };
 
@@ -41,11 +41,11 @@ static double larger(double a, double b)
 	return a > b ? a : b;
 }
 
-static void weigh_workers(const struct snapshot *interval, struct evidence *evidence)
+static void weigh_workers(const struct sample *interval, struct evidence *evidence)
 {
 	evidence->slack_share = 1;
 	for (size_t i = 0; i < interval->worker_count; i++) {
-		const struct worker_snapshot *worker = &interval->workers[i];
+		const struct worker_sample *worker = &interval->workers[i];
 		double busy = interval_share(interval, worker->busy_ns);
 		double stalled = interval_share(interval, worker->stalled_ns);
 		double slack = larger(0, 1 - busy - stalled);
@@ -62,11 +62,11 @@ static void weigh_workers(const struct snapshot *interval, struct evidence *evid
 	}
 }
 
-static double summed_ns(const struct meter_snapshot *meter, enum latency_part part)
+static double summed_ns(const struct meter_sample *meter, enum latency_part part)
 {
 	double sum_ns = 0;
 
-	for (unsigned op = 0; op < SNAPSHOT_OPS; op++)
+	for (unsigned op = 0; op < SAMPLE_OPS; op++)
 		sum_ns += meter->ops[op].latency ? (double)meter->ops[op].latency[part].sum_ns : 0;
 	return sum_ns;
 }
@@ -76,24 +76,24 @@ static bool accounts_for_stalls(const struct evidence *evidence, double share)
 	return share >= MOST_SHARE * evidence->stalled_share;
 }
 
-static const struct meter_snapshot *more_stalled(const struct meter_snapshot *so_far,
-						 const struct meter_snapshot *meter)
+static const struct meter_sample *more_stalled(const struct meter_sample *so_far,
+					       const struct meter_sample *meter)
 {
 	return so_far && so_far->stalled_ns >= meter->stalled_ns ? so_far : meter;
 }
 
 /* After the workers. */
-static void weigh_meters(const struct snapshot *interval, struct evidence *evidence)
+static void weigh_meters(const struct sample *interval, struct evidence *evidence)
 {
 	double waiting_ns = 0, whole_ns = 0;
 
 	for (size_t i = 0; i < interval->meter_count; i++) {
-		const struct meter_snapshot *meter = &interval->meters[i];
+		const struct meter_sample *meter = &interval->meters[i];
 		double share = interval_share(interval, meter->stalled_ns);
 
 		if (meter->role == METER_CLIENT) {
 			evidence->client = more_stalled(evidence->client, meter);
-			evidence->has_requests |= snapshot_has_requests(meter);
+			evidence->has_requests |= sample_has_requests(meter);
 			waiting_ns += summed_ns(meter, LATENCY_WAITING);
 			whole_ns += summed_ns(meter, LATENCY_WHOLE);
 		} else if (meter->role == METER_STORE) {
@@ -114,9 +114,9 @@ static void weigh_meters(const struct snapshot *interval, struct evidence *evide
 }
 
 /* A deep queue fills any limit. It is to blame only if what it admits is all at the store. */
-static bool lacks_memory(const struct snapshot *interval, const struct evidence *evidence)
+static bool lacks_memory(const struct sample *interval, const struct evidence *evidence)
 {
-	const struct memory_snapshot *layers = &interval->layer_memory;
+	const struct memory_sample *layers = &interval->layer_memory;
 	bool layers_are_full =
 		(double)layers->used_bytes > SATURATED_SHARE * (double)layers->limit_bytes;
 
@@ -126,7 +126,7 @@ static bool lacks_memory(const struct snapshot *interval, const struct evidence 
 }
 
 PRINTF_LIKE(3, 4)
-static struct bottleneck verdict(enum bottleneck_kind kind, const struct meter_snapshot *meter,
+static struct bottleneck verdict(enum bottleneck_kind kind, const struct meter_sample *meter,
 				 const char *format, ...)
 {
 	struct bottleneck bottleneck = {.kind = kind, .meter = meter};
@@ -139,7 +139,7 @@ static struct bottleneck verdict(enum bottleneck_kind kind, const struct meter_s
 }
 
 /* The requests stand at a store, in a layer, or else above all of those: in the fair layer. */
-static struct bottleneck explain_stall(const struct snapshot *interval,
+static struct bottleneck explain_stall(const struct sample *interval,
 				       const struct evidence *evidence)
 {
 	bool at_stores = accounts_for_stalls(evidence, evidence->stores_share);
@@ -161,7 +161,7 @@ static struct bottleneck explain_stall(const struct snapshot *interval,
 		       larger(1, evidence->store_depth));
 }
 
-struct bottleneck bottleneck_find(const struct snapshot *interval)
+struct bottleneck bottleneck_find(const struct sample *interval)
 {
 	struct evidence evidence = {0};
 

@@ -2,7 +2,7 @@
 /* What held a server back during an interval. docs/monitoring.md gives the rules. */
 #pragma once
 
-#include "block/snapshot.h"
+#include "stats/sample.h"
 
 enum bottleneck_kind {
 	BOTTLENECK_STORE,
@@ -14,11 +14,11 @@ enum bottleneck_kind {
 
 struct bottleneck {
 	enum bottleneck_kind kind;
-	char reason[128];		    /* The evidence, for people. */
-	const struct meter_snapshot *meter; /* The store, layer or client in question, or NULL. */
+	char reason[128];		  /* The evidence, for people. */
+	const struct meter_sample *meter; /* The store, layer or client in question, or NULL. */
 };
 
 extern const char *const bottleneck_names[BOTTLENECK_KINDS];
 
 /* A pure function of an interval (interval.h), which the result points into. */
-struct bottleneck bottleneck_find(const struct snapshot *interval);
+struct bottleneck bottleneck_find(const struct sample *interval);

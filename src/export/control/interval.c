@@ -11,8 +11,8 @@ static uint64_t rise(uint64_t before, uint64_t after)
 	return after - min_u64(before, after);
 }
 
-static bool subtract_op(struct op_snapshot *change, const struct op_snapshot *before,
-			const struct op_snapshot *after)
+static bool subtract_op(struct op_sample *change, const struct op_sample *before,
+			const struct op_sample *after)
 {
 	static const struct histogram empty;
 
@@ -21,7 +21,7 @@ static bool subtract_op(struct op_snapshot *change, const struct op_snapshot *be
 	change->errors = rise(before->errors, after->errors);
 	if (!after->latency)
 		return true;
-	if (!snapshot_add_latency(change))
+	if (!sample_add_latency(change))
 		return false;
 	for (unsigned part = 0; part < LATENCY_PARTS; part++) {
 		const struct histogram *old = before->latency ? &before->latency[part] : &empty;
@@ -34,10 +34,10 @@ static bool subtract_op(struct op_snapshot *change, const struct op_snapshot *be
 	return true;
 }
 
-static bool subtract_meter(struct meter_snapshot *change, const struct meter_snapshot *before,
-			   const struct meter_snapshot *after)
+static bool subtract_meter(struct meter_sample *change, const struct meter_sample *before,
+			   const struct meter_sample *after)
 {
-	*change = (struct meter_snapshot){
+	*change = (struct meter_sample){
 		.id = after->id,
 		.role = after->role,
 		.kind = strdup(after->kind),
@@ -51,17 +51,17 @@ static bool subtract_meter(struct meter_snapshot *change, const struct meter_sna
 			change->figures.values[i] =
 				rise(before->figures.values[i], after->figures.values[i]);
 	}
-	for (unsigned op = 0; op < SNAPSHOT_OPS; op++) {
+	for (unsigned op = 0; op < SAMPLE_OPS; op++) {
 		if (!subtract_op(&change->ops[op], &before->ops[op], &after->ops[op]))
 			return false;
 	}
 	return change->kind && change->name;
 }
 
-static struct worker_snapshot subtract_worker(const struct worker_snapshot *before,
-					      const struct worker_snapshot *after)
+static struct worker_sample subtract_worker(const struct worker_sample *before,
+					    const struct worker_sample *after)
 {
-	return (struct worker_snapshot){
+	return (struct worker_sample){
 		.busy_ns = rise(before->busy_ns, after->busy_ns),
 		.stalled_ns = rise(before->stalled_ns, after->stalled_ns),
 		.short_of_memory_ns = rise(before->short_of_memory_ns, after->short_of_memory_ns),
@@ -72,12 +72,12 @@ static struct worker_snapshot subtract_worker(const struct worker_snapshot *befo
 	};
 }
 
-struct snapshot *interval_between(const struct snapshot *before, const struct snapshot *after)
+struct sample *interval_between(const struct sample *before, const struct sample *after)
 {
-	static const struct snapshot start;
-	static const struct worker_snapshot new_worker;
-	static const struct meter_snapshot new_meter;
-	struct snapshot *interval = snapshot_new(after->worker_count, after->meter_count);
+	static const struct sample start;
+	static const struct worker_sample new_worker;
+	static const struct meter_sample new_meter;
+	struct sample *interval = sample_new(after->worker_count, after->meter_count);
 	size_t position = 0;
 
 	if (!interval)
@@ -93,24 +93,24 @@ struct snapshot *interval_between(const struct snapshot *before, const struct sn
 			i < before->worker_count ? &before->workers[i] : &new_worker,
 			&after->workers[i]);
 	for (size_t i = 0; i < after->meter_count; i++) {
-		const struct meter_snapshot *old =
-			snapshot_find(before, after->meters[i].id, &position);
+		const struct meter_sample *old =
+			sample_find(before, after->meters[i].id, &position);
 
 		if (!subtract_meter(&interval->meters[i], old ? old : &new_meter,
 				    &after->meters[i])) {
-			snapshot_free(interval);
+			sample_free(interval);
 			return NULL;
 		}
 	}
 	return interval;
 }
 
-double interval_rate(const struct snapshot *interval, uint64_t count)
+double interval_rate(const struct sample *interval, uint64_t count)
 {
 	return (double)count * (double)NS_PER_S / (double)interval->uptime_ns;
 }
 
-double interval_share(const struct snapshot *interval, uint64_t duration_ns)
+double interval_share(const struct sample *interval, uint64_t duration_ns)
 {
 	return (double)min_u64(duration_ns, interval->uptime_ns) / (double)interval->uptime_ns;
 }

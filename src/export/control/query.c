@@ -84,15 +84,15 @@ static int receive(struct control_query *query, struct error *error)
 		query->path);
 }
 
-int control_query_step(struct control_query *query, struct snapshot **snapshot, struct error *error)
+int control_query_step(struct control_query *query, struct sample **sample, struct error *error)
 {
 	int status = query->is_open ? 1 : ask(query, error);
 
 	if (status > 0)
 		status = receive(query, error);
 	if (status > 0) {
-		*snapshot = wire_parse_reply(query->reply, query->reply_bytes, error);
-		if (!*snapshot)
+		*sample = wire_parse_reply(query->reply, query->reply_bytes, error);
+		if (!*sample)
 			status = error_prefix(error, "%s", query->path);
 	}
 	if (status)
@@ -100,13 +100,13 @@ int control_query_step(struct control_query *query, struct snapshot **snapshot, 
 	return status;
 }
 
-struct snapshot *control_query(const char *path, struct error *error)
+struct sample *control_query(const char *path, struct error *error)
 {
 	uint64_t deadline_ns = work_os_now_ns() + LIMIT_SECONDS * NS_PER_S;
 	struct control_query query = {.path = path};
-	struct snapshot *snapshot = NULL;
+	struct sample *sample = NULL;
 
-	while (control_query_step(&query, &snapshot, error) == 0) {
+	while (control_query_step(&query, &sample, error) == 0) {
 		if (work_os_now_ns() > deadline_ns) {
 			control_query_end(&query);
 			error_format(error, ERROR_BUSY,
@@ -117,5 +117,5 @@ struct snapshot *control_query(const char *path, struct error *error)
 		}
 		poll(&(struct pollfd){.fd = query.fd, .events = POLLIN}, query.is_open, RETRY_MS);
 	}
-	return snapshot;
+	return sample;
 }

@@ -54,7 +54,7 @@ struct control_server {
 	struct peer peers[PEERS_MAX]; /* The oldest first. */
 	unsigned peer_count;
 	struct reply *fresh; /* Made in this round. */
-	struct snapshot *last;
+	struct sample *last;
 	uint64_t accept_at_ns;
 };
 
@@ -68,16 +68,16 @@ static void release(struct reply *reply)
 
 static struct reply *make_reply(struct control_server *server)
 {
-	struct snapshot *snapshot = meters_snapshot(server->engine, server->last);
+	struct sample *sample = meters_sample(server->engine, server->last);
 	struct reply *reply;
 
-	if (!snapshot)
+	if (!sample)
 		return NULL;
-	snapshot_free(server->last);
-	server->last = snapshot;
+	sample_free(server->last);
+	server->last = sample;
 	reply = calloc(1, sizeof(*reply));
 	if (reply)
-		reply->text = wire_format_reply(snapshot);
+		reply->text = wire_format_reply(sample);
 	if (!reply || !reply->text) {
 		free(reply);
 		return NULL;
@@ -206,7 +206,7 @@ static void *run(void *argument)
 	}
 	while (server->peer_count)
 		drop(server, 0);
-	snapshot_free(server->last);
+	sample_free(server->last);
 	return NULL;
 }
 

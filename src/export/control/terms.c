@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "export/control/terms.h"
 
-const char *const op_names[SNAPSHOT_OPS] = {
+const char *const op_names[SAMPLE_OPS] = {
 	[REQUEST_READ] = "read",       [REQUEST_WRITE] = "write", [REQUEST_FLUSH] = "flush",
 	[REQUEST_DISCARD] = "discard", [REQUEST_ZERO] = "zero",	  [REQUEST_EXTENT] = "extent",
 };

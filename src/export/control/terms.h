@@ -2,7 +2,8 @@
 /* The names of what is counted. The control socket, JSON and Prometheus share them. */
 #pragma once
 
-#include "block/snapshot.h"
+#include "block/request.h"
+#include "stats/sample.h"
 
 struct figure_term {
 	const char *name;
@@ -10,7 +11,7 @@ struct figure_term {
 	bool is_total; /* It only rises. */
 };
 
-extern const char *const op_names[SNAPSHOT_OPS];
+extern const char *const op_names[SAMPLE_OPS];
 extern const char *const role_names[METER_ROLES];
 extern const char *const latency_names[LATENCY_PARTS];
 extern const struct figure_term figure_terms[FIGURE_COUNT];

@@ -118,17 +118,17 @@ static void map_histogram(struct node node, struct histogram *histogram)
 	}
 }
 
-static void map_op(struct node node, struct op_snapshot *op)
+static void map_op(struct node node, struct op_sample *op)
 {
 	map_number(node, "requests", &op->requests);
 	map_number(node, "bytes", &op->bytes);
 	map_number(node, "errors", &op->errors);
-	require(node, snapshot_add_latency(op));
+	require(node, sample_add_latency(op));
 	for (unsigned i = 0; i < LATENCY_PARTS && !*node.failed; i++)
 		map_histogram(object_in(node, latency_names[i]), &op->latency[i]);
 }
 
-static void map_meter(struct node node, struct meter_snapshot *meter)
+static void map_meter(struct node node, struct meter_sample *meter)
 {
 	uint64_t role = meter->role;
 
@@ -141,7 +141,7 @@ static void map_meter(struct node node, struct meter_snapshot *meter)
 	map_number(node, "stalled_ns", &meter->stalled_ns);
 	if (node.reads && !*node.failed)
 		meter->role = (enum meter_role)role;
-	for (unsigned op = 0; op < SNAPSHOT_OPS; op++) {
+	for (unsigned op = 0; op < SAMPLE_OPS; op++) {
 		if (node.reads ? member_of(node, op_names[op]) != NULL
 			       : meter->ops[op].latency != NULL)
 			map_op(object_in(node, op_names[op]), &meter->ops[op]);
@@ -154,7 +154,7 @@ static void map_meter(struct node node, struct meter_snapshot *meter)
 	}
 }
 
-static void map_worker(struct node node, struct worker_snapshot *worker)
+static void map_worker(struct node node, struct worker_sample *worker)
 {
 	map_number(node, "busy_ns", &worker->busy_ns);
 	map_number(node, "stalled_ns", &worker->stalled_ns);
@@ -165,25 +165,25 @@ static void map_worker(struct node node, struct worker_snapshot *worker)
 	map_number(node, "wakeups", &worker->wakeups);
 }
 
-static void map_memory(struct node node, struct memory_snapshot *memory)
+static void map_memory(struct node node, struct memory_sample *memory)
 {
 	map_number(node, "limit_bytes", &memory->limit_bytes);
 	map_number(node, "used_bytes", &memory->used_bytes);
 }
 
-static void map_snapshot(struct node node, struct snapshot *snapshot)
+static void map_sample(struct node node, struct sample *sample)
 {
 	struct node workers = array_in(node, "workers"), meters = array_in(node, "meters");
 
-	map_number(node, "started_ns", &snapshot->started_ns);
-	map_number(node, "uptime_ns", &snapshot->uptime_ns);
-	map_memory(object_in(node, "export_memory"), &snapshot->export_memory);
-	map_memory(object_in(node, "layer_memory"), &snapshot->layer_memory);
-	for (size_t i = 0; i < snapshot->worker_count && !*node.failed; i++)
-		map_worker(object_at(workers, i), &snapshot->workers[i]);
-	for (size_t i = 0; i < snapshot->meter_count && !*node.failed; i++) {
-		map_meter(object_at(meters, i), &snapshot->meters[i]);
-		require(node, i == 0 || snapshot->meters[i].id < snapshot->meters[i - 1].id);
+	map_number(node, "started_ns", &sample->started_ns);
+	map_number(node, "uptime_ns", &sample->uptime_ns);
+	map_memory(object_in(node, "export_memory"), &sample->export_memory);
+	map_memory(object_in(node, "layer_memory"), &sample->layer_memory);
+	for (size_t i = 0; i < sample->worker_count && !*node.failed; i++)
+		map_worker(object_at(workers, i), &sample->workers[i]);
+	for (size_t i = 0; i < sample->meter_count && !*node.failed; i++) {
+		map_meter(object_at(meters, i), &sample->meters[i]);
+		require(node, i == 0 || sample->meters[i].id < sample->meters[i - 1].id);
 	}
 }
 
@@ -194,15 +194,15 @@ enum wire_progress wire_parse_request(const char *bytes, size_t length)
 	return length == WIRE_REQUEST_BYTES ? WIRE_WHOLE : WIRE_PARTIAL;
 }
 
-char *wire_format_reply(const struct snapshot *snapshot)
+char *wire_format_reply(const struct sample *sample)
 {
 	struct json_object *root = json_object_new_object();
-	struct snapshot unchanged = *snapshot;
+	struct sample unchanged = *sample;
 	bool failed = !root;
 	const char *document;
 	char *reply;
 
-	map_snapshot((struct node){root, false, &failed}, &unchanged);
+	map_sample((struct node){root, false, &failed}, &unchanged);
 	document = failed ? NULL : json_object_to_json_string_ext(root, JSON_C_TO_STRING_PLAIN);
 	if (!document || asprintf(&reply, "%s\n", document) < 0)
 		reply = NULL;
@@ -215,30 +215,30 @@ bool wire_may_be_reply(const char *bytes, size_t length)
 	return length == 0 || (bytes[0] == '{' && length <= WIRE_REPLY_MAX_BYTES);
 }
 
-static struct snapshot *read_snapshot(struct json_object *root)
+static struct sample *read_sample(struct json_object *root)
 {
 	bool failed = !root;
 	const struct node node = {root, true, &failed};
 	size_t worker_count = length_of(array_in(node, "workers"));
 	size_t meter_count = length_of(array_in(node, "meters"));
-	struct snapshot *snapshot;
+	struct sample *sample;
 
 	if (failed || worker_count == 0 || worker_count > ENGINE_THREADS_MAX)
 		return NULL;
-	snapshot = snapshot_new(worker_count, meter_count);
-	if (snapshot)
-		map_snapshot(node, snapshot);
+	sample = sample_new(worker_count, meter_count);
+	if (sample)
+		map_sample(node, sample);
 	if (!failed)
-		return snapshot;
-	snapshot_free(snapshot);
+		return sample;
+	sample_free(sample);
 	return NULL;
 }
 
-struct snapshot *wire_parse_reply(const char *bytes, size_t length, struct error *error)
+struct sample *wire_parse_reply(const char *bytes, size_t length, struct error *error)
 {
 	struct json_tokener *tokener = json_tokener_new();
 	struct json_object *root = NULL;
-	struct snapshot *snapshot;
+	struct sample *sample;
 
 	if (!tokener) {
 		(void)error_no_memory(error);
@@ -248,14 +248,14 @@ struct snapshot *wire_parse_reply(const char *bytes, size_t length, struct error
 	errno = 0;
 	if (length && wire_may_be_reply(bytes, length))
 		root = json_tokener_parse_ex(tokener, bytes, (int)length);
-	snapshot = read_snapshot(root);
-	if (!snapshot && errno == ENOMEM)
+	sample = read_sample(root);
+	if (!sample && errno == ENOMEM)
 		(void)error_no_memory(error);
-	else if (!snapshot)
+	else if (!sample)
 		error_format(error, ERROR_UNSUPPORTED,
 			     "it does not answer as this version's control socket does; name the "
 			     "PATH of 'lamina serve --control PATH'");
 	json_object_put(root);
 	json_tokener_free(tokener);
-	return snapshot;
+	return sample;
 }

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * What crosses the control socket. The client sends one line; the server answers with a snapshot
+ * What crosses the control socket. The client sends one line; the server answers with a sample
  * as one line of JSON, and closes. Neither trusts the other. This is private to one version of the
  * program: the formats that last are those of `lamina stats`.
  */
 #pragma once
 
-#include "block/snapshot.h"
+#include "stats/sample.h"
 #include "util/error.h"
 
 #define WIRE_REQUEST "stats 1\n"
@@ -23,9 +23,9 @@ enum wire_progress {
 enum wire_progress wire_parse_request(const char *bytes, size_t length);
 
 /* A string for the caller to free, or NULL if out of memory. */
-char *wire_format_reply(const struct snapshot *snapshot);
+char *wire_format_reply(const struct sample *sample);
 
 /* Whether a reply can start so. Another kind of server is thus known by its greeting. */
 bool wire_may_be_reply(const char *bytes, size_t length);
 
-struct snapshot *wire_parse_reply(const char *bytes, size_t length, struct error *error);
+struct sample *wire_parse_reply(const char *bytes, size_t length, struct error *error);

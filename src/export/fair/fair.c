@@ -25,7 +25,7 @@
 /* For each client. Each holds a connection, so the changes of any more are cancelled at once. */
 #define LINGERERS_MAX 64
 
-struct client {
+struct fair_client {
 	struct device device;
 	struct fair *fair;
 	struct task_list waiting;      /* Owner: the mutex. Requests with pieces still to start. */
@@ -34,7 +34,7 @@ struct client {
 };
 
 /* A request's state. Owner: the mutex. */
-struct job {
+struct fair_job {
 	uint64_t next_bytes; /* Where its next piece starts. */
 	unsigned in_flight;
 	int status; /* The first error. */
@@ -43,7 +43,7 @@ struct job {
 	bool is_cut;
 };
 
-struct slot {
+struct fair_slot {
 	struct work_task link;
 	struct fair_piece piece;
 	uint64_t started_ns;
@@ -67,7 +67,7 @@ struct fair {
 	unsigned waiting_count;
 	unsigned lingerer_count;
 	struct fair_counts counts;
-	struct client clients[];
+	struct fair_client clients[];
 };
 
 /* What was decided under the mutex, to be done once it is released. */
@@ -76,19 +76,19 @@ struct batch {
 	uint64_t retry_in_ns; /* 0: no need. */
 };
 
-static struct client *client_of(const struct request *request)
+static struct fair_client *client_of(const struct request *request)
 {
-	return CONTAINER_OF(request->device, struct client, device);
+	return CONTAINER_OF(request->device, struct fair_client, device);
 }
 
-static struct fair_account *account_of(const struct client *client)
+static struct fair_account *account_of(const struct fair_client *client)
 {
 	return &client->fair->accounts[client - client->fair->clients];
 }
 
 static struct fair_piece next_piece(const struct fair *fair, struct request *request)
 {
-	const struct job *job = request_state(request);
+	const struct fair_job *job = request_state(request);
 	struct fair_piece piece = {
 		.op = request->op,
 		.length_bytes = request_end(request) - job->next_bytes,
@@ -113,10 +113,10 @@ static bool is_overtaken(const struct request *request, uint64_t from_bytes)
 }
 
 /* Cancels the rest of the client's first request, if it has been overtaken. */
-static bool cancel_first(struct client *client)
+static bool cancel_first(struct fair_client *client)
 {
 	struct request *request = CONTAINER_OF(client->waiting.first, struct request, task);
-	struct job *job = request_state(request);
+	struct fair_job *job = request_state(request);
 
 	if (!is_overtaken(request, job->next_bytes))
 		return false;
@@ -129,7 +129,7 @@ static bool cancel_first(struct client *client)
 	return true;
 }
 
-static void offer_next(struct client *client, uint64_t now_ns)
+static void offer_next(struct fair_client *client, uint64_t now_ns)
 {
 	struct fair_piece piece;
 
@@ -143,7 +143,7 @@ static void offer_next(struct client *client, uint64_t now_ns)
 
 static void enqueue(struct request *request, uint64_t now_ns)
 {
-	struct client *client = client_of(request);
+	struct fair_client *client = client_of(request);
 
 	request_waits(request);
 	task_list_append(&client->waiting, &request->task);
@@ -153,7 +153,7 @@ static void enqueue(struct request *request, uint64_t now_ns)
 
 static void piece_done(struct request *lower);
 
-static unsigned flags_of_piece(const struct request *request, const struct job *job)
+static unsigned flags_of_piece(const struct request *request, const struct fair_job *job)
 {
 	unsigned flags = request->flags;
 
@@ -166,12 +166,12 @@ static unsigned flags_of_piece(const struct request *request, const struct job *
 	return flags;
 }
 
-static struct slot *cut_piece(struct client *client, uint64_t now_ns)
+static struct fair_slot *cut_piece(struct fair_client *client, uint64_t now_ns)
 {
 	struct fair *fair = client->fair;
 	struct request *request = CONTAINER_OF(client->waiting.first, struct request, task);
-	struct job *job = request_state(request);
-	struct slot *slot = CONTAINER_OF(fair->free_slots, struct slot, link);
+	struct fair_job *job = request_state(request);
+	struct fair_slot *slot = CONTAINER_OF(fair->free_slots, struct fair_slot, link);
 
 	assert(fair->free_slots);
 	fair->free_slots = slot->link.next;
@@ -231,7 +231,8 @@ static void carry_out(struct fair *fair, struct batch batch, unsigned flags)
 	if (batch.retry_in_ns)
 		lamina_work_queue_within(fair->queue, &fair->dispatcher, batch.retry_in_ns);
 	while (batch.slots.first) {
-		struct slot *slot = CONTAINER_OF(task_list_pop(&batch.slots), struct slot, link);
+		struct fair_slot *slot =
+			CONTAINER_OF(task_list_pop(&batch.slots), struct fair_slot, link);
 
 		slot->request.flags |= flags;
 		device_submit_timed(fair->lower, &slot->request, slot->request.stopwatch);
@@ -260,7 +261,7 @@ static void dispatch(struct lamina_work *work)
 
 static void finish(struct fair *fair, struct request *request)
 {
-	const struct job *job = request_state(request);
+	const struct fair_job *job = request_state(request);
 	struct request *flush;
 
 	if (job->status || !job->is_cut || !(request->flags & REQUEST_FUA) ||
@@ -276,11 +277,11 @@ static void finish(struct fair *fair, struct request *request)
 /* Returns whether that was the request's last piece. */
 static bool note_result(struct request *request, const struct request *lower, uint64_t now_ns)
 {
-	struct job *job = request_state(request);
+	struct fair_job *job = request_state(request);
 
 	job->in_flight--;
 	if (lower->status == -EOPNOTSUPP && (lower->flags & ~request->flags & REQUEST_FAST)) {
-		*job = (struct job){.next_bytes = request->offset_bytes, .is_stepping = true};
+		*job = (struct fair_job){.next_bytes = request->offset_bytes, .is_stepping = true};
 		enqueue(request, now_ns);
 		return false;
 	}
@@ -293,9 +294,9 @@ static bool note_result(struct request *request, const struct request *lower, ui
 
 static void piece_done(struct request *lower)
 {
-	struct slot *slot = CONTAINER_OF(lower, struct slot, request);
+	struct fair_slot *slot = CONTAINER_OF(lower, struct fair_slot, request);
 	struct request *request = lower->owner;
-	struct client *client = client_of(request);
+	struct fair_client *client = client_of(request);
 	struct fair *fair = client->fair;
 	uint64_t now_ns = lock(fair);
 	struct batch batch;
@@ -317,8 +318,8 @@ static void piece_done(struct request *lower)
 /* A change has arrived, which every lingerer has to keep out of. */
 static void overtake_lingerers(struct fair *fair, const struct request *request, uint64_t now_ns)
 {
-	for (struct client *client = fair->clients; client < fair->clients + fair->policy.count;
-	     client++) {
+	for (struct fair_client *client = fair->clients;
+	     client < fair->clients + fair->policy.count; client++) {
 		for (struct sender *sender = LIST_FIRST(&client->lingerers); sender;
 		     sender = LIST_NEXT(sender, link)) {
 			if (!sender->changed_end_bytes ||
@@ -333,8 +334,8 @@ static void overtake_lingerers(struct fair *fair, const struct request *request,
 
 static void client_submit(struct device *device, struct request *request)
 {
-	struct fair *fair = CONTAINER_OF(device, struct client, device)->fair;
-	struct job *job = request_state(request);
+	struct fair *fair = CONTAINER_OF(device, struct fair_client, device)->fair;
+	struct fair_job *job = request_state(request);
 	struct batch batch = {0};
 	uint64_t now_ns;
 	bool kicks;
@@ -344,7 +345,7 @@ static void client_submit(struct device *device, struct request *request)
 		device_forward(fair->lower, request);
 		return;
 	}
-	*job = (struct job){.next_bytes = request->offset_bytes, .is_first = true};
+	*job = (struct fair_job){.next_bytes = request->offset_bytes, .is_first = true};
 	now_ns = lock(fair);
 	if (is_overtaken(request, request->offset_bytes)) {
 		pthread_mutex_unlock(&fair->mutex);
@@ -378,12 +379,12 @@ static const struct device_ops client_ops = {.submit = client_submit, .close = c
 
 static bool create_slots(struct fair *fair, unsigned count)
 {
-	size_t slot_bytes = round_up(offsetof(struct slot, request) + fair->lower->request_bytes,
-				     CACHE_LINE_BYTES);
+	size_t slot_bytes = round_up(
+		offsetof(struct fair_slot, request) + fair->lower->request_bytes, CACHE_LINE_BYTES);
 
 	fair->slots = aligned_alloc(CACHE_LINE_BYTES, count * slot_bytes);
 	for (unsigned i = 0; fair->slots && i < count; i++) {
-		struct slot *slot = (struct slot *)(void *)(fair->slots + i * slot_bytes);
+		struct fair_slot *slot = (struct fair_slot *)(void *)(fair->slots + i * slot_bytes);
 
 		slot->link.next = fair->free_slots;
 		fair->free_slots = &slot->link;
@@ -424,7 +425,8 @@ struct fair *fair_open(struct device *lower, const struct fair_terms *terms, uns
 		return NULL;
 	}
 	for (unsigned i = 0; i < count; i++) {
-		device_init_on(&fair->clients[i].device, &client_ops, lower, sizeof(struct job));
+		device_init_on(&fair->clients[i].device, &client_ops, lower,
+			       sizeof(struct fair_job));
 		fair->clients[i].fair = fair;
 		fair->accounts[i].terms = terms[i];
 	}
@@ -447,7 +449,7 @@ void fair_lift(struct fair *fair)
 	lamina_work_queue(fair->queue, &fair->dispatcher.work);
 }
 
-static void cancel_all_of(struct client *client, struct sender *sender, uint64_t now_ns)
+static void cancel_all_of(struct fair_client *client, struct sender *sender, uint64_t now_ns)
 {
 	struct task_list kept = {0};
 
@@ -461,7 +463,7 @@ static void cancel_all_of(struct client *client, struct sender *sender, uint64_t
 	offer_next(client, now_ns);
 }
 
-static void linger(struct client *client, struct sender *sender, uint64_t now_ns)
+static void linger(struct fair_client *client, struct sender *sender, uint64_t now_ns)
 {
 	if (!sender->drains) {
 		LIST_REMOVE(sender, link);
@@ -477,7 +479,7 @@ static void linger(struct client *client, struct sender *sender, uint64_t now_ns
 
 void fair_drain(struct device *device, struct sender *sender)
 {
-	struct client *client = CONTAINER_OF(device, struct client, device);
+	struct fair_client *client = CONTAINER_OF(device, struct fair_client, device);
 	struct fair_account *account = account_of(client);
 	struct fair *fair = client->fair;
 	uint64_t now_ns = lock(fair);
@@ -494,7 +496,7 @@ void fair_drain(struct device *device, struct sender *sender)
 
 uint64_t fair_repaid_ns(struct device *device)
 {
-	struct client *client = CONTAINER_OF(device, struct client, device);
+	struct fair_client *client = CONTAINER_OF(device, struct fair_client, device);
 	uint64_t repaid_ns;
 
 	pthread_mutex_lock(&client->fair->mutex);

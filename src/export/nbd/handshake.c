@@ -38,7 +38,7 @@ struct nbd_handshake {
 };
 
 /* Walks an option's data. Going past its end sets failed, and gives zeros and empty strings. */
-struct reader {
+struct option_reader {
 	const uint8_t *at;
 	size_t left_bytes;
 	bool failed;
@@ -49,7 +49,7 @@ struct string {
 	size_t length;
 };
 
-static const uint8_t *read_bytes(struct reader *reader, size_t bytes)
+static const uint8_t *read_bytes(struct option_reader *reader, size_t bytes)
 {
 	const uint8_t *at = reader->at;
 
@@ -62,14 +62,14 @@ static const uint8_t *read_bytes(struct reader *reader, size_t bytes)
 	return at;
 }
 
-static uint32_t read_be32(struct reader *reader)
+static uint32_t read_be32(struct option_reader *reader)
 {
 	const uint8_t *at = read_bytes(reader, sizeof(uint32_t));
 
 	return at ? get_be32(at) : 0;
 }
 
-static struct string read_string(struct reader *reader)
+static struct string read_string(struct option_reader *reader)
 {
 	uint32_t length = read_be32(reader);
 	const uint8_t *bytes = read_bytes(reader, length);
@@ -103,7 +103,7 @@ static void refuse(struct nbd_handshake *handshake, uint32_t type, const char *w
 }
 
 /* Refuses the option unless its data was read exactly. */
-static bool accepts(struct nbd_handshake *handshake, const struct reader *reader)
+static bool accepts(struct nbd_handshake *handshake, const struct option_reader *reader)
 {
 	if (!reader->failed && !reader->left_bytes)
 		return true;
@@ -123,7 +123,7 @@ static bool choose_name(struct nbd_handshake *handshake, struct string text)
 	return handshake->name;
 }
 
-static bool accepts_name(struct nbd_handshake *handshake, const struct reader *reader,
+static bool accepts_name(struct nbd_handshake *handshake, const struct option_reader *reader,
 			 struct string text)
 {
 	if (!accepts(handshake, reader))
@@ -167,7 +167,7 @@ static uint8_t *put_export(uint8_t *at, const struct nbd_connection *connection)
 }
 
 /* This option has no way to refuse but to hang up. */
-static void option_export_name(struct nbd_handshake *handshake, struct reader *reader)
+static void option_export_name(struct nbd_handshake *handshake, struct option_reader *reader)
 {
 	struct string name = {read_bytes(reader, handshake->option_bytes), handshake->option_bytes};
 	size_t padding_bytes =
@@ -182,7 +182,7 @@ static void option_export_name(struct nbd_handshake *handshake, struct reader *r
 	}
 }
 
-static void option_info(struct nbd_handshake *handshake, struct reader *reader)
+static void option_info(struct nbd_handshake *handshake, struct option_reader *reader)
 {
 	const struct device *device = handshake->connection->port.device;
 	struct string name = read_string(reader);
@@ -208,7 +208,7 @@ static void option_info(struct nbd_handshake *handshake, struct reader *reader)
 		handshake->then = THEN_SERVE;
 }
 
-static void option_meta_context(struct nbd_handshake *handshake, struct reader *reader)
+static void option_meta_context(struct nbd_handshake *handshake, struct option_reader *reader)
 {
 	static const uint8_t context[sizeof(NBD_CONTEXT_ALLOCATION) - 1] = NBD_CONTEXT_ALLOCATION;
 	struct nbd_connection *connection = handshake->connection;
@@ -241,7 +241,7 @@ static void option_meta_context(struct nbd_handshake *handshake, struct reader *
 	add_reply(handshake, NBD_REP_ACK, 0);
 }
 
-static void option_start_tls(struct nbd_handshake *handshake, const struct reader *reader)
+static void option_start_tls(struct nbd_handshake *handshake, const struct option_reader *reader)
 {
 	if (!handshake->connection->options->tls) {
 		refuse(handshake, NBD_REP_ERR_UNSUP, "this server was started without TLS");
@@ -260,7 +260,7 @@ static bool must_wait_for_tls(const struct nbd_handshake *handshake)
 	       handshake->option != NBD_OPT_STARTTLS && handshake->option != NBD_OPT_ABORT;
 }
 
-static void handle_option(struct nbd_handshake *handshake, struct reader *reader)
+static void handle_option(struct nbd_handshake *handshake, struct option_reader *reader)
 {
 	switch (handshake->option) {
 	case NBD_OPT_EXPORT_NAME:
@@ -315,7 +315,7 @@ static void send_replies(struct nbd_handshake *handshake)
 static void option_received(struct stream *stream)
 {
 	struct nbd_handshake *handshake = nbd_connection_of(stream)->handshake;
-	struct reader reader = {
+	struct option_reader reader = {
 		.at = handshake->input,
 		.left_bytes = handshake->option_bytes,
 		.failed = handshake->option_bytes > OPTION_MAX_BYTES,

@@ -20,7 +20,7 @@
 #define RING_FULL_PAUSE_NS NS_PER_MS
 
 /* A place in the queue, which holds one request after another. */
-struct tag {
+struct ublk_tag {
 	struct ublk_queue *queue;
 	unsigned op; /* With command: what the kernel is told next. */
 	struct ublksrv_io_cmd command;
@@ -41,17 +41,17 @@ struct ublk_queue {
 	char *tags;
 };
 
-static struct tag *tag_at(const struct ublk_queue *queue, unsigned number)
+static struct ublk_tag *tag_at(const struct ublk_queue *queue, unsigned number)
 {
-	return (struct tag *)(void *)(queue->tags + number * queue->tag_bytes);
+	return (struct ublk_tag *)(void *)(queue->tags + number * queue->tag_bytes);
 }
 
-static struct lamina_scheduler *scheduler_of(const struct tag *tag)
+static struct lamina_scheduler *scheduler_of(const struct ublk_tag *tag)
 {
 	return tag->queue->channel->port.device->engine->scheduler;
 }
 
-static void tell_kernel(struct tag *tag)
+static void tell_kernel(struct ublk_tag *tag)
 {
 	struct io_uring_sqe *entry = work_ring_entry(&tag->ring_op);
 
@@ -64,19 +64,19 @@ static void tell_kernel(struct tag *tag)
 
 static void retry_due(struct work_timer *timer)
 {
-	tell_kernel(CONTAINER_OF(timer, struct tag, retry));
+	tell_kernel(CONTAINER_OF(timer, struct ublk_tag, retry));
 }
 
 static void commit(struct work_task *task)
 {
-	struct tag *tag = CONTAINER_OF(task, struct tag, task);
+	struct ublk_tag *tag = CONTAINER_OF(task, struct ublk_tag, task);
 
 	flow_leave(&tag->queue->flow, &tag->ticket, tag->command.result >= 0);
 	tell_kernel(tag);
 }
 
 /* On the worker that took the request. */
-static void finish(struct tag *tag, int status)
+static void finish(struct ublk_tag *tag, int status)
 {
 	bool has_data = tag->loan.buffer;
 
@@ -89,7 +89,7 @@ static void finish(struct tag *tag, int status)
 }
 
 /* Between the buffer and the pages of the kernel's request. */
-static int copy_data(const struct tag *tag)
+static int copy_data(const struct ublk_tag *tag)
 {
 	const struct request *request = &tag->request;
 	int fd = tag->queue->channel->fd;
@@ -104,7 +104,7 @@ static int copy_data(const struct tag *tag)
 
 static void request_done(struct request *request)
 {
-	struct tag *tag = request->owner;
+	struct ublk_tag *tag = request->owner;
 
 	if (request->status) {
 		request_warn(request, tag->queue->channel->port.device);
@@ -116,7 +116,7 @@ static void request_done(struct request *request)
 
 static void buffer_lent(struct work_task *task)
 {
-	struct tag *tag = CONTAINER_OF(task, struct tag, loan.task);
+	struct ublk_tag *tag = CONTAINER_OF(task, struct ublk_tag, loan.task);
 
 	tag->request.data = tag->loan.buffer;
 	if (tag->request.op == REQUEST_WRITE && copy_data(tag))
@@ -128,13 +128,13 @@ static void buffer_lent(struct work_task *task)
 /* From a pool, whose reserve lets the kernel write back when the system has no memory left. */
 static void borrow_buffer(struct work_task *task)
 {
-	struct tag *tag = CONTAINER_OF(task, struct tag, task);
+	struct ublk_tag *tag = CONTAINER_OF(task, struct ublk_tag, task);
 
 	if (work_pool_take(tag->queue->channel->pool, tag->request.length_bytes, &tag->loan))
 		buffer_lent(&tag->loan.task);
 }
 
-static int parse(struct tag *tag, const struct ublksrv_io_desc *descriptor)
+static int parse(struct ublk_tag *tag, const struct ublksrv_io_desc *descriptor)
 {
 	static const struct {
 		bool known;
@@ -171,7 +171,7 @@ static int parse(struct tag *tag, const struct ublksrv_io_desc *descriptor)
 
 static void take_turn(struct work_task *task)
 {
-	struct tag *tag = CONTAINER_OF(task, struct tag, ticket.task);
+	struct ublk_tag *tag = CONTAINER_OF(task, struct ublk_tag, ticket.task);
 	struct device *device = tag->queue->channel->port.device;
 	struct request *request = &tag->request;
 
@@ -190,7 +190,7 @@ static void take_turn(struct work_task *task)
 
 static void request_fetched(struct work_ring_op *op, int result)
 {
-	struct tag *tag = CONTAINER_OF(op, struct tag, ring_op);
+	struct ublk_tag *tag = CONTAINER_OF(op, struct ublk_tag, ring_op);
 	struct ublk_channel *channel = tag->queue->channel;
 	struct request *request = &tag->request;
 	int status;
@@ -222,7 +222,7 @@ struct ublk_queue *ublk_queue_create(struct ublk_channel *channel, uint16_t numb
 	queue->channel = channel;
 	flow_init(&queue->flow, &channel->port);
 	queue->tag_bytes =
-		round_up(offsetof(struct tag, request) + channel->port.device->request_bytes,
+		round_up(offsetof(struct ublk_tag, request) + channel->port.device->request_bytes,
 			 CACHE_LINE_BYTES);
 	queue->tags = aligned_alloc(CACHE_LINE_BYTES, UBLK_QUEUE_DEPTH * queue->tag_bytes);
 	queue->descriptors = mmap(NULL, descriptors_bytes(UBLK_QUEUE_DEPTH), PROT_READ, MAP_SHARED,
@@ -232,7 +232,7 @@ struct ublk_queue *ublk_queue_create(struct ublk_channel *channel, uint16_t numb
 		return NULL;
 	}
 	for (uint16_t i = 0; i < UBLK_QUEUE_DEPTH; i++)
-		*tag_at(queue, i) = (struct tag){
+		*tag_at(queue, i) = (struct ublk_tag){
 			.queue = queue,
 			.op = QUEUE_COMMAND(FETCH_REQ),
 			.command = {.q_id = number, .tag = i},

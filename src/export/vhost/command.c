@@ -22,7 +22,7 @@ struct answer {
 	uint16_t head;
 };
 
-struct command {
+struct vhost_command {
 	struct vhost_queue *queue;
 	struct answer answer;
 	struct iovec *segments; /* In the same allocation, after the request. */
@@ -33,9 +33,9 @@ struct command {
 	struct request request;	      /* Last: the device's part of it follows. */
 };
 
-static struct command *command_of(struct work_task *task)
+static struct vhost_command *command_of(struct work_task *task)
 {
-	return CONTAINER_OF(task, struct command, wait.task);
+	return CONTAINER_OF(task, struct vhost_command, wait.task);
 }
 
 static bool has_data(const struct request *request)
@@ -56,7 +56,7 @@ static void give_answer(struct vhost_queue *queue, const struct answer *answer, 
 
 static void finish(struct work_task *task)
 {
-	struct command *command = command_of(task);
+	struct vhost_command *command = command_of(task);
 	struct vhost_queue *queue = command->queue;
 	const struct engine *engine = queue->port.device->engine;
 
@@ -71,7 +71,7 @@ static void finish(struct work_task *task)
 	work_buffer_put(engine->buffers, command, command->allocated_bytes);
 }
 
-static void return_to_queue(struct command *command)
+static void return_to_queue(struct vhost_command *command)
 {
 	const struct engine *engine = command->queue->port.device->engine;
 
@@ -84,7 +84,7 @@ static void return_to_queue(struct command *command)
 
 static void request_done(struct request *request)
 {
-	struct command *command = request->owner;
+	struct vhost_command *command = request->owner;
 
 	if (request->status) {
 		request_warn(request, command->queue->port.device);
@@ -97,7 +97,7 @@ static void request_done(struct request *request)
 	return_to_queue(command);
 }
 
-static int prepare_data(struct command *command)
+static int prepare_data(struct vhost_command *command)
 {
 	struct vhost_queue *queue = command->queue;
 	struct request *request = &command->request;
@@ -117,7 +117,7 @@ static int prepare_data(struct command *command)
 /* Any worker. */
 static void submit(struct work_task *task)
 {
-	struct command *command = command_of(task);
+	struct vhost_command *command = command_of(task);
 	struct request *request = &command->request;
 
 	request->status = has_data(request) ? prepare_data(command) : 0;
@@ -131,7 +131,7 @@ static void submit(struct work_task *task)
 
 static void take_turn(struct work_task *task)
 {
-	struct command *command = CONTAINER_OF(task, struct command, ticket.task);
+	struct vhost_command *command = CONTAINER_OF(task, struct vhost_command, ticket.task);
 	const struct request *request = &command->request;
 	uint32_t cost_ns = has_data(request) ? device_cost_ns(command->queue->port.device,
 							      request->length_bytes)
@@ -144,7 +144,7 @@ static void take_turn(struct work_task *task)
 		work_defer(&command->wait.task);
 }
 
-static void dispatch(struct command *command)
+static void dispatch(struct vhost_command *command)
 {
 	command->ticket.task.run = take_turn;
 	if (flow_enter(&command->queue->flow, &command->ticket, &command->request))
@@ -153,7 +153,7 @@ static void dispatch(struct command *command)
 
 static void admitted(struct work_task *task)
 {
-	struct command *command = command_of(task);
+	struct vhost_command *command = command_of(task);
 
 	command->queue->awaits_budget = false;
 	vhost_queue_schedule(command->queue);
@@ -164,7 +164,7 @@ static void admitted(struct work_task *task)
  * Zeroing and discarding are charged like data, so that little is in flight and a stop is quick.
  * A command beyond the whole budget is charged most of it: two never fit, and small ones still do.
  */
-static uint64_t charge_of(const struct command *command)
+static uint64_t charge_of(const struct vhost_command *command)
 {
 	const struct request *request = &command->request;
 	uint64_t bytes = has_data(request) ? work_buffer_size(request->length_bytes)
@@ -174,7 +174,7 @@ static uint64_t charge_of(const struct command *command)
 		       2 * vhost_queue_share_bytes(command->queue));
 }
 
-static void admit(struct command *command)
+static void admit(struct vhost_command *command)
 {
 	struct vhost_queue *queue = command->queue;
 
@@ -192,11 +192,12 @@ void vhost_command_start(struct vhost_queue *queue, uint16_t head, const struct 
 {
 	const struct answer answer = {chain->last_byte, chain->writable_bytes, head};
 	const struct device *device = queue->port.device;
-	size_t segments_offset_bytes = offsetof(struct command, request) + device->request_bytes;
+	size_t segments_offset_bytes =
+		offsetof(struct vhost_command, request) + device->request_bytes;
 	size_t segments_bytes = chain->count * sizeof(chain->segments[0]);
 	struct request request = {.done = request_done};
 	int status = vhost_disk_decode(device, chain, &request);
-	struct command *command;
+	struct vhost_command *command;
 
 	if (status != VHOST_DISK_SUBMIT) {
 		give_answer(queue, &answer, (uint8_t)status);

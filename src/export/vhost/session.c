@@ -26,7 +26,7 @@
 
 #define CONFIG_HEADER_BYTES offsetof(union vhost_payload, config.bytes)
 
-struct slot {
+struct queue_slot {
 	struct vhost_queue *queue; /* NULL until a message names it. */
 	bool is_started, is_enabled, is_running;
 };
@@ -40,14 +40,14 @@ struct vhost_session {
 	bool has_cached; /* A queue has run without forcing its writes. */
 	bool is_exposed; /* The death of this process could lose writes that were answered. */
 	struct vhost_inflight inflight;
-	struct slot slots[VHOST_QUEUES_MAX];
+	struct queue_slot slots[VHOST_QUEUES_MAX];
 	struct vhost_memory memory;
 };
 
 /* One message being carried out. */
 struct exchange {
 	struct vhost_session *session;
-	struct slot *slot; /* The queue that it names, if any. */
+	struct queue_slot *slot; /* The queue that it names, if any. */
 	struct vhost_message request;
 	struct vhost_message reply; /* It is sent if it has a payload. */
 	struct error error;
@@ -58,7 +58,7 @@ static bool has_feature(const struct vhost_session *session, unsigned number)
 	return session->features & VHOST_BIT(number);
 }
 
-static void halt_queues(struct slot *slots, unsigned count)
+static void halt_queues(struct queue_slot *slots, unsigned count)
 {
 	for (unsigned i = 0; i < count; i++) {
 		if (slots[i].is_running)
@@ -97,7 +97,7 @@ static void empty_cache(struct vhost_session *session)
 }
 
 /* A ring that is not in the memory waits: regions are changed by removing and then adding them. */
-static void run_if_ready(struct vhost_session *session, struct slot *slot)
+static void run_if_ready(struct vhost_session *session, struct queue_slot *slot)
 {
 	struct vhost_queue *queue = slot->queue;
 
@@ -434,7 +434,7 @@ static const struct message_kind kinds[] = {
 static int halt_named_queue(struct exchange *exchange, uint32_t index)
 {
 	struct vhost_session *session = exchange->session;
-	struct slot *slot;
+	struct queue_slot *slot;
 
 	if (index >= VHOST_QUEUES_MAX)
 		return error_set(&exchange->error, ERROR_USAGE, "it names queue %u; the last is %d",

@@ -49,8 +49,13 @@ static void file_submit(struct device *device, struct request *request)
 static int file_close(struct device *device, struct error *error)
 {
 	struct file_store *store = CONTAINER_OF(device, struct file_store, device);
+	int code = atomic_load(&store->flusher.status);
 	int status = 0;
 
+	/* Whoever saw that failure may have taken it lightly, as VDO does for its index. */
+	if (code)
+		status = error_set_errno(error, code, "cannot flush %s, so recent writes may be lost",
+					 store->name);
 	/* A network file system may report a failed write only now. */
 	if (store->fd >= 0 && close(store->fd) && !device->read_only)
 		status = error_set_errno(error, errno, "cannot close %s", store->name);

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "block/figures.h"
+#include "stats/figures.h"
 #include "target/vdo/internal.h"
 #include "target/vdo/usage.h"
 

@@ -24,7 +24,7 @@ struct audit {
 	const struct verity_geometry *geometry;
 	const struct verity_audit_options *options;
 	unsigned user;
-	struct scan scan;
+	struct unreadable unreadable;
 	uint8_t zero_digest[BLOCK_HASH_DIGEST_MAX_BYTES];
 
 	size_t chunk_bytes;
@@ -237,7 +237,7 @@ static void examine(struct audit *audit, struct verity_block block, const uint8_
 	uint8_t *contents = buffer_of(audit, block.level);
 
 	if (block.index + 1 < geometry->level_blocks[block.level] &&
-	    !scan_failed(&audit->scan, below.offset_bytes, below.length_bytes))
+	    !unreadable_overlaps(&audit->unreadable, below.offset_bytes, below.length_bytes))
 		return;
 	audit->is_unreadable = !verity_read_blocks(audit->image, block, 1, contents);
 	if (audit->is_unreadable)
@@ -260,7 +260,9 @@ static int scan(struct audit *audit, struct error *error)
 	struct device *layer =
 		device_adapt(verity_layer_open(audit->image, &options, error), error);
 	struct error ignored;
-	int status = layer ? sweep_scan(layer, audit->options->progress, &audit->scan, error) : -1;
+	int status = layer ? sweep_find_unreadable(layer, audit->options->progress,
+						   &audit->unreadable, error)
+			   : -1;
 
 	device_close(layer, &ignored);
 	return status;
@@ -306,7 +308,7 @@ static int run(struct audit *audit, struct error *error)
 	/* Parity can be judged only against data that is right, in ignored blocks too. */
 	if (image->fec.device && !audit->found &&
 	    !(audit->options->ignore_zero_blocks &&
-	      scan_failed(&audit->scan, 0, audit->geometry->data_bytes)) &&
+	      unreadable_overlaps(&audit->unreadable, 0, audit->geometry->data_bytes)) &&
 	    verity_compare_parity(image, audit->options->progress, blame_parity, audit, error))
 		return -1;
 	for (unsigned level = top.level + 1; level-- > 0;)
@@ -328,6 +330,6 @@ int verity_audit(const struct verity_image *image, const struct verity_audit_opt
 	free(audit.round_failures);
 	free(audit.blocks);
 	free(audit.chunk);
-	free(audit.scan.failures);
+	free(audit.unreadable.failures);
 	return status;
 }

@@ -19,7 +19,7 @@
 #define LOWEST_SHARE 32
 #define UPPER_SHARE (4 * LOWEST_SHARE)
 
-struct place {
+struct cache_place {
 	_Atomic uint64_t version;
 	_Atomic uint64_t name; /* The block's number in the tree plus one, or 0. */
 };
@@ -30,7 +30,7 @@ struct verity_cache {
 	uint64_t lowest_places, upper_places;
 	uint64_t charged_bytes;
 	size_t block_words;
-	struct place *places;
+	struct cache_place *places;
 	_Atomic uint32_t *words;
 };
 
@@ -53,7 +53,7 @@ bool verity_cache_read(const struct verity_cache *cache, struct verity_block fir
 	const struct verity_geometry *geometry = cache->geometry;
 	const struct verity_block parent = verity_parent(geometry, first);
 	const uint64_t at = place_of(cache, parent);
-	struct place *place = &cache->places[at];
+	struct cache_place *place = &cache->places[at];
 	_Atomic uint32_t *words =
 		cache->words + at * cache->block_words + verity_slot_offset(geometry, first) / 4;
 	const size_t word_count = count * geometry->slot_bytes / 4;
@@ -75,7 +75,7 @@ void verity_cache_add(struct verity_cache *cache, struct verity_block block,
 	const uint64_t at = place_of(cache, block),
 		       name = verity_tree_number(cache->geometry, block) + 1;
 	const size_t word_count = cache->block_words;
-	struct place *place = &cache->places[at];
+	struct cache_place *place = &cache->places[at];
 	_Atomic uint32_t *words = cache->words + at * word_count;
 	uint64_t version = atomic_load(&place->version);
 
@@ -106,7 +106,7 @@ static void take_memory(void *argument)
 		cache->upper_places =
 			max_u64(1, min_u64(blocks / UPPER_SHARE, geometry->level_start[1]));
 		cache->charged_bytes = (cache->lowest_places + cache->upper_places - 2) *
-				       (block_bytes + sizeof(struct place));
+				       (block_bytes + sizeof(struct cache_place));
 		blocks /= 2;
 	} while (cache->charged_bytes &&
 		 !work_budget_try(cache->engine->layer_budget, cache->charged_bytes));
@@ -128,8 +128,8 @@ struct verity_cache *verity_cache_create(const struct verity_image *image, struc
 		cache->engine = image->data->engine;
 		cache->block_words = image->geometry.parameters.hash_block_bytes / 4;
 		engine_call(cache->engine, 0, take_memory, cache);
-		cache->places =
-			calloc(cache->lowest_places + cache->upper_places, sizeof(struct place));
+		cache->places = calloc(cache->lowest_places + cache->upper_places,
+				       sizeof(struct cache_place));
 		cache->words =
 			calloc(cache->lowest_places + cache->upper_places, 4 * cache->block_words);
 		if (cache->places && cache->words)

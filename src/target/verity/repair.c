@@ -52,7 +52,7 @@ struct round {
 	struct verity_repairer *repairer;
 	uint64_t number;
 	unsigned members; /* The positions after them, up to the parity, are zeros. */
-	unsigned target;
+	unsigned sought;
 	const uint8_t *wanted;
 	enum verdict verdicts[RS_SYMBOLS];
 	uint8_t digests[RS_SYMBOLS][BLOCK_HASH_DIGEST_MAX_BYTES];
@@ -166,7 +166,7 @@ static void read_members(struct round *round, unsigned first, unsigned count)
 		}
 		blocking_call_destroy(calls[i]);
 		add_row(round, first + i, row);
-		if (first + i == round->target)
+		if (first + i == round->sought)
 			memcpy(round->damaged, row, block_bytes);
 	}
 	block_hash_run(image->hasher, verity_blocking_user(image), repairer->window, block_bytes,
@@ -220,7 +220,7 @@ static bool decode(struct round *round, unsigned verdicts)
 	if (!collect(round, verdicts, &erasures))
 		return false;
 	memcpy(round->result, round->damaged, block_bytes);
-	reed_solomon_correct(image->code, round->syndromes, &erasures, round->target, round->result,
+	reed_solomon_correct(image->code, round->syndromes, &erasures, round->sought, round->result,
 			     block_bytes);
 	return verity_matches(image, verity_blocking_user(image), 0, round->result, round->wanted);
 }
@@ -257,7 +257,7 @@ static bool judge(struct round *round, unsigned position, struct verity_block bl
 	enum verdict *verdict = &round->verdicts[position];
 	uint8_t digest[BLOCK_HASH_DIGEST_MAX_BYTES];
 
-	if (position == round->target || (*verdict & ~(unsigned)VERDICT_UNREADABLE) ||
+	if (position == round->sought || (*verdict & ~(unsigned)VERDICT_UNREADABLE) ||
 	    !look_up(repairer, block, may_repair, digest))
 		return false;
 	if (*verdict == VERDICT_UNKNOWN &&
@@ -293,13 +293,13 @@ static bool solve(struct round *round, unsigned level)
 
 	if (!read_round(round))
 		return false;
-	if (round->verdicts[round->target] == VERDICT_UNKNOWN) {
+	if (round->verdicts[round->sought] == VERDICT_UNKNOWN) {
 		/* It may have read well this time. */
 		memcpy(round->result, round->damaged, round->repairer->block_bytes);
-		if (!memcmp(round->digests[round->target], round->wanted,
+		if (!memcmp(round->digests[round->sought], round->wanted,
 			    round->repairer->image->geometry.digest_bytes))
 			return true;
-		round->verdicts[round->target] = level ? VERDICT_BAD_HASH : VERDICT_BAD_DATA;
+		round->verdicts[round->sought] = level ? VERDICT_BAD_HASH : VERDICT_BAD_DATA;
 	}
 	return decode_every_way(round) || judge_and_decode(round, 1, false) ||
 	       judge_and_decode(round, 0, false) ||
@@ -324,7 +324,7 @@ static bool repair(struct verity_repairer *repairer, struct verity_block block,
 	round->members =
 		(unsigned)((fec->covered_bytes / block_bytes - 1 - round->number) / fec->rounds +
 			   1);
-	round->target = (unsigned)(number / fec->rounds);
+	round->sought = (unsigned)(number / fec->rounds);
 	round->wanted = digest;
 	round->damaged = round->memory;
 	round->result = round->damaged + block_bytes;

@@ -14,7 +14,7 @@
 #include <string.h>
 
 #include "block/blocking.h"
-#include "block/figures.h"
+#include "stats/figures.h"
 #include "target/verity/repair.h"
 #include "work/memory/per_worker.h"
 #include "work/memory/pool.h"

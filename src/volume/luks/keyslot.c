@@ -99,7 +99,7 @@ static struct sector_cipher *derive_cipher(const struct luks_keyslot *slot,
 	const struct sector_cipher_spec spec = {.name = slot->cipher,
 						.key = key,
 						.sector_bytes = MATERIAL_SECTOR_BYTES,
-						.lanes = 1};
+						.contexts = 1};
 	struct sector_cipher *cipher = NULL;
 
 	if (key && luks_kdf_derive(&slot->kdf, passphrase, key, error) == 0)

@@ -75,7 +75,7 @@ def test_no_thread_can_reach_a_file_even_beside_its_socket(lamina, image, probe)
     assert image.path.read_bytes() == Path("data").read_bytes()
 
 
-def test_linux_6_12_confines_each_thread_in_turn(guest, image, probe):
+def test_linux_6_12_confines_every_thread_too(guest, image, probe):
     result = guest.run(f"""
         cp disk.raw /run/confined; defer rm /run/confined
         LD_PRELOAD={probe} lamina serve /run/confined --stack raw --threads 3 --run '
@@ -88,15 +88,21 @@ def test_linux_6_12_confines_each_thread_in_turn(guest, image, probe):
 
 
 @pytest.mark.unsanitized
-def test_without_landlock_only_new_privileges_go(lamina, image, probe):
-    """This is also the proof that the probe can see what it looks for."""
+def test_without_landlock_a_filter_confines_every_thread(lamina, image, probe):
     lamina.keep_privileges()
     result = lamina.run("serve", *image.arguments, "--run",
                         f'{require("nbdcopy")} --flush data "$uri"',
                         env={"PROBE": str(probe)}, wrapper=without_landlock())
-    found = abilities(result.stderr)
-    assert set(found) == THREADS and "warning" not in result.stderr
-    assert set.union(*found.values()) == {"read", "write", "truncate", "make", "remove"}
+    assert abilities(result.stderr) == dict.fromkeys(THREADS, set())
+    assert "warning" not in result.stderr
+
+
+@pytest.mark.unsanitized
+def test_probe_sees_what_a_command_that_is_not_confined_can_do(lamina, image, probe):
+    result = lamina.run("write", *image.arguments, "--input", "data",
+                        env={"LD_PRELOAD": str(probe)})
+    assert set.union(*abilities(result.stderr).values()) >= {"read", "write", "truncate", "make",
+                                                             "remove"}
 
 
 @pytest.mark.datapath
@@ -141,7 +147,7 @@ def test_janitor_spares_what_has_taken_a_sockets_place(lamina, image):
 
 
 @ON_CEPH
-@pytest.mark.parametrize("landlock", [True, False], ids=["landlock", "signals"])
+@pytest.mark.parametrize("landlock", [True, False], ids=["landlock", "seccomp"])
 def test_cephs_threads_are_confined_and_reconnect(lamina, ceph, landlock):
     """Ceph is told to break one in 50 of its own uses of a socket."""
     lamina.keep_privileges()

@@ -1,11 +1,13 @@
 """Runs one command again and again, with another of its calls failing each time.
 
 See tests/sweep/injector.c. LAMINA_THOROUGH=1 tries every call. Otherwise a sweep tries each place
-that allocates unless another sweep has, and an even sample of the I/O.
+that allocates unless another sweep has, and an even sample of the I/O. It does so on each event loop.
 """
 
 import os
+import re
 import signal
+import struct
 import tempfile
 from pathlib import Path
 
@@ -14,8 +16,9 @@ from .refusal import IO, MEMORY
 from .tools import IS_THOROUGH, tool
 
 FAULTY_PROGRAM = PROGRAM.parent / "tests/sweep/lamina-faulty"
-IO_SAMPLES = 3
-GRAVE = "injector: must fail\n"
+# The environment for each event loop, and how many of its I/O calls get each kind of fault.
+LOOPS = [({"LAMINA_LOOP": "epoll"}, 2), ({"FAULT_NFS": "1"}, 2)]
+GRAVE = re.compile(r"injector: must fail(?: at (\d+))?\n")
 
 STATUS_OF = {"none": 0, "allocation": MEMORY, "io": IO, "full": IO, "kill": -signal.SIGKILL}
 CAUSE_OF = {"allocation": ("memory", "thread"), "io": ("Input/output error",),
@@ -58,30 +61,49 @@ class Sweep:
             return False
         return True
 
-    def _plan(self, calls):
+    def _plan(self, calls, io_samples):
         places = [place for kind, place in calls if kind == "allocation"]
         for number, place in enumerate(places, 1):
             if IS_THOROUGH or self._is_first_at(place):
                 yield "allocation", number
         count = len(calls) - len(places)
-        step = 1 if IS_THOROUGH else max(count // IO_SAMPLES, 1)
+        step = 1 if IS_THOROUGH else max(count // io_samples, 1)
         # From the end, where the commits are, and staggered so that the kinds share the work.
         for stagger, kind in enumerate(["io", "kill", "full"] if self._writes else ["io"]):
             for number in range(count - (stagger * step) // 3, 0, -step):
                 yield kind, number
 
     def faults(self):
-        """Yields a fault's kind and the environment for it; "none" comes first."""
-        with tempfile.NamedTemporaryFile("r", dir=self._spare) as log:
-            os.chmod(log.name, 0o666)
-            yield "none", {"LAMINA_LOOP": "epoll", "FAULT_LOG": log.name}
-            calls = [line.split() for line in log]
-        assert calls, "nothing was intercepted"
-        self._writes = bool(self.changed_files() or self.new_files())
-        for kind, number in list(self._plan(calls)):
+        """Yields a fault's kind and the environment for it; on each loop, "none" comes first."""
+        for loop, io_samples in LOOPS:
             self._restore()
-            print(f"FAULT={kind}:{number}")  # pytest shows the last, if the test fails.
-            yield kind, {"LAMINA_LOOP": "epoll", "FAULT": f"{kind}:{number}"}
+            with tempfile.NamedTemporaryFile("r", dir=self._spare) as log:
+                os.chmod(log.name, 0o666)
+                yield "none", {**loop, "FAULT_LOG": log.name}
+                calls = [line.split() for line in log]
+            assert calls, "nothing was intercepted"
+            self._writes = bool(self.changed_files() or self.new_files())
+            for kind, number in list(self._plan(calls, io_samples)):
+                self._restore()
+                print(f"FAULT={kind}:{number} {loop}")  # pytest shows the last, if the test fails.
+                yield kind, {**loop, "FAULT": f"{kind}:{number}"}
+
+
+def vdo_index_range(path="disk"):
+    """The bytes of a bare VDO volume's index, by its geometry block. Empty for any other file."""
+    if not os.path.exists(path):
+        return range(0)
+    with open(path, "rb") as file:
+        geometry = file.read(4096)
+    if not geometry.startswith(b"dmvdo001"):
+        return range(0)
+    index_block, data_block = struct.unpack_from("<Q4xQ", geometry, 68)
+    return range(index_block * 4096, data_block * 4096)
+
+
+def is_excused(offset, stderr):
+    """VDO's index is only advice, so a failed write there needs no more than a warning."""
+    return offset and int(offset) in vdo_index_range() and "cannot deduplicate against" in stderr
 
 
 def assert_clear(kind, status, stderr, also=(), was_told=False):
@@ -89,9 +111,9 @@ def assert_clear(kind, status, stderr, also=(), was_told=False):
 
     `was_told` says that a client has had the error instead.
     """
-    was_told |= "cannot deduplicate against" in stderr  # VDO's index is advice, so it only warns.
-    assert status or was_told or GRAVE not in stderr, f"a failed write was ignored\n{stderr}"
-    stderr = stderr.replace(GRAVE, "")
+    assert status or was_told or all(is_excused(at, stderr) for at in GRAVE.findall(stderr)), \
+        f"a failed write was ignored\n{stderr}"
+    stderr = GRAVE.sub("", stderr)
     if status == 0 or status in also and kind != "none":
         return
     assert status == STATUS_OF[kind], f"{kind}: status {status}: {stderr}"

@@ -14,6 +14,7 @@ from harness import ROOT
     ("export/nbd/server.c", '"export/listener.h"', None),
     ("cli/read.c", '"util/error.h"', None),
     ("work/queue.c", '"block/request.h"', "work may not include block"),
+    ("stats/sample.c", '"block/request.h"', "stats may not include block"),
     ("block/copy.c", "<lamina/lamina.h>", "block may not include library"),
     ("target/crypt.c", '"store/file.h"', "target may not include store"),
     ("target/crypt.c", '"target/verity/format.h"', "one target may not include another"),

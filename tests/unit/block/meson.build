@@ -5,5 +5,6 @@ memory_device_dep = declare_dependency(
 
 foreach name : ['adapt', 'copy', 'cut_store', 'engine', 'meter']
   test('block-' + name,
-       executable('test-' + name, 'test_' + name + '.c', dependencies: memory_device_dep))
+       executable('test-' + name, 'test_' + name + '.c',
+                  dependencies: [memory_device_dep, store_dep]))
 endforeach

@@ -99,7 +99,7 @@ static void close_device(struct memory_device *memory)
 	assert_int_equal(device_close(memory->adapted, &error), 0);
 }
 
-static unsigned char *snapshot(const struct memory_device *memory)
+static unsigned char *copy_of(const struct memory_device *memory)
 {
 	unsigned char *copy = malloc(memory->stored_bytes);
 
@@ -118,7 +118,7 @@ static void compare_with_model(struct engine *engine, uint32_t block_bytes)
 {
 	struct memory_device *memory =
 		memory_device_open(engine, SIZE_BYTES, SIZE_BYTES, block_bytes);
-	unsigned char *model = snapshot(memory);
+	unsigned char *model = copy_of(memory);
 	unsigned char *buffer = aligned_alloc(BLOCK_BYTES, SIZE_BYTES);
 	uint64_t seed = block_bytes;
 
@@ -162,7 +162,7 @@ static void parallel_writes_within_blocks_lose_nothing(void **state)
 		SLICE_BYTES = 171
 	};
 	struct memory_device *memory = open_usual(state);
-	unsigned char *model = snapshot(memory);
+	unsigned char *model = copy_of(memory);
 	struct probe *probes[WRITERS];
 
 	for (unsigned round = 0; round < 50; round++) {
@@ -211,7 +211,7 @@ static void run_during_partial_write(struct memory_device *memory, uint64_t offs
 static void partial_write_does_not_undo_a_whole_block_write(void **state)
 {
 	struct memory_device *memory = open_usual(state);
-	unsigned char *model = snapshot(memory);
+	unsigned char *model = copy_of(memory);
 
 	fill_with_noise(model, BLOCK_BYTES, 1);
 	run_during_partial_write(memory, 100, request_of(REQUEST_WRITE, 0, 0, BLOCK_BYTES, model));
@@ -221,7 +221,7 @@ static void partial_write_does_not_undo_a_whole_block_write(void **state)
 static void partial_write_does_not_undo_zeroing_that_wraps_round_the_lock(void **state)
 {
 	struct memory_device *memory = memory_device_open(*state, 33 * MIB, 33 * MIB, BLOCK_BYTES);
-	unsigned char *model = snapshot(memory);
+	unsigned char *model = copy_of(memory);
 
 	memory->zeroes_quickly = true;
 	memset(model + 31 * MIB, 0, 2 * MIB);
@@ -243,7 +243,7 @@ static void read_waits_for_a_partial_write_to_its_block(void **state)
 static void partial_write_changes_nothing_if_its_block_is_unreadable(void **state)
 {
 	struct memory_device *memory = open_usual(state);
-	unsigned char *model = snapshot(memory);
+	unsigned char *model = copy_of(memory);
 	unsigned char data[BLOCK_BYTES] = {0};
 
 	for (uint64_t bad = 0; bad <= BLOCK_BYTES; bad += BLOCK_BYTES) {
@@ -257,7 +257,7 @@ static void partial_write_changes_nothing_if_its_block_is_unreadable(void **stat
 static void one_bad_piece_fails_the_whole_request(void **state)
 {
 	struct memory_device *memory = open_usual(state);
-	unsigned char *buffer = snapshot(memory);
+	unsigned char *buffer = copy_of(memory);
 
 	for (uint64_t bad = 0; bad < SIZE_BYTES; bad += DEVICE_PIECE_BYTES) {
 		memory->bad_offset_bytes = bad;
@@ -271,7 +271,7 @@ static void one_bad_piece_fails_the_whole_request(void **state)
 static void forced_write_is_forced_whole_or_flushed_once(void **state)
 {
 	struct memory_device *memory = open_usual(state);
-	unsigned char *model = snapshot(memory);
+	unsigned char *model = copy_of(memory);
 
 	assert_int_equal(run(memory, REQUEST_WRITE, REQUEST_FUA, 1, 10, model + 1), 0);
 	assert_int_equal(atomic_load(&memory->forced_writes), 1);
@@ -287,7 +287,7 @@ static void forced_write_is_forced_whole_or_flushed_once(void **state)
 static void fast_zeroing_that_would_be_slow_changes_nothing(void **state)
 {
 	struct memory_device *memory = open_usual(state);
-	unsigned char *model = snapshot(memory);
+	unsigned char *model = copy_of(memory);
 
 	assert_int_equal(run(memory, REQUEST_ZERO, REQUEST_FAST, 1, MIB, NULL), -EOPNOTSUPP);
 	assert_int_equal(run(memory, REQUEST_ZERO, REQUEST_FAST, 1, 10, NULL), -EOPNOTSUPP);
@@ -297,7 +297,7 @@ static void fast_zeroing_that_would_be_slow_changes_nothing(void **state)
 static void discard_spares_the_blocks_that_it_covers_in_part(void **state)
 {
 	struct memory_device *memory = open_usual(state);
-	unsigned char *model = snapshot(memory);
+	unsigned char *model = copy_of(memory);
 
 	assert_int_equal(run(memory, REQUEST_DISCARD, 0, 1, 3 * BLOCK_BYTES, NULL), 0);
 	assert_int_equal(run(memory, REQUEST_DISCARD, 0, MIB + 1, BLOCK_BYTES, NULL), 0);

@@ -4,8 +4,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "block/adapt.h"
 #include "block/copy.h"
 #include "block/memory_device.h"
+#include "store/file.h"
 #include "unit.h"
 
 /* Not a whole number of chunks or slots. */
@@ -61,6 +63,46 @@ static void hole_of_any_size_is_skipped_but_zeros_are_not(void **state)
 	assert_int_equal(copy_device(from->adapted, to->adapted, &options, &error), 0);
 	assert_int_equal(memcmp(from->bytes, to->bytes, MIB), 0);
 	assert_in_range(atomic_load(&from->counts[REQUEST_EXTENT]), 1, 64);
+	close_both(from, to);
+}
+
+static void holes_of_a_sparse_file_are_zeroed_at_once_or_else_written(void **state)
+{
+	const struct file_store_options writable = {0};
+	struct memory_device *small = memory_device_open(*state, SIZE_BYTES, MIB, 512);
+	struct memory_device *slow = memory_device_open(*state, SIZE_BYTES, SIZE_BYTES, 512);
+	struct memory_device *vast = memory_device_open(*state, UINT64_C(1) << 40, MIB, 512);
+	int fd = memfd_create("copy", 0);
+	struct error error;
+	struct device *file;
+	char byte = 1;
+
+	assert_int_equal(pwrite(fd, &byte, 1, (off_t)vast->adapted->size_bytes - 1), 1);
+	file = device_adapt(file_store_on(*state, fd, "file", &writable, &error), &error);
+	assert_int_equal(copy_device(vast->adapted, file, &plainly, &error), 0);
+	assert_int_equal(pread(fd, &byte, 1, (off_t)file->size_bytes - 1), 1);
+	assert_int_equal(byte, 0);
+	assert_int_equal(atomic_load(&vast->counts[REQUEST_READ]), MIB / DEVICE_PIECE_BYTES);
+
+	assert_int_equal(copy_device(small->adapted, slow->adapted, &plainly, &error), 0);
+	assert_int_equal(memcmp(small->bytes, slow->bytes, MIB), 0);
+	for (size_t i = MIB; i < SIZE_BYTES; i++)
+		assert_int_equal(slow->bytes[i], 0);
+	close(fd);
+	assert_int_equal(device_close(file, &error), 0);
+	assert_int_equal(device_close(vast->adapted, &error), 0);
+	close_both(small, slow);
+}
+
+static void copy_stops_when_asked(void **state)
+{
+	struct memory_device *from = memory_device_open(*state, SIZE_BYTES, SIZE_BYTES, 512);
+	struct memory_device *to = memory_device_open(*state, SIZE_BYTES, SIZE_BYTES, 512);
+	const struct copy_options stopping = {.progress = ask_to_stop};
+	struct error error;
+
+	assert_int_equal(copy_device(from->adapted, to->adapted, &stopping, &error), -1);
+	assert_non_null(strstr(error.message, "interrupted"));
 	close_both(from, to);
 }
 
@@ -156,6 +198,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(copy_fills_the_start_of_a_device_with_larger_blocks),
 		cmocka_unit_test(hole_of_any_size_is_skipped_but_zeros_are_not),
+		cmocka_unit_test(holes_of_a_sparse_file_are_zeroed_at_once_or_else_written),
+		cmocka_unit_test(copy_stops_when_asked),
 		cmocka_unit_test(only_whole_blocks_of_zeros_are_skipped),
 		cmocka_unit_test(failed_copy_names_the_operation_and_the_place),
 		cmocka_unit_test(stream_carries_a_device_out_and_in),

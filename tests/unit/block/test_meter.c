@@ -159,7 +159,7 @@ static void counts_are_exact_while_they_are_being_read(void **state)
 	const uint64_t requests = (uint64_t)CHAINS * CHAIN_REQUESTS;
 	struct chain *chains[CHAINS];
 	atomic_uint running = CHAINS;
-	struct snapshot *snapshot;
+	struct sample *sample;
 
 	for (unsigned i = 0; i < CHAINS; i++) {
 		chains[i] = malloc(sizeof(struct chain) + rig->client->request_bytes);
@@ -173,25 +173,25 @@ static void counts_are_exact_while_they_are_being_read(void **state)
 		engine_call(rig->engine, i % WORKERS, start_chain, &chains[i]->request);
 	}
 	do
-		snapshot_free(meters_snapshot(rig->engine, NULL));
+		sample_free(meters_sample(rig->engine, NULL));
 	while (atomic_load(&running));
 
-	snapshot = meters_snapshot(rig->engine, NULL);
+	sample = meters_sample(rig->engine, NULL);
 	for (unsigned i = CLIENT; i <= STORE; i++) {
-		const struct op_snapshot *writes = &snapshot->meters[i].ops[REQUEST_WRITE];
+		const struct op_sample *writes = &sample->meters[i].ops[REQUEST_WRITE];
 
 		assert_int_equal(writes->requests, requests);
 		assert_int_equal(writes->errors, requests / 10);
 		assert_int_equal(writes->bytes, (requests - requests / 10) * BLOCK_BYTES);
 		assert_in_range(histogram_count(writes->latency), requests - WORKERS * 192ULL,
 				requests);
-		assert_int_equal(snapshot->meters[i].in_flight, 0);
+		assert_int_equal(sample->meters[i].in_flight, 0);
 		/* Nothing was ever left in the device while its worker rested. */
-		assert_int_equal(snapshot->meters[i].stalled_ns, 0);
+		assert_int_equal(sample->meters[i].stalled_ns, 0);
 	}
 	for (unsigned i = 0; i < WORKERS; i++)
-		assert_true(snapshot->workers[i].inline_tasks >= requests / WORKERS);
-	snapshot_free(snapshot);
+		assert_true(sample->workers[i].inline_tasks >= requests / WORKERS);
+	sample_free(sample);
 	for (unsigned i = 0; i < CHAINS; i++)
 		free(chains[i]);
 }
@@ -201,15 +201,15 @@ static void time_in_a_queue_is_waiting_at_every_level(void **state)
 {
 	const struct rig *rig = *state;
 	static char data[2 * DEVICE_PIECE_BYTES];
-	struct snapshot *snapshot;
+	struct sample *sample;
 	struct error error;
 
 	assert_int_equal(device_write(rig->client, SLOW, data, BLOCK_BYTES, &error), 0);
 	assert_int_equal(device_read(rig->client, QUEUES, data, sizeof(data), &error), 0);
-	snapshot = meters_snapshot(rig->engine, NULL);
+	sample = meters_sample(rig->engine, NULL);
 	for (unsigned i = CLIENT; i <= STORE; i++) {
-		const struct histogram *slow = snapshot->meters[i].ops[REQUEST_WRITE].latency;
-		const struct histogram *queued = snapshot->meters[i].ops[REQUEST_READ].latency;
+		const struct histogram *slow = sample->meters[i].ops[REQUEST_WRITE].latency;
+		const struct histogram *queued = sample->meters[i].ops[REQUEST_READ].latency;
 
 		assert_true(slow[LATENCY_WORKING].sum_ns >= DELAY_NS);
 		assert_true(queued[LATENCY_WAITING].sum_ns >= DELAY_NS);
@@ -217,7 +217,7 @@ static void time_in_a_queue_is_waiting_at_every_level(void **state)
 				 queued[LATENCY_WAITING].sum_ns + queued[LATENCY_WORKING].sum_ns);
 		assert_int_equal(histogram_count(queued), 1);
 	}
-	snapshot_free(snapshot);
+	sample_free(sample);
 }
 
 static void wait_in_the_export_belongs_to_the_client_alone(void **state)
@@ -226,7 +226,7 @@ static void wait_in_the_export_belongs_to_the_client_alone(void **state)
 	const uint64_t held_ns = 10 * NS_PER_S;
 	struct chain *chain = malloc(sizeof(*chain) + rig->client->request_bytes);
 	const struct histogram *client, *store;
-	struct snapshot *snapshot;
+	struct sample *sample;
 	atomic_uint running = 1;
 
 	*chain = (struct chain){rig->client,
@@ -239,14 +239,14 @@ static void wait_in_the_export_belongs_to_the_client_alone(void **state)
 	engine_call(rig->engine, 0, start_chain, &chain->request);
 	while (atomic_load(&running))
 		work_os_yield();
-	snapshot = meters_snapshot(rig->engine, NULL);
-	client = snapshot->meters[CLIENT].ops[REQUEST_READ].latency;
-	store = snapshot->meters[STORE].ops[REQUEST_READ].latency;
+	sample = meters_sample(rig->engine, NULL);
+	client = sample->meters[CLIENT].ops[REQUEST_READ].latency;
+	store = sample->meters[STORE].ops[REQUEST_READ].latency;
 	/* Once, although the export used the request again. */
 	assert_int_equal(client[LATENCY_WAITING].sum_ns / held_ns, 1);
 	assert_int_equal(client[LATENCY_WHOLE].sum_ns / held_ns, 1);
 	assert_int_equal(store[LATENCY_WHOLE].sum_ns / held_ns, 0);
-	snapshot_free(snapshot);
+	sample_free(sample);
 	free(chain);
 }
 

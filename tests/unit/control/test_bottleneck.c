@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include <string.h>
 
+#include "block/request.h"
 #include "export/control/bottleneck.h"
 #include "export/control/interval.h"
 #include "unit.h"
@@ -76,15 +77,15 @@ static uint64_t ns_of(uint64_t percent)
 	return percent * NS_PER_S / 100;
 }
 
-static struct snapshot *quiet_second(void)
+static struct sample *quiet_second(void)
 {
-	struct snapshot *snapshot = snapshot_new(WORKERS, METERS);
+	struct sample *sample = sample_new(WORKERS, METERS);
 
-	assert_non_null(snapshot);
-	snapshot->uptime_ns = NS_PER_S;
-	snapshot->layer_memory.limit_bytes = 100;
+	assert_non_null(sample);
+	sample->uptime_ns = NS_PER_S;
+	sample->layer_memory.limit_bytes = 100;
 	for (unsigned i = 0; i < METERS; i++) {
-		snapshot->meters[i] = (struct meter_snapshot){
+		sample->meters[i] = (struct meter_sample){
 			.id = METERS - i,
 			.role = i == CLIENT	 ? METER_CLIENT
 				: i < FAST_STORE ? METER_LAYER
@@ -92,26 +93,26 @@ static struct snapshot *quiet_second(void)
 			.kind = strdup("kind"),
 			.name = strdup("name"),
 		};
-		assert_true(snapshot_add_latency(&snapshot->meters[i].ops[REQUEST_READ]));
+		assert_true(sample_add_latency(&sample->meters[i].ops[REQUEST_READ]));
 	}
-	return snapshot;
+	return sample;
 }
 
-static struct snapshot *stage(const struct scene *scene)
+static struct sample *stage(const struct scene *scene)
 {
-	struct snapshot *snapshot = quiet_second();
-	struct meter_snapshot *client = &snapshot->meters[CLIENT];
-	struct meter_snapshot *store = &snapshot->meters[SLOW_STORE];
+	struct sample *sample = quiet_second();
+	struct meter_sample *client = &sample->meters[CLIENT];
+	struct meter_sample *store = &sample->meters[SLOW_STORE];
 
 	for (unsigned i = 0; i < WORKERS; i++)
-		snapshot->workers[i].busy_ns = ns_of(i == 2 ? scene->busy : scene->others_busy);
-	snapshot->workers[2].stalled_ns = ns_of(scene->stalled);
-	snapshot->workers[2].short_of_memory_ns = ns_of(scene->short_of_memory);
-	snapshot->layer_memory.used_bytes = scene->layer_memory;
+		sample->workers[i].busy_ns = ns_of(i == 2 ? scene->busy : scene->others_busy);
+	sample->workers[2].stalled_ns = ns_of(scene->stalled);
+	sample->workers[2].short_of_memory_ns = ns_of(scene->short_of_memory);
+	sample->layer_memory.used_bytes = scene->layer_memory;
 	client->stalled_ns = ns_of(scene->stalled);
-	snapshot->meters[UPPER_LAYER].stalled_ns = ns_of(scene->layers);
-	snapshot->meters[LOWER_LAYER].stalled_ns = ns_of(scene->layers) * 9 / 10;
-	snapshot->meters[FAST_STORE].stalled_ns = ns_of(scene->other_store);
+	sample->meters[UPPER_LAYER].stalled_ns = ns_of(scene->layers);
+	sample->meters[LOWER_LAYER].stalled_ns = ns_of(scene->layers) * 9 / 10;
+	sample->meters[FAST_STORE].stalled_ns = ns_of(scene->other_store);
 	store->stalled_ns = ns_of(scene->store);
 	store->ops[REQUEST_READ].latency[LATENCY_WHOLE].sum_ns = scene->store_depth * NS_PER_S;
 	if (scene->nothing_completes) {
@@ -121,7 +122,7 @@ static struct snapshot *stage(const struct scene *scene)
 		client->ops[REQUEST_READ].latency[LATENCY_WHOLE].sum_ns = NS_PER_S;
 		client->ops[REQUEST_READ].latency[LATENCY_WAITING].sum_ns = ns_of(scene->queued);
 	}
-	return snapshot;
+	return sample;
 }
 
 static void each_scene_gets_its_verdict(void **state)
@@ -131,7 +132,7 @@ static void each_scene_gets_its_verdict(void **state)
 							 [BOTTLENECK_CLIENT] = CLIENT};
 
 	for (size_t i = 0; i < ARRAY_LENGTH(scenes); i++) {
-		struct snapshot *interval = stage(&scenes[i]);
+		struct sample *interval = stage(&scenes[i]);
 		struct bottleneck found = bottleneck_find(interval);
 
 		if (found.kind != scenes[i].expected)
@@ -141,23 +142,23 @@ static void each_scene_gets_its_verdict(void **state)
 			assert_ptr_equal(found.meter, &interval->meters[named[found.kind]]);
 		else
 			assert_null(found.meter);
-		snapshot_free(interval);
+		sample_free(interval);
 	}
 }
 
 /* Opening a volume, or VDO's upkeep, holds no client back. */
 static void work_that_no_client_asked_for_is_no_bottleneck(void **state)
 {
-	struct snapshot *interval = quiet_second();
+	struct sample *interval = quiet_second();
 
 	interval->workers[0].busy_ns = interval->meters[SLOW_STORE].stalled_ns = NS_PER_S;
 	assert_int_equal(bottleneck_find(interval).kind, BOTTLENECK_CLIENT);
-	snapshot_free(interval);
+	sample_free(interval);
 }
 
 static void interval_forgets_the_past_of_the_same_server_only(void **state)
 {
-	struct snapshot *before = stage(&scenes[0]), *after = stage(&scenes[0]), *interval;
+	struct sample *before = stage(&scenes[0]), *after = stage(&scenes[0]), *interval;
 
 	after->uptime_ns += NS_PER_S / 10;
 	after->meters[CLIENT].ops[REQUEST_READ].requests += 5;
@@ -165,15 +166,15 @@ static void interval_forgets_the_past_of_the_same_server_only(void **state)
 	assert_int_equal(interval->meters[CLIENT].ops[REQUEST_READ].requests, 5);
 	assert_int_equal((int)interval_rate(interval, 5), 50);
 	assert_int_equal(bottleneck_find(interval).kind, BOTTLENECK_CLIENT);
-	snapshot_free(interval);
+	sample_free(interval);
 
 	after->started_ns++;
 	interval = interval_between(before, after);
 	assert_int_equal(interval->meters[CLIENT].ops[REQUEST_READ].requests, 1005);
 	assert_int_equal(bottleneck_find(interval).kind, BOTTLENECK_CPU);
-	snapshot_free(interval);
-	snapshot_free(after);
-	snapshot_free(before);
+	sample_free(interval);
+	sample_free(after);
+	sample_free(before);
 }
 
 int main(void)

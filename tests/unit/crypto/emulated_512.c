@@ -10,7 +10,7 @@
 #include <immintrin.h>
 #include <string.h>
 
-#define VECTOR_TARGET __attribute__((target("avx,aes,pclmul")))
+#define VECTOR_CODE __attribute__((target("avx,aes,pclmul")))
 #define vector_wipe_registers x86_wipe_registers
 
 union blocks {
@@ -27,7 +27,7 @@ union blocks {
 		result.whole;                                                                      \
 	})
 
-#define EMULATION VECTOR_TARGET __attribute__((noinline)) static void
+#define EMULATION VECTOR_CODE __attribute__((noinline)) static void
 
 #define ON_BLOCKS(name, instruction)                                                               \
 	EMULATION name(union blocks *a, const union blocks *b)                                     \

@@ -9,8 +9,8 @@
 
 #include <immintrin.h>
 
-#define VECTOR_TARGET __attribute__((target("avx2")))
-#define EMULATION VECTOR_TARGET __attribute__((noinline)) static
+#define VECTOR_CODE __attribute__((target("avx2")))
+#define EMULATION VECTOR_CODE __attribute__((noinline)) static
 
 /* Only this file's own functions pass such vectors, so their calling convention is moot. */
 #pragma GCC diagnostic ignored "-Wpsabi"

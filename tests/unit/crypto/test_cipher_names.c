@@ -107,7 +107,7 @@ static void assert_digest(const unsigned char *text, const struct linux_answer *
 		fail_msg("%s gave %s, not %s", answer->name, hex.text, answer->digest);
 }
 
-/* The key is freed at once, and the second lane does half of the work. */
+/* The key is freed at once, and the second context does half of the work. */
 static void check_answer(const struct linux_answer *answer)
 {
 	static unsigned char plain[TEXT_BYTES];

@@ -1,16 +1,16 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Sector ciphers' limits, lanes, costs and choice of a kernel. */
+/* Sector ciphers' limits, contexts, costs and choice of a kernel. */
 #include "support.h"
 
 #include <pthread.h>
 
 #define TEXT_BYTES 16384
 
-static void impossible_sector_sizes_and_lane_counts_are_refused(void **state)
+static void impossible_sector_sizes_and_context_counts_are_refused(void **state)
 {
 	static const unsigned cases[][2] = {{0, 1},    {256, 1},
 					    {1536, 1}, {8192, 1},
-					    {512, 0},  {512, SECTOR_CIPHER_MAX_LANES + 1}};
+					    {512, 0},  {512, SECTOR_CIPHER_MAX_CONTEXTS + 1}};
 	struct secret *key = random_key(64, (unsigned short[3]){1});
 	struct error error;
 
@@ -104,30 +104,31 @@ static void a_wrong_kernel_is_passed_over(void **state)
 	}
 }
 
-struct lane_job {
+struct context_job {
 	struct sector_cipher *cipher;
-	unsigned lane;
+	unsigned context;
 	unsigned char text[TEXT_BYTES];
 };
 
 static void *encrypt_repeatedly(void *argument)
 {
-	struct lane_job *job = argument;
+	struct context_job *job = argument;
 
 	for (uint64_t i = 0; i < 30; i++)
-		sector_cipher_encrypt(job->cipher, job->lane, i, job->text, job->text, TEXT_BYTES);
+		sector_cipher_encrypt(job->cipher, job->context, i, job->text, job->text,
+				      TEXT_BYTES);
 	return NULL;
 }
 
-static void check_lanes(const char *name, unsigned lanes)
+static void check_contexts(const char *name, unsigned contexts)
 {
 	struct secret *key = random_key(32, (unsigned short[3]){3});
-	const struct sector_cipher_spec spec = {name, key, 512, false, lanes};
+	const struct sector_cipher_spec spec = {name, key, 512, false, contexts};
 	struct error error;
 	struct sector_cipher *cipher = sector_cipher_new(&spec, &error);
-	struct lane_job alone = {.cipher = cipher, .lane = 1};
-	struct lane_job first = {.cipher = cipher, .lane = 0};
-	struct lane_job last = {.cipher = cipher, .lane = lanes - 1};
+	struct context_job alone = {.cipher = cipher, .context = 1};
+	struct context_job first = {.cipher = cipher, .context = 0};
+	struct context_job last = {.cipher = cipher, .context = contexts - 1};
 	pthread_t thread;
 
 	assert_non_null(cipher);
@@ -141,13 +142,13 @@ static void check_lanes(const char *name, unsigned lanes)
 	secret_free(key);
 }
 
-static void lanes_work_at_the_same_time(void **state)
+static void contexts_work_at_the_same_time(void **state)
 {
-	check_lanes("aes-xts-plain64", SECTOR_CIPHER_MAX_LANES);
-	check_lanes("aes-cbc-essiv:sha256", 3);
-	check_lanes("aes-lrw-benbi", 3);
-	check_lanes("twofish-xts-plain64", 3);
-	check_lanes("xchacha12,aes-adiantum-plain64", 3);
+	check_contexts("aes-xts-plain64", SECTOR_CIPHER_MAX_CONTEXTS);
+	check_contexts("aes-cbc-essiv:sha256", 3);
+	check_contexts("aes-lrw-benbi", 3);
+	check_contexts("twofish-xts-plain64", 3);
+	check_contexts("xchacha12,aes-adiantum-plain64", 3);
 }
 
 static void cost_grows_with_length_and_saturates(void **state)
@@ -188,11 +189,11 @@ static void slow_ciphers_say_that_they_are_slow(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(impossible_sector_sizes_and_lane_counts_are_refused),
+		cmocka_unit_test(impossible_sector_sizes_and_context_counts_are_refused),
 		cmocka_unit_test_setup(the_fastest_kernel_is_chosen, use_any_kernel),
 		cmocka_unit_test_setup(the_portable_setting_turns_kernels_off, use_portable_code),
 		cmocka_unit_test(a_wrong_kernel_is_passed_over),
-		cmocka_unit_test_setup(lanes_work_at_the_same_time, use_any_kernel),
+		cmocka_unit_test_setup(contexts_work_at_the_same_time, use_any_kernel),
 		cmocka_unit_test(cost_grows_with_length_and_saturates),
 		cmocka_unit_test(slow_ciphers_say_that_they_are_slow),
 	};

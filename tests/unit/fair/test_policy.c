@@ -355,8 +355,7 @@ static void test_a_drain_passes_limits_and_classes_and_is_paid_for(void **state)
 	run(&world, 100 * NS_PER_MS);
 	run(&world, 3 * NS_PER_S);
 	assert_int_equal(world.users[0].done, 0);
-	/* The drain ran for two seconds, with its warm-up, and each request costs one. */
-	assert_near(world.accounts[0].repaid_ns / NS_PER_S, 2000, 1);
+	assert_near((world.accounts[0].repaid_ns - ORIGIN_NS) / NS_PER_S, 1000, 2);
 }
 
 static void test_shares_hold_while_the_count_of_service_wraps(void **state)

@@ -34,7 +34,7 @@ struct vdo_index {
 };
 
 /* Where a name belongs. */
-struct place {
+struct index_place {
 	struct name_table *table;
 	uint64_t key;
 };
@@ -44,22 +44,22 @@ unsigned vdo_index_shard(const struct vdo_index *index, const struct vdo_name *n
 	return get_be64(name->bytes) / index->shard_keys % VDO_INDEX_SHARDS;
 }
 
-static struct place place_of(const struct vdo_index *index, const struct vdo_name *name)
+static struct index_place place_of(const struct vdo_index *index, const struct vdo_name *name)
 {
-	return (struct place){index->tables[vdo_index_shard(index, name)],
-			      get_be64(name->bytes) % index->shard_keys};
+	return (struct index_place){index->tables[vdo_index_shard(index, name)],
+				    get_be64(name->bytes) % index->shard_keys};
 }
 
 void vdo_index_prefetch(const struct vdo_index *index, const struct vdo_name *name)
 {
-	struct place place = place_of(index, name);
+	struct index_place place = place_of(index, name);
 
 	name_table_prefetch(place.table, place.key);
 }
 
 struct vdo_mapping vdo_index_lookup(const struct vdo_index *index, const struct vdo_name *name)
 {
-	struct place place = place_of(index, name);
+	struct index_place place = place_of(index, name);
 
 	return name_table_get(place.table, place.key).mapping;
 }
@@ -67,7 +67,7 @@ struct vdo_mapping vdo_index_lookup(const struct vdo_index *index, const struct 
 void vdo_index_record(struct vdo_index *index, const struct vdo_name *name,
 		      struct vdo_mapping mapping)
 {
-	struct place place = place_of(index, name);
+	struct index_place place = place_of(index, name);
 	struct name_entry entry = name_table_get(place.table, place.key);
 	struct uds_record record;
 
@@ -90,7 +90,7 @@ static void load_records(struct vdo_index *index, const struct uds_record *recor
 {
 	for (size_t i = 0; i < count; i++) {
 		struct vdo_mapping mapping = uds_record_mapping(&records[i]);
-		struct place place = place_of(index, &records[i].name);
+		struct index_place place = place_of(index, &records[i].name);
 
 		if (i + PREFETCH_RECORDS < count)
 			vdo_index_prefetch(index, &records[i + PREFETCH_RECORDS].name);

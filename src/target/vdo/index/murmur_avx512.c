@@ -6,7 +6,7 @@
 
 #include "target/vdo/format/mapping.h"
 
-#define VECTOR_TARGET __attribute__((target("avx512f,avx512dq")))
+#define VECTOR_CODE __attribute__((target("avx512f,avx512dq")))
 #define LANES 8
 /* Each step waits for the one before, so two sets of lanes take turns. */
 #define SETS (MURMUR_AVX512_BLOCKS / LANES)
@@ -24,7 +24,7 @@ static inline __m128i load_step(const void *block, size_t at)
 }
 
 /* A step's bytes from every other block, which is the order that unpacking undoes. */
-VECTOR_TARGET static inline __m512i load_alternate(const void *const *blocks, size_t at)
+VECTOR_CODE static inline __m512i load_alternate(const void *const *blocks, size_t at)
 {
 	__m512i steps = _mm512_castsi128_si512(load_step(blocks[0], at));
 
@@ -33,7 +33,7 @@ VECTOR_TARGET static inline __m512i load_alternate(const void *const *blocks, si
 	return _mm512_inserti32x4(steps, load_step(blocks[6], at), 3);
 }
 
-VECTOR_TARGET void murmur_avx512_absorb(const void *const *blocks, struct murmur *states)
+VECTOR_CODE void murmur_avx512_absorb(const void *const *blocks, struct murmur *states)
 {
 	words first[SETS], second[SETS];
 

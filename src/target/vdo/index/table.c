@@ -19,7 +19,7 @@ struct __attribute__((packed, aligned(4))) slot {
 static_assert(sizeof(struct slot[SLOTS]) == NAME_TABLE_SEGMENT_BYTES, "the stated bound");
 
 /* Open addressing with linear probing. */
-struct segment {
+struct name_segment {
 	uint32_t first_cell, end_cell;
 	uint32_t count;
 	struct slot slots[SLOTS];
@@ -28,12 +28,13 @@ struct segment {
 struct name_table {
 	uint64_t cell_keys; /* A cell is the smallest range that gets a segment to itself. */
 	uint32_t cell_count;
-	struct segment *cells[];
+	struct name_segment *cells[];
 };
 
-static struct segment *add_segment(struct name_table *table, uint32_t first_cell, uint32_t end_cell)
+static struct name_segment *add_segment(struct name_table *table, uint32_t first_cell,
+					uint32_t end_cell)
 {
-	struct segment *segment = calloc(1, sizeof(*segment));
+	struct name_segment *segment = calloc(1, sizeof(*segment));
 
 	assert(first_cell < end_cell);
 	if (!segment)
@@ -47,7 +48,8 @@ static struct segment *add_segment(struct name_table *table, uint32_t first_cell
 
 struct name_table *name_table_create(uint64_t key_limit, uint32_t segments_max)
 {
-	struct name_table *table = malloc(sizeof(*table) + segments_max * sizeof(struct segment *));
+	struct name_table *table =
+		malloc(sizeof(*table) + segments_max * sizeof(struct name_segment *));
 
 	assert(segments_max && key_limit <= UINT64_C(1) << NAME_TABLE_KEY_BITS);
 	if (!table)
@@ -63,7 +65,7 @@ struct name_table *name_table_create(uint64_t key_limit, uint32_t segments_max)
 void name_table_destroy(struct name_table *table)
 {
 	for (uint32_t cell = 0; table && cell < table->cell_count;) {
-		struct segment *segment = table->cells[cell];
+		struct name_segment *segment = table->cells[cell];
 
 		cell = segment->end_cell;
 		free(segment);
@@ -71,13 +73,13 @@ void name_table_destroy(struct name_table *table)
 	free(table);
 }
 
-static struct segment *segment_of(const struct name_table *table, uint64_t key)
+static struct name_segment *segment_of(const struct name_table *table, uint64_t key)
 {
 	return table->cells[key / table->cell_keys];
 }
 
 /* The key's slot, or the free one where it belongs. */
-static struct slot *find_slot(struct segment *segment, uint64_t key)
+static struct slot *find_slot(struct name_segment *segment, uint64_t key)
 {
 	size_t at = key % SLOTS;
 
@@ -109,7 +111,7 @@ struct name_entry name_table_get(const struct name_table *table, uint64_t key)
 	return entry_of(find_slot(segment_of(table, key), key));
 }
 
-static void place(struct segment *segment, struct slot slot)
+static void place(struct name_segment *segment, struct slot slot)
 {
 	struct slot *to = find_slot(segment, slot.key);
 
@@ -118,7 +120,7 @@ static void place(struct segment *segment, struct slot slot)
 }
 
 /* Leaves the segment empty. */
-static size_t take_all(struct segment *segment, struct slot taken[SLOTS])
+static size_t take_all(struct name_segment *segment, struct slot taken[SLOTS])
 {
 	size_t count = 0;
 
@@ -131,11 +133,11 @@ static size_t take_all(struct segment *segment, struct slot taken[SLOTS])
 	return count;
 }
 
-static bool split(struct name_table *table, struct segment *segment)
+static bool split(struct name_table *table, struct name_segment *segment)
 {
 	uint32_t middle_cell = (segment->first_cell + segment->end_cell) / 2;
 	struct slot taken[SLOTS];
-	struct segment *upper;
+	struct name_segment *upper;
 	size_t count;
 
 	if (middle_cell == segment->first_cell)
@@ -155,7 +157,7 @@ static unsigned age_of(struct slot slot, uint16_t chapter)
 	return (uint16_t)(chapter - slot.chapter);
 }
 
-static void forget_oldest(struct segment *segment, uint16_t chapter)
+static void forget_oldest(struct name_segment *segment, uint16_t chapter)
 {
 	struct slot taken[SLOTS];
 	size_t count = take_all(segment, taken);
@@ -187,7 +189,7 @@ static void forget_oldest(struct segment *segment, uint16_t chapter)
 void name_table_put(struct name_table *table, struct name_entry entry)
 {
 	uint64_t pbn = entry.mapping.pbn;
-	struct segment *segment;
+	struct name_segment *segment;
 
 	while ((segment = segment_of(table, entry.key))->count == FULL_COUNT)
 		if (!split(table, segment))
@@ -204,7 +206,7 @@ void name_table_put(struct name_table *table, struct name_entry entry)
 size_t name_table_read(const struct name_table *table, uint64_t *next_key,
 		       struct name_entry entries[NAME_TABLE_SEGMENT_SLOTS])
 {
-	const struct segment *segment = segment_of(table, *next_key);
+	const struct name_segment *segment = segment_of(table, *next_key);
 	size_t count = 0;
 
 	for (size_t at = 0; at < SLOTS; at++)

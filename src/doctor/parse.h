@@ -8,7 +8,7 @@
 #include <string.h>
 
 /* Above any real counter, and low enough that two can be added. */
-#define SCAN_NUMBER_MAX (UINT64_C(1) << 60)
+#define PARSE_NUMBER_MAX (UINT64_C(1) << 60)
 
 static inline bool starts_with(const char *text, const char *prefix)
 {
@@ -27,7 +27,7 @@ static inline bool at_end(const char *text)
 	return *skip_space(text) == '\0';
 }
 
-static inline bool scan_text(const char **cursor, const char *text)
+static inline bool parse_text(const char **cursor, const char *text)
 {
 	if (!starts_with(*cursor, text))
 		return false;
@@ -36,7 +36,7 @@ static inline bool scan_text(const char **cursor, const char *text)
 }
 
 /* Decimal, after any spaces. */
-static inline bool scan_number(const char **cursor, uint64_t *number)
+static inline bool parse_number(const char **cursor, uint64_t *number)
 {
 	const char *digit = skip_space(*cursor);
 	uint64_t value = 0;
@@ -45,7 +45,7 @@ static inline bool scan_number(const char **cursor, uint64_t *number)
 		return false;
 	for (; isdigit((unsigned char)*digit); digit++) {
 		value = value * 10 + (uint64_t)(*digit - '0');
-		if (value > SCAN_NUMBER_MAX)
+		if (value > PARSE_NUMBER_MAX)
 			return false;
 	}
 	*cursor = digit;
@@ -64,17 +64,17 @@ static inline const char *find_word(const char *text, unsigned index)
 /* Whether the text starts with the whole of that word. */
 static inline bool is_word(const char *text, const char *word)
 {
-	return scan_text(&text, word) && (*text == '\0' || isspace((unsigned char)*text));
+	return parse_text(&text, word) && (*text == '\0' || isspace((unsigned char)*text));
 }
 
-static inline bool scan_field(const char *text, unsigned index, uint64_t *number)
+static inline bool parse_field(const char *text, unsigned index, uint64_t *number)
 {
 	text = find_word(text, index);
-	return scan_number(&text, number) && is_word(text, "");
+	return parse_number(&text, number) && is_word(text, "");
 }
 
 /* Whether the name is the prefix and a number, like "dm-3". */
-static inline bool scan_numbered(const char *name, const char *prefix, uint64_t *number)
+static inline bool parse_numbered(const char *name, const char *prefix, uint64_t *number)
 {
-	return scan_text(&name, prefix) && scan_number(&name, number) && *name == '\0';
+	return parse_text(&name, prefix) && parse_number(&name, number) && *name == '\0';
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "block/histogram.h"
+#include "stats/histogram.h"
 
 #include "util/macros.h"
 
