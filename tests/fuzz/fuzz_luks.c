@@ -96,7 +96,8 @@ static void write_copies(struct device *device, unsigned flags, struct fuzz_inpu
 	for (unsigned i = 0; i < 2; i++) {
 		uint8_t checksum[sizeof(copy->checksum)] = {0};
 
-		if (be16toh(copy->version) != 1 && !(flags & SPOILS_PRIMARY << i)) {
+		if (be16toh(copy->version) != 1 &&
+		    !(flags & (i ? SPOILS_SECONDARY : SPOILS_PRIMARY))) {
 			memset(copy->checksum, 0, sizeof(checksum));
 			gcry_md_hash_buffer(GCRY_MD_SHA256, checksum, copy, LUKS2_COPY_MIN_BYTES);
 			memcpy(copy->checksum, checksum, sizeof(checksum));
