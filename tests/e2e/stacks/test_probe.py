@@ -74,12 +74,10 @@ def test_a_huge_image_is_probed_under_a_limit_on_file_size(lamina):
 
 @pytest.mark.unsanitized
 def test_opening_a_volume_does_not_load_libblkid(lamina):
-    # libcryptsetup links it, so what counts is a second request for it.
     image = make_luks()
     for words in image.arguments, [make_vdo().path]:
         result = lamina.run("serve", *words, "--run", "true", env={"LD_DEBUG": "files"})
-        assert not [line for line in result.stderr.splitlines()
-                    if "libblkid" in line and ("dynamically loaded" in line or "opening" in line)]
+        assert "libblkid" not in result.stderr
 
 
 @pytest.mark.parametrize("label, scheme", [("gpt", "gpt"), ("dos", "mbr")])
