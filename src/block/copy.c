@@ -15,7 +15,7 @@
 /* Zeros are skipped in units of the usual file system block. */
 #define ZERO_UNIT_BYTES 4096
 
-struct copy {
+struct device_copy {
 	struct sweep sweep;
 	struct device *from, *to;
 	enum copy_skip skip;
@@ -25,24 +25,24 @@ struct copy {
 
 static const struct sweep_transfer job_ends;
 
-static uint64_t start_of(const struct copy *copy, const struct sweep_job *job)
+static uint64_t start_of(const struct device_copy *copy, const struct sweep_job *job)
 {
 	return job->number * copy->sweep.job_bytes;
 }
 
-static uint64_t length_of(const struct copy *copy, const struct sweep_job *job)
+static uint64_t length_of(const struct device_copy *copy, const struct sweep_job *job)
 {
 	return min_u64(copy->sweep.job_bytes, copy->from->size_bytes - start_of(copy, job));
 }
 
-static struct sweep_transfer read_chunk(const struct copy *copy, const struct sweep_job *job)
+static struct sweep_transfer read_chunk(const struct device_copy *copy, const struct sweep_job *job)
 {
 	return (struct sweep_transfer){copy->from, REQUEST_READ, start_of(copy, job),
 				       length_of(copy, job), job->memory};
 }
 
 /* The end of the run, from start, of units that are all zeros, or of units that are not. */
-static uint64_t end_of_run(const struct copy *copy, const struct sweep_job *job,
+static uint64_t end_of_run(const struct device_copy *copy, const struct sweep_job *job,
 			   uint64_t start_bytes, bool zero)
 {
 	uint64_t length_bytes = length_of(copy, job);
@@ -58,8 +58,8 @@ static uint64_t end_of_run(const struct copy *copy, const struct sweep_job *job,
 }
 
 /* start_bytes counts from the start of the chunk. */
-static struct sweep_transfer write_next_run(const struct copy *copy, const struct sweep_job *job,
-					    uint64_t start_bytes)
+static struct sweep_transfer write_next_run(const struct device_copy *copy,
+					    const struct sweep_job *job, uint64_t start_bytes)
 {
 	uint64_t end_bytes = length_of(copy, job);
 
@@ -73,7 +73,7 @@ static struct sweep_transfer write_next_run(const struct copy *copy, const struc
 				       end_bytes - start_bytes, job->memory + start_bytes};
 }
 
-static struct sweep_transfer read_up_to(struct copy *copy, const struct sweep_job *job,
+static struct sweep_transfer read_up_to(struct device_copy *copy, const struct sweep_job *job,
 					uint64_t end_bytes)
 {
 	if (atomic_load(&copy->data_end_bytes) < end_bytes)
@@ -81,7 +81,7 @@ static struct sweep_transfer read_up_to(struct copy *copy, const struct sweep_jo
 	return read_chunk(copy, job);
 }
 
-static struct sweep_transfer skip_up_to(const struct copy *copy, const struct sweep_job *job,
+static struct sweep_transfer skip_up_to(const struct device_copy *copy, const struct sweep_job *job,
 					uint64_t end_bytes)
 {
 	sweep_skip_to(job, end_bytes / copy->sweep.job_bytes);
@@ -89,7 +89,7 @@ static struct sweep_transfer skip_up_to(const struct copy *copy, const struct sw
 }
 
 /* Other jobs in the same hole may zero it too, which is harmless: none of them has data for it. */
-static struct sweep_transfer use_extent(struct copy *copy, const struct sweep_job *job)
+static struct sweep_transfer use_extent(struct device_copy *copy, const struct sweep_job *job)
 {
 	const struct extent *extent = &job->last->extent;
 	uint64_t start_bytes = start_of(copy, job), end_bytes = start_bytes + extent->length_bytes;
@@ -108,7 +108,7 @@ static struct sweep_transfer use_extent(struct copy *copy, const struct sweep_jo
 
 static struct sweep_transfer step(const struct sweep *sweep, const struct sweep_job *job)
 {
-	struct copy *copy = CONTAINER_OF(sweep, struct copy, sweep);
+	struct device_copy *copy = CONTAINER_OF(sweep, struct device_copy, sweep);
 	const struct request *last = job->last;
 	uint64_t start_bytes = start_of(copy, job);
 
@@ -139,7 +139,7 @@ int copy_device(struct device *from, struct device *to, const struct copy_option
 {
 	uint64_t chunk_bytes = max_u64(DEVICE_PIECE_BYTES,
 				       max_u64(from->natural_block_bytes, to->natural_block_bytes));
-	struct copy copy = {
+	struct device_copy copy = {
 		.sweep = {.devices = {from, to},
 			  .jobs = round_up(from->size_bytes, chunk_bytes) / chunk_bytes,
 			  .job_bytes = chunk_bytes,

@@ -174,7 +174,7 @@ int sweep_run(const struct sweep *sweep, const struct copy_options *options, str
 	return atomic_load(&run.stopped) ? -1 : report(&run, options, error);
 }
 
-struct search {
+struct unreadable_search {
 	struct sweep sweep;
 	struct unreadable unreadable;
 };
@@ -182,7 +182,7 @@ struct search {
 static struct sweep_transfer search_step(const struct sweep *sweep, const struct sweep_job *job)
 {
 	const struct unreadable *unreadable =
-		&CONTAINER_OF(sweep, struct search, sweep)->unreadable;
+		&CONTAINER_OF(sweep, struct unreadable_search, sweep)->unreadable;
 	struct device *device = sweep->devices[0];
 	uint64_t offset_bytes = job->number * sweep->job_bytes + job->moved_bytes;
 
@@ -201,14 +201,15 @@ int sweep_find_unreadable(struct device *device, const struct copy_options *opti
 {
 	uint64_t chunk_bytes = max_u64(DEVICE_PIECE_BYTES, device->natural_block_bytes);
 	uint64_t job_bytes = SEARCH_CHUNKS_PER_JOB * chunk_bytes;
-	struct search pass = {.sweep = {
-				      .devices = {device},
-				      .jobs = round_up(device->size_bytes, job_bytes) / job_bytes,
-				      .job_bytes = job_bytes,
-				      .memory_bytes = chunk_bytes,
-				      .tolerant = true,
-				      .step = search_step,
-			      }};
+	struct unreadable_search pass = {
+		.sweep = {
+			.devices = {device},
+			.jobs = round_up(device->size_bytes, job_bytes) / job_bytes,
+			.job_bytes = job_bytes,
+			.memory_bytes = chunk_bytes,
+			.tolerant = true,
+			.step = search_step,
+		}};
 
 	pass.unreadable = (struct unreadable){chunk_bytes, calloc(pass.sweep.jobs + 1, 1)};
 	if (!pass.unreadable.failures)

@@ -54,8 +54,8 @@ static int file_close(struct device *device, struct error *error)
 
 	/* Whoever saw that failure may have taken it lightly, as VDO does for its index. */
 	if (code)
-		status = error_set_errno(error, code, "cannot flush %s, so recent writes may be lost",
-					 store->name);
+		status = error_set_errno(
+			error, code, "cannot flush %s, so recent writes may be lost", store->name);
 	/* A network file system may report a failed write only now. */
 	if (store->fd >= 0 && close(store->fd) && !device->read_only)
 		status = error_set_errno(error, errno, "cannot close %s", store->name);
