@@ -1,7 +1,7 @@
 """Runs one command again and again, with another of its calls failing each time.
 
 See tests/sweep/injector.c. LAMINA_THOROUGH=1 tries every call. Otherwise a sweep tries each place
-that allocates unless another sweep has, and an even sample of the I/O. It does so on each event loop.
+that allocates unless another sweep has, and an even sample of the I/O. It runs on each event loop.
 """
 
 import os
