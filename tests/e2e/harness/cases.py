@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from . import ROOT
+from .tools import tool
 
 FIXTURES = ROOT.parent / "shared/fixtures"
 
@@ -36,6 +37,11 @@ class Case:
         else:
             shutil.copyfile(self.folder / name, target)
         return target
+
+    def unpack_disks(self):
+        """For a case whose images are in a sparse archive. Returns the names of those to use."""
+        tool("tar", "--extract", "--no-same-owner", "--file", self.folder / self.archive)
+        return self.images.split()
 
     def unpack_options(self):
         """Returns the case's options as words, having unpacked each file that they name."""
