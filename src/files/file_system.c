@@ -7,10 +7,12 @@
 #include <string.h>
 
 #include "files/metadata.h"
+#include "files/pump.h"
 
 /* Each reader defines NAME_file_system. */
 /* clang-format off */
 #define READERS(ROW) \
+	ROW(ext4) \
 	/* End of the readers. */
 /* clang-format on */
 
@@ -52,7 +54,8 @@ struct file_system *file_system_open(struct device *device, const char *type,
 	}
 	*fs = (struct file_system){.type = reader, .options = *options, .device = device};
 	fs->metadata = metadata_create(device->engine, error);
-	if (!fs->metadata || reader->open(fs, error)) {
+	fs->pump = fs->metadata ? pump_create(fs, error) : NULL;
+	if (!fs->pump || reader->open(fs, error)) {
 		error_format_prefix(error, "%s: %s", device->name, type);
 		file_system_close(fs);
 		return NULL;
@@ -64,6 +67,7 @@ void file_system_close(struct file_system *fs)
 {
 	if (!fs)
 		return;
+	pump_destroy(fs->pump);
 	if (fs->type->close)
 		fs->type->close(fs);
 	metadata_destroy(fs->metadata);
@@ -74,12 +78,6 @@ int file_system_read(struct file_system *fs, uint64_t offset_bytes, void *data, 
 		     struct error *error)
 {
 	return metadata_read(fs->metadata, fs->device, offset_bytes, data, length_bytes, error);
-}
-
-void file_system_use_device(struct file_system *fs, struct device *device)
-{
-	fs->device = device;
-	metadata_forget(fs->metadata);
 }
 
 int file_system_stale(struct file_system *fs, const char *reason, struct error *error)

@@ -195,9 +195,6 @@ bool file_system_is_known(const char *type);
 int file_system_read(struct file_system *fs, uint64_t offset_bytes, void *data, size_t length_bytes,
 		     struct error *error);
 
-/* From now on this device is read, such as one with a journal replayed. The reader closes it. */
-void file_system_use_device(struct file_system *fs, struct device *device);
-
 /*
  * From open, if a log holds changes that the reader does not apply. It refuses, with -1, unless the
  * user is salvaging. The reason is a clause, such as "its XFS log holds changes".

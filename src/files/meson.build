@@ -12,9 +12,12 @@ foreach library : [
   files_dependencies += library.partial_dependency(compile_args: true, includes: true)
 endforeach
 
-files_sources = files('file_system.c', 'metadata.c', 'unpack.c')
+files_sources = files(
+  'attributes.c', 'batch.c', 'buffer.c', 'file_system.c', 'files.c', 'id_table.c', 'item.c', 'metadata.c', 'path.c', 'pump.c',
+  'to_folder.c', 'to_stream.c', 'to_tar.c', 'unpack.c', 'walk.c')
 
 # One line for each reader.
+files_sources += files('ext4/ext4.c', 'ext4/folder.c', 'ext4/journal.c', 'ext4/library.c', 'ext4/map.c')
 
 files_dep = declare_dependency(
   link_with: static_library('files', files_sources, dependencies: files_dependencies),

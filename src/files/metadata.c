@@ -45,12 +45,6 @@ void metadata_destroy(struct metadata *metadata)
 	free(metadata);
 }
 
-void metadata_forget(struct metadata *metadata)
-{
-	for (size_t i = 0; i < metadata->sets * WAYS; i++)
-		metadata->chunks[i].used_at = 0;
-}
-
 /* NULL if it cannot be had whole. */
 static const uint8_t *get_chunk(struct metadata *metadata, struct device *device, uint64_t number)
 {

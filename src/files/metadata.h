@@ -11,7 +11,6 @@
 struct metadata *metadata_create(const struct engine *engine, struct error *error);
 void metadata_destroy(struct metadata *metadata);
 
-/* Always of the same device, until metadata_forget. */
+/* Always of the same device. */
 int metadata_read(struct metadata *metadata, struct device *device, uint64_t offset_bytes,
 		  void *data, size_t length_bytes, struct error *error);
-void metadata_forget(struct metadata *metadata);

@@ -1,0 +1,409 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * Extraction to a folder. Every call names one entry of a folder that is open, and follows no
+ * symbolic link, so nothing that an image holds can reach outside.
+ *
+ * Folders and regular files are created as the walk meets them. All else happens in the pump's
+ * order, so a hard link comes after its file's data, and a folder's times after its contents.
+ */
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "files/attributes.h"
+#include "files/item.h"
+
+#define OPEN_FOLDER (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
+
+struct open_folder {
+	int fd;
+	bool is_ours; /* Its attributes may be set. */
+};
+
+/* A folder that its owner may not search. Hard links may need to, so its mode is set last. */
+struct closed_folder {
+	char *relative_path;
+	mode_t mode;
+};
+
+struct output {
+	struct extraction extraction;
+	struct attribute_setter setter;
+	const char *name;
+	int fd;
+	struct buffer open_folders; /* From the output itself down to where the walk is. */
+	struct buffer closed_folders;
+};
+
+struct file {
+	struct item item;
+	int folder; /* It stays open until its own turn, which is later. */
+	int fd;
+	bool is_ours;
+	bool is_unfinished; /* It has been created, and goes if it is given up. */
+	char temporary[32]; /* Unless empty, its name until it is whole and replaces another. */
+};
+
+static struct output *output_of(const struct item *item)
+{
+	return CONTAINER_OF(item->extraction, struct output, extraction);
+}
+
+static struct open_folder *current_folder(const struct output *output)
+{
+	return (struct open_folder *)output->open_folders.data +
+	       output->open_folders.bytes / sizeof(struct open_folder) - 1;
+}
+
+static const char *present_name(const struct file *file)
+{
+	return *file->temporary ? file->temporary : file->item.name;
+}
+
+/* A name that cannot be written costs only itself, unless nothing more can be. */
+static int fail(struct output *output, const char *path, const char *relative_path, int code,
+		struct error *error)
+{
+	if (code == EEXIST)
+		error_format(error, ERROR_USAGE, "%s/%s exists already; --force replaces it",
+			     output->name, relative_path);
+	else if (code == ETXTBSY)
+		error_format(error, ERROR_USAGE, "%s/%s is in use as an input, and is not replaced",
+			     output->name, relative_path);
+	else
+		error_format_errno(error, code, "cannot write %s/%s", output->name, relative_path);
+	return errno_ends_output(code) ? -1 : walk_report(&output->extraction.walk, path, error);
+}
+
+/* 0 if the entry that is in the way may be replaced, or else an errno. */
+static int may_replace(const struct output *output, int folder, const char *name)
+{
+	const struct extract_options *options = output->extraction.options;
+	struct stat old;
+
+	if (!options->force)
+		return EEXIST;
+	if (fstatat(folder, name, &old, AT_SYMLINK_NOFOLLOW))
+		return errno;
+	return options->is_protected && options->is_protected(options->context, &old) ? ETXTBSY : 0;
+}
+
+/* Opens the folder that holds a path's last name, which it points to. Returns -errno on failure. */
+static int open_parent(const struct output *output, const char *path, const char **name)
+{
+	int fd = fcntl(output->fd, F_DUPFD_CLOEXEC, 0), code = errno;
+
+	for (const char *slash; fd >= 0 && (slash = strchr(path, '/')); path = slash + 1) {
+		char part[FILE_NAME_MAX_BYTES + 1];
+		int parent = fd;
+
+		snprintf(part, sizeof(part), "%.*s", (int)(slash - path), path);
+		fd = openat(parent, part, OPEN_FOLDER | O_PATH);
+		code = errno;
+		close(parent);
+	}
+	*name = path;
+	return fd < 0 ? -code : fd;
+}
+
+static int make_link(const struct file *file, const char *name)
+{
+	const char *first_name;
+	int from =
+		open_parent(output_of(&file->item), file->item.first->relative_path, &first_name);
+	int code;
+
+	if (from < 0)
+		return -from;
+	code = linkat(from, first_name, file->folder, name, 0) ? errno : 0;
+	close(from);
+	return code;
+}
+
+/* Anything but a folder. Returns 0 or an errno. */
+static int make_named(struct file *file, const char *name)
+{
+	const struct inode *inode = &file->item.inode;
+	int result;
+
+	if (file->item.is_link)
+		return make_link(file, name);
+	if (S_ISREG(inode->mode))
+		result = file->fd = openat(file->folder, name,
+					   O_WRONLY | O_CREAT | O_EXCL | O_NOFOLLOW | O_CLOEXEC,
+					   S_IRUSR | S_IWUSR);
+	else if (S_ISLNK(inode->mode))
+		result = symlinkat(file->item.target, file->folder, name);
+	else
+		result = mknodat(file->folder, name, (inode->mode & S_IFMT) | S_IRUSR | S_IWUSR,
+				 makedev(inode->major, inode->minor));
+	return result < 0 ? errno : 0;
+}
+
+static int make(struct file *file)
+{
+	int code = make_named(file, file->item.name);
+	uint64_t random;
+
+	if (code == EEXIST) {
+		code = may_replace(output_of(&file->item), file->folder, file->item.name);
+		if (!code && getrandom(&random, sizeof(random), 0) < 0)
+			code = errno;
+		if (code)
+			return code;
+		snprintf(file->temporary, sizeof(file->temporary), ".lamina-%016" PRIx64, random);
+		code = make_named(file, file->temporary);
+	}
+	file->is_unfinished = !code;
+	return code;
+}
+
+/* An empty folder may be replaced, but no other. */
+static int publish(struct file *file)
+{
+	const int folder = file->folder;
+	const char *name = file->item.name;
+
+	if (*file->temporary && renameat(folder, file->temporary, folder, name) &&
+	    (errno != EISDIR || unlinkat(folder, name, AT_REMOVEDIR) ||
+	     renameat(folder, file->temporary, folder, name)))
+		return errno == EEXIST ? ENOTEMPTY : errno;
+	file->is_unfinished = false;
+	if (file->item.first)
+		file->item.first->is_written = true;
+	return 0;
+}
+
+static int complete_file(struct file *file)
+{
+	const struct item *item = &file->item;
+	struct output *output = output_of(item);
+	const bool is_short = item->transfer.end_bytes < item->inode.size_bytes;
+	int code = item_has_data(item) ? item->transfer.write_errno : make(file), fd = file->fd;
+
+	if (code == EPERM && !item->is_link &&
+	    (S_ISCHR(item->inode.mode) || S_ISBLK(item->inode.mode)))
+		return shortfall_note(&output->setter.devices, code);
+	if (!code && item_has_data(item) && (is_short || item->transfer.damage.kind) &&
+	    ftruncate(fd, (off_t)item->inode.size_bytes))
+		code = errno;
+	if (!code && !item->is_link)
+		code = attributes_set(&output->setter, fd, file->folder, present_name(file),
+				      &item->inode, &item->xattrs);
+	file->fd = -1;
+	if (fd >= 0 && close(fd) && !code)
+		code = errno;
+	return code ? code : publish(file);
+}
+
+static int complete_folder(struct file *file)
+{
+	struct output *output = output_of(&file->item);
+	struct inode inode = file->item.inode;
+	struct error error;
+
+	if (!file->is_ours)
+		return 0;
+	if (output->setter.user && (~inode.mode & (S_IRUSR | S_IXUSR))) {
+		const struct closed_folder closed = {strdup(file->item.relative_path),
+						     inode.mode & ALLPERMS};
+
+		if (!closed.relative_path ||
+		    buffer_append(&output->closed_folders, &closed, sizeof(closed), &error)) {
+			free(closed.relative_path);
+			return ENOMEM;
+		}
+		inode.mode |= S_IRUSR | S_IXUSR;
+	}
+	return attributes_set(&output->setter, file->fd, -1, NULL, &inode, &file->item.xattrs);
+}
+
+static int finish(struct transfer *transfer, struct error *error)
+{
+	struct file *file = CONTAINER_OF(transfer, struct file, item.transfer);
+	struct item *item = &file->item;
+	const bool is_device = S_ISCHR(item->inode.mode) || S_ISBLK(item->inode.mode);
+	int code;
+
+	if (is_device && item->is_link && !item->first->is_written)
+		return shortfall_note(&output_of(item)->setter.devices, EPERM);
+	item_report_damage(item, transfer->salvages);
+	if ((transfer->damage.kind && !transfer->salvages) || item_is_dangling(item))
+		return 0;
+	code = S_ISDIR(item->inode.mode) ? complete_folder(file) : complete_file(file);
+	return code ? fail(output_of(item), item->path, item->relative_path, code, error) : 0;
+}
+
+static void release(struct transfer *transfer)
+{
+	struct file *file = CONTAINER_OF(transfer, struct file, item.transfer);
+
+	if (file->fd >= 0)
+		close(file->fd);
+	if (file->is_unfinished)
+		unlinkat(file->folder, present_name(file), 0);
+	item_destroy(&file->item);
+}
+
+static const struct transfer_ops file_ops = {.finish = finish, .release = release};
+
+/* Returns 0 or an errno. */
+static int open_folder(const struct output *output, const char *name, struct open_folder *opened)
+{
+	const int parent = current_folder(output)->fd;
+	bool is_new = !mkdirat(parent, name, S_IRWXU);
+	int code;
+
+	if (!is_new && errno != EEXIST)
+		return errno;
+	opened->is_ours = is_new || output->extraction.options->force;
+	opened->fd = openat(parent, name, OPEN_FOLDER);
+	if (opened->fd >= 0) {
+		/* An earlier extraction may have left it read-only. */
+		if (!is_new && opened->is_ours)
+			fchmod(opened->fd, S_IRWXU);
+		return 0;
+	}
+	code = errno;
+	if (is_new)
+		unlinkat(parent, name, AT_REMOVEDIR);
+	if (is_new || (code != ENOTDIR && code != ELOOP))
+		return code;
+	code = may_replace(output, parent, name);
+	if (code)
+		return code;
+	if (unlinkat(parent, name, 0) || mkdirat(parent, name, S_IRWXU))
+		return errno;
+	opened->fd = openat(parent, name, OPEN_FOLDER);
+	return opened->fd < 0 ? errno : 0;
+}
+
+static int enter(struct output *output, const struct walk_entry *entry, struct error *error)
+{
+	struct open_folder opened;
+	int code = open_folder(output, entry->name, &opened);
+
+	if (code == EMFILE) {
+		if (pump_drain(output->extraction.walk.fs->pump, error))
+			return -1;
+		code = open_folder(output, entry->name, &opened);
+	}
+	if (code)
+		return fail(output, entry->path, entry->relative_path, code, error) ? -1 : 1;
+	if (!buffer_append(&output->open_folders, &opened, sizeof(opened), error))
+		return 0;
+	close(opened.fd);
+	return -1;
+}
+
+static int leave(struct walk *walk, const struct walk_entry *entry, struct error *error)
+{
+	struct output *output = CONTAINER_OF(walk, struct output, extraction.walk);
+	struct file *file;
+	struct item *item;
+
+	if (item_create(&output->extraction, entry, sizeof(*file), &file_ops, &item, error))
+		return -1;
+	file = CONTAINER_OF(item, struct file, item);
+	file->fd = current_folder(output)->fd;
+	file->is_ours = current_folder(output)->is_ours;
+	output->open_folders.bytes -= sizeof(struct open_folder);
+	/* If the pump stops, it releases the folder's files first. */
+	return item_queue(item, error);
+}
+
+static int visit(struct walk *walk, const struct walk_entry *entry, struct error *error)
+{
+	struct output *output = CONTAINER_OF(walk, struct output, extraction.walk);
+	struct file *file;
+	struct item *item;
+	int code;
+
+	if (S_ISDIR(entry->inode->mode))
+		return enter(output, entry, error);
+	if (item_create(&output->extraction, entry, sizeof(*file), &file_ops, &item, error))
+		return -1;
+	if (!item)
+		return 0;
+	file = CONTAINER_OF(item, struct file, item);
+	file->folder = current_folder(output)->fd;
+	file->fd = -1;
+	code = item_has_data(item) ? make(file) : 0;
+	if (code == EMFILE) {
+		if (pump_drain(walk->fs->pump, error)) {
+			release(&item->transfer);
+			return -1;
+		}
+		code = make(file);
+	}
+	if (code) {
+		release(&item->transfer);
+		return fail(output, entry->path, entry->relative_path, code, error);
+	}
+	item->transfer.fd = file->fd;
+	return item_queue(item, error);
+}
+
+/* Those inside come first. */
+static void close_folders(struct output *output)
+{
+	struct closed_folder *folders = output->closed_folders.data;
+
+	for (size_t i = 0; i < output->closed_folders.bytes / sizeof(*folders); i++) {
+		const char *name;
+		int parent = open_parent(output, folders[i].relative_path, &name);
+
+		if (parent < 0 || fchmodat(parent, name, folders[i].mode, AT_SYMLINK_NOFOLLOW))
+			shortfall_note(&output->setter.modes, parent < 0 ? -parent : errno);
+		if (parent >= 0)
+			close(parent);
+		free(folders[i].relative_path);
+	}
+	buffer_release(&output->closed_folders);
+}
+
+int extract_to_folder(struct file_system *fs, const char *path, const char *name,
+		      const struct extract_options *options, struct error *error)
+{
+	struct output output = {
+		.extraction = {.walk = {.in_disk_order = true, .visit = visit, .leave = leave},
+			       .options = options},
+		.setter.user = geteuid(),
+		.name = name,
+	};
+	struct inode top;
+	bool is_new, failed;
+
+	if (files_resolve(fs, path, true, &top, error))
+		return -1;
+	is_new = !mkdir(name, S_IRWXU);
+	if (!is_new && errno != EEXIST)
+		return error_set_errno(error, errno, "cannot make the folder %s", name);
+	output.fd = open(name, is_new ? OPEN_FOLDER : OPEN_FOLDER & ~O_NOFOLLOW);
+	if (output.fd < 0)
+		return error_set_errno(error, errno, "cannot extract to %s", name);
+	failed = buffer_append(&output.open_folders, &(struct open_folder){output.fd, false},
+			       sizeof(struct open_folder), error) ||
+		 extraction_run(&output.extraction, fs, path, &top, error);
+	for (; output.open_folders.bytes > sizeof(struct open_folder);
+	     output.open_folders.bytes -= sizeof(struct open_folder))
+		close(current_folder(&output)->fd);
+	buffer_release(&output.open_folders);
+	close_folders(&output);
+	if (is_new && S_ISDIR(top.mode))
+		futimens(output.fd, (struct timespec[]){top.accessed, top.modified});
+	/* One call for all the files, which also reports any failure to write them back. */
+	if (!failed && syncfs(output.fd))
+		failed = error_set_errno(error, errno, "cannot write to %s", name);
+	close(output.fd);
+	if (failed)
+		return -1;
+	attributes_warn(&output.setter, fs->device->engine);
+	return walk_verdict(&output.extraction.walk, "extracted", error);
+}
