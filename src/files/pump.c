@@ -239,12 +239,12 @@ static int retire_piece(struct pump *pump, struct batch *batch, const struct pie
 		       piece->extent.length_bytes, error);
 }
 
-static int await_batch(struct pump *pump, struct batch *batch, struct error *error)
+static struct batch *await_batch(struct pump *pump, uint64_t number)
 {
-	while (sem_trywait(&batch->finished) && !copy_wait(&batch->finished))
-		if (copy_report(&pump->report, pump->done_bytes, error))
-			return -1;
-	return 0;
+	struct batch *batch = *slot_of(pump, number);
+
+	TEMP_FAILURE_RETRY(sem_wait(&batch->finished));
+	return batch;
 }
 
 /* Retires the older half of what is in flight, so that this thread seldom has to be woken. */
@@ -252,19 +252,11 @@ static int retire_some(struct pump *pump, struct error *error)
 {
 	const uint64_t end = pump->retired + (pump->started - pump->retired + 1) / 2;
 
-	if (end - pump->retired > 1) {
-		struct batch *last = *slot_of(pump, end - 1);
-
-		if (await_batch(pump, last, error))
-			return -1;
-		sem_post(&last->finished);
-	}
+	if (end - pump->retired > 1)
+		sem_post(&await_batch(pump, end - 1)->finished);
 	while (pump->retired < end) {
-		struct batch *batch = *slot_of(pump, pump->retired);
+		struct batch *batch = await_batch(pump, pump->awaited++);
 
-		if (await_batch(pump, batch, error))
-			return -1;
-		pump->awaited++;
 		for (unsigned i = 0; i < batch->piece_count; i++)
 			if (retire_piece(pump, batch, &batch->pieces[i], error))
 				return -1;
@@ -393,7 +385,7 @@ int pump_drain(struct pump *pump, struct error *error)
 void pump_stop(struct pump *pump)
 {
 	for (; pump->awaited < pump->started; pump->awaited++)
-		TEMP_FAILURE_RETRY(sem_wait(&(*slot_of(pump, pump->awaited))->finished));
+		await_batch(pump, pump->awaited);
 	for (unsigned i = 0; i < pump->ring_size; i++)
 		if (pump->ring[i])
 			batch_clear(pump->ring[i]);

@@ -1,8 +1,13 @@
+images_dep = declare_dependency(
+  compile_args: '-DIMAGES_FOLDER="@0@"'.format(meson.project_source_root() / 'tests/data/files'),
+  dependencies: dependency('libarchive'))
+
 # Name, dependencies, runs in the test (about 2 s), and any sources besides fuzz_NAME.c.
 fuzz_targets = [
   ['text', [volume_dep, export_dep], 50000],
   ['control', [volume_dep, export_dep], 2000, stats_files],
   ['table', volume_dep, 30000],
+  ['files', [files_dep, images_dep], 600],
   ['nbd', [export_dep, memory_device_dep], 3000],
   ['vdo', workload_dep, 120],
   ['vdo-index', small_volume_dep, 300],

@@ -7,7 +7,8 @@ import pytest
 # A failed assertion in these modules then shows its values, as one in a test does.
 pytest.register_assert_rewrite("harness.guest", "harness.kernel_vdo",
                                "harness.program", "harness.refusal",
-                               "harness.tools", "harness.vhost", "harness.wire")
+                               "harness.tools", "harness.trees",
+                               "harness.vhost", "harness.wire")
 
 ROOT = Path(__file__).resolve().parents[3]
 
