@@ -20,10 +20,10 @@ struct extract_options {
 };
 
 /*
- * What is in the path's folder, or else its one file, goes into the output folder, which is made
+ * What is in the path's folder, or else its one file, goes into the named folder, which is made
  * if it is missing. It is durable on success.
  */
-int extract_to_folder(struct file_system *fs, const char *path, const char *output,
+int extract_to_folder(struct file_system *fs, const char *path, const char *name,
 		      const struct extract_options *options, struct error *error);
 
 /* The same as a pax archive, with write(2). */

@@ -286,7 +286,7 @@ static int open_folder(const struct output *output, const char *name, struct ope
 
 static int enter(struct output *output, const struct walk_entry *entry, struct error *error)
 {
-	struct open_folder opened;
+	struct open_folder opened = {.fd = -1};
 	int code = open_folder(output, entry->name, &opened);
 
 	if (code == EMFILE) {

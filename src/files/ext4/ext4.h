@@ -12,8 +12,6 @@
 #include "files/file_system.h"
 #include "util/library.h"
 
-extern const struct error_table et_ext2_error_table;
-
 /* clang-format off */
 #define EXT2FS_FUNCTIONS(EACH) \
 	EACH(et_ext2_error_table) EACH(ext2fs_blocks_count) EACH(ext2fs_casefold_cmp) \
