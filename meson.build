@@ -40,6 +40,7 @@ foreach name, found : optional
                         language: 'c')
 endforeach
 
+fs = import('fs')
 includes = include_directories('include', 'src')
 
 # In the order of their dependencies. Each folder declares NAME_dep.
@@ -51,8 +52,11 @@ subdir('src/block')
 subdir('src/store')
 subdir('src/target')
 subdir('src/export')
-subdir('src/volume')
+subdir('src/graph')
+subdir('src/keys')
+subdir('src/format')
 subdir('src/files')
+subdir('src/plan')
 subdir('src/library')
 subdir('src/doctor')
 subdir('src/cli')

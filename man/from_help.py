@@ -42,7 +42,7 @@ class Manual:
             elif heading:
                 self.commands += [entry(*option) for option in OPTION.findall(paragraph)]
             elif paragraph.startswith("LAYERS"):
-                layers, *notes = paragraph.splitlines()
+                layers, *notes = paragraph.replace("\n  ", " ").splitlines()
                 if not self.notes:
                     self.notes = dict.fromkeys([layers, *notes])
             elif paragraph.startswith("Example:"):

@@ -25,7 +25,7 @@ _lamina_value() {
 
     case $2 in
     LAYERS)
-        layers=$(sed -n 's/^LAYERS are //; T; s/ or raw .*/ raw/; s/=[A-Z]*/=/g; s/,//gp' <<<"$1")
+        layers=$(sed -n '/^LAYERS are/,/ or raw /{s/^LAYERS are//; s/ or raw .*/ raw/; s/=[A-Z/]*/=/g; s/,//g; p}' <<<"$1")
         _lamina_offer "${3%"$last"}" "$last" "$layers"
         compopt -o nospace
         ;;

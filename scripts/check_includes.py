@@ -15,23 +15,32 @@ BELOW: dict[str, list[str]] = {
     "store": ["block", "crypto"],
     "target": ["block", "crypto"],
     "export": ["block", "crypto"],
-    "volume": ["store", "target"],
+    "graph": ["store", "target"],
+    "keys": ["store"],
+    "format": ["graph", "keys"],
+    "plan": ["format", "files"],
     "files": ["block", "crypto"],
-    "library": ["volume", "files"],
-    "doctor": ["volume", "export"],
-    "cli": ["library", "doctor"],
+    "library": ["plan"],
+    "doctor": ["export"],
+    "cli": ["doctor"],
 }
 
 # In these folders each name is one store, target or export, and may not include another, but for
 # these shared parts.
 SHARED: dict[str, set[str]] = {
-    "store": {"remote"},
-    "target": set(),
+    "store": {"remote", "store"},
+    "target": {"check", "fields", "target"},
     "export": {"flow", "listener", "peer", "port", "request_limits", "status", "stream", "tls"},
 }
 
+# These choose among the names of their folder, and so may include any.
+CHOOSERS = {"store/output.c", "store/store.c"}
+
 # A public header counts as part of the folder that implements it.
 PUBLIC = {"lamina/work.h": "work/", "lamina/lamina.h": "library/"}
+
+# The library is the program's only door to volumes. The exports have one more.
+DOORS = {"lamina/lamina.h": "cli/", "library/private.h": "cli/serve/"}
 
 INCLUDE = re.compile(r'\s*#\s*include\s*(?:"([^"]+)"|<(lamina/[^>]+)>)')
 
@@ -52,9 +61,12 @@ def objection(source: str, included: str) -> str | None:
         return f"src/{folder} has no place in the order of folders"
     if other_folder not in BELOW or ".." in included:
         return "name it from the top of src"
+    if source.startswith(DOORS.get(included, "/")):
+        return None
     if other_folder not in reach(folder):
         return f"{folder} may not include {other_folder}"
-    if folder == other_folder and folder in SHARED and other_part not in {part, *SHARED[folder]}:
+    if (folder == other_folder and folder in SHARED and source not in CHOOSERS
+            and other_part not in {part, *SHARED[folder]}):
         return f"one {folder} may not include another"
     return None
 

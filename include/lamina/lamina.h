@@ -26,8 +26,9 @@ enum lamina_error_kinds {
 	LAMINA_ERROR_MEMORY = 3,
 	LAMINA_ERROR_UNSUPPORTED = 4, /* Missing, unrecognised or unsupported. */
 	LAMINA_ERROR_BUSY = 5,
-	LAMINA_ERROR_DAMAGED = 6, /* Damaged data, or failed verification. */
-	LAMINA_ERROR_IO = 7	  /* I/O error, or no space. */
+	LAMINA_ERROR_DAMAGED = 6,  /* Damaged data, or failed verification. */
+	LAMINA_ERROR_IO = 7,	   /* I/O error, or no space. */
+	LAMINA_ERROR_CANCELLED = 8 /* By a progress or record function. */
 };
 
 struct lamina_error;
@@ -49,7 +50,7 @@ void lamina_error_free(struct lamina_error *error);
  */
 void lamina_own_libgcrypt(void);
 
-/* Options say how to open a volume. While one thread changes them, no other may use them. */
+/* Options say what to do, and how. While one thread changes them, no other may use them. */
 
 struct lamina_options;
 
@@ -58,7 +59,7 @@ int lamina_options_create(struct lamina_options **created, struct lamina_error *
 /* Wipes the keys. NULL is fine. */
 void lamina_options_destroy(struct lamina_options *options);
 
-/* Copies a volume option of lamina(1). The name has no dashes in front. A flag's value is NULL. */
+/* Copies an option of lamina(1). The name has no dashes in front. A flag's value is NULL. */
 int lamina_options_set(struct lamina_options *options, const char *name, const char *value,
 		       struct lamina_error **error);
 
@@ -72,7 +73,105 @@ typedef void lamina_warning_function(void *context, const char *message);
 void lamina_options_on_warning(struct lamina_options *options, lamina_warning_function *warn,
 			       void *context);
 
-/* Volumes. Each has threads of its own, which block every asynchronous signal. */
+/* A further image, such as another member of an array. Its name is copied. */
+int lamina_options_add_image(struct lamina_options *options, const char *image,
+			     struct lamina_error **error);
+
+/*
+ * Runs on the caller's thread, about ten times a second during each pass over a volume. The total
+ * is 0 while it is not known, and a pass ends with both numbers equal. False cancels the call.
+ */
+typedef bool lamina_progress_function(void *context, uint64_t done_bytes, uint64_t total_bytes);
+
+void lamina_options_on_progress(struct lamina_options *options, lamina_progress_function *progress,
+				void *context);
+
+/*
+ * Asks for the passphrase of name, if no key was given; a new one is then asked for again. It runs
+ * on the caller's thread. *length_bytes comes as the room in the buffer, and leaves as the length
+ * of the passphrase, even if that did not fit. It gives NULL, or a message that says why it cannot.
+ */
+typedef const char *lamina_prompt_function(void *context, const char *name, bool is_repeat,
+					   char *buffer, size_t *length_bytes);
+
+void lamina_options_on_prompt(struct lamina_options *options, lamina_prompt_function *prompt,
+			      void *context);
+
+/* An unfinished file is about to get this name. Remove it if a signal ends the process. */
+typedef void lamina_temporary_file_function(void *context, const char *path);
+
+/*
+ * For a program whose options come from its command line, before any is set. Messages then spell
+ * them with dashes, and standard input and output are used as by lamina(1). NULL is fine.
+ */
+void lamina_options_for_command_line(struct lamina_options *options,
+				     lamina_temporary_file_function *temporary_file, void *context);
+
+/* 1, or 0 for a flag, or -1 if there is no such option. */
+int lamina_option_takes_value(const char *name);
+
+/* Each stands for the call of that name. READ and WRITE are lamina_copy_out and lamina_copy_in. */
+enum lamina_actions {
+	LAMINA_ACTION_OPEN = 1 << 0,
+	LAMINA_ACTION_READ = 1 << 1,
+	LAMINA_ACTION_WRITE = 1 << 2,
+	LAMINA_ACTION_CREATE = 1 << 3,
+	LAMINA_ACTION_RESIZE = 1 << 4,
+	LAMINA_ACTION_DESCRIBE = 1 << 5,
+	LAMINA_ACTION_CHECK = 1 << 6,
+	LAMINA_ACTION_TABLE = 1 << 7
+};
+
+/*
+ * The layer is NULL for an option of the action itself, and empty for one of any volume. Each layer
+ * comes first with no name and no help, and with the name of its argument, if it takes one.
+ */
+typedef void lamina_option_function(void *context, const char *layer, const char *name,
+				    const char *value_name, const char *help);
+
+/* The options that an action takes, in the order of lamina's --help. */
+void lamina_list_options(int action, lamina_option_function *each, void *context);
+
+/* Workers: threads and a memory limit that several volumes share. Without them, each has its own.
+ */
+
+struct lamina_workers;
+
+/* Waits. 0 stands for the default of the option "threads" or "memory". */
+int lamina_workers_create(unsigned threads, uint64_t memory_bytes, struct lamina_workers **created,
+			  struct lamina_error **error);
+
+/* Waits. They go on until their last volume is closed too. NULL is fine. */
+void lamina_workers_destroy(struct lamina_workers *workers);
+
+/* The workers must be there whenever these options are used. */
+void lamina_options_use_workers(struct lamina_options *options, struct lamina_workers *workers);
+
+/*
+ * Whole jobs. Each does what a command of lamina(1) does, with that command's options, and waits.
+ * Its result is the document that the command prints with --json, and comes in records.
+ *
+ * A record is a JSON object, whose strings may hold bytes that are not UTF-8. If list is NULL, its
+ * members are the document's. Otherwise it is the next item of the list of that name; a json of
+ * NULL then says only that there is such a list. The function is optional, and runs on the caller's
+ * thread. False cancels the call.
+ */
+typedef bool lamina_record_function(void *context, const char *list, const char *json);
+
+typedef int lamina_job_function(const char *image, const struct lamina_options *options,
+				lamina_record_function *record, void *context,
+				struct lamina_error **error);
+
+lamina_job_function lamina_probe;    /* What the image, or the top of its stack, holds. */
+lamina_job_function lamina_describe; /* info. */
+lamina_job_function lamina_check;    /* After any finding, it gives LAMINA_ERROR_DAMAGED. */
+lamina_job_function lamina_create;   /* With "size" or "from". */
+lamina_job_function lamina_resize;   /* With "size" or "physical-size". */
+lamina_job_function lamina_copy_out; /* read, with "output". */
+lamina_job_function lamina_copy_in;  /* write, with "input". */
+lamina_job_function lamina_table;    /* Its list "lines" has the "text" of each. */
+
+/* Volumes. Their threads block every asynchronous signal. */
 
 struct lamina_volume;
 
@@ -123,11 +222,24 @@ int lamina_volume_discard(struct lamina_volume *volume, uint64_t length_bytes,
 /* Waits. Makes durable every change that has completed, on any thread. */
 int lamina_volume_flush(struct lamina_volume *volume, unsigned flags, struct lamina_error **error);
 
+enum lamina_extent_flags {
+	LAMINA_EXTENT_HOLE = 1 << 0, /* No space is allocated for it. */
+	LAMINA_EXTENT_ZERO = 1 << 1  /* It reads as zeros. */
+};
+
 /*
- * The same without waiting. If such a call gives 0, done runs exactly once, on one of the volume's
- * threads: never inside the call, but perhaps before that returns. The buffer is the library's
- * until then. Otherwise it never runs. It must not block. Its error is NULL on success, and lasts
- * only until it returns.
+ * Waits. Finds the holes of a range that is not empty: its first *extent_bytes, which are above 0,
+ * all have *extent_flags. With no flag, nothing is promised.
+ */
+int lamina_volume_extent(struct lamina_volume *volume, uint64_t length_bytes, uint64_t offset_bytes,
+			 uint64_t *extent_bytes, unsigned *extent_flags,
+			 struct lamina_error **error);
+
+/*
+ * Requests again, without waiting. If such a call gives 0, done runs exactly once, on one of the
+ * volume's threads: never inside the call, but perhaps before that returns. The buffer is the
+ * library's until then. Otherwise it never runs. It must not block. Its error is NULL on success,
+ * and lasts only until it returns.
  */
 typedef void lamina_done_function(void *context, const struct lamina_error *error);
 

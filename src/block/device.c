@@ -62,3 +62,10 @@ int device_close(struct device *device, struct error *error)
 {
 	return device ? device->ops->close(device, error) : 0;
 }
+
+int device_close_after(struct device *device, int status, struct error *error)
+{
+	struct error later_error;
+
+	return device_close(device, status < 0 ? &later_error : error) < 0 ? -1 : status;
+}

@@ -75,6 +75,9 @@ void device_forward(struct device *lower, struct request *request);
 /* Not on a worker. It does not flush. NULL is fine. */
 int device_close(struct device *device, struct error *error);
 
+/* The same, after work that gave that status. Returns the first failure. */
+int device_close_after(struct device *device, int status, struct error *error);
+
 static inline uint64_t device_piece_bytes(const struct device *device)
 {
 	return max_u64(DEVICE_PIECE_BYTES, device->block_bytes);

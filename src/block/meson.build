@@ -1,7 +1,7 @@
 block_dep = declare_dependency(
   link_with: static_library('block',
     'adapt.c', 'align.c', 'blocking.c', 'copy.c', 'copy_stream.c', 'depth.c',
-    'device.c', 'engine.c', 'failure.c', 'meter.c', 'range_lock.c',
-    'request.c', 'salvage.c', 'split.c', 'sweep.c', 'zeroes.c',
+    'device.c', 'engine.c', 'failure.c', 'fan_out.c', 'meter.c', 'range_lock.c',
+    'pass.c', 'request.c', 'salvage.c', 'split.c', 'sweep.c', 'zeroes.c',
     dependencies: [stats_dep, util_dep, work_dep]),
   dependencies: [stats_dep, util_dep, work_dep])

@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "cli/command.h"
-#include "volume/store.h"
 
 const struct argument_spec argument_specs[ARGUMENT_COUNT] = {
 	[ARGUMENT_SOCKET] = {"socket", "PATH", "serve NBD on a Unix socket, of mode 0600"},
@@ -31,15 +30,7 @@ const struct argument_spec argument_specs[ARGUMENT_COUNT] = {
 	[ARGUMENT_CONTROL] = {"control", "PATH", "the Unix socket for stats and top, of mode 0600"},
 	[ARGUMENT_INTERVAL] = {"interval", "SECONDS", "the time that rates are for (default: 1)"},
 	[ARGUMENT_PROMETHEUS] = {"prometheus", NULL, "print metrics in Prometheus's text format"},
-	[ARGUMENT_OUTPUT] = {"output", "FILE", "where to write (default: standard output)"},
-	[ARGUMENT_SALVAGE] = {"salvage", NULL, "write zeros for what cannot be read, and list it"},
-	[ARGUMENT_INPUT] = {"input", "FILE", "what to read (default: standard input)"},
-	[ARGUMENT_SIZE] = {"size", "SIZE", "the size that clients see"},
-	[ARGUMENT_FROM] = {"from", "FILE", "the contents; - is standard input"},
-	[ARGUMENT_SPARSE] = {"sparse", NULL, "skip the holes of --from, and the space after it"},
-	[ARGUMENT_FORCE] = {"force", NULL, "overwrite what exists, unless it is in use"},
 	[ARGUMENT_JSON] = {"json", NULL, "print JSON, whose fields are stable"},
-	[ARGUMENT_REPAIR] = {"repair", NULL, "first rebuild a VDO volume's counts from its map"},
 	[ARGUMENT_RECORD] = {"record", "DIR", "also copy what is read to DIR, a new folder"},
 	[ARGUMENT_REPLAY] = {"replay", "DIR", "examine that recording instead of this host"},
 };
@@ -80,51 +71,42 @@ static int parse_option(struct arguments *arguments, const struct command *comma
 	size_t name_length = strcspn(word, "=");
 	const char *value = word[name_length] ? word + name_length + 1 : NULL;
 	const struct argument_spec *own;
-	const struct option_spec *shared;
-	int used = 1;
+	struct lamina_error *failure;
+	int used = 1, takes_value = -1;
 	char name[64];
 
 	snprintf(name, sizeof(name), "%.*s", (int)name_length, word);
 	own = find_own(command, name);
-	shared = command->has_no_image ? NULL : option_find(name);
-	if (!own && !shared)
+	if (own)
+		takes_value = own->value_name != NULL;
+	else if (command->action)
+		takes_value = lamina_option_takes_value(name);
+	if (takes_value < 0)
 		return error_set(error, ERROR_USAGE, "unknown option --%s; see 'lamina %s --help'",
 				 name, command->name);
-	if (!value && words[1] && (own ? own->value_name : shared->value_name))
+	if (!value && words[1] && takes_value)
 		value = words[used++];
 	if (own)
 		return add_own(arguments, own, value, error) < 0 ? -1 : used;
-	return volume_options_add(&arguments->volume.options, name, value, error) < 0 ? -1 : used;
+	arguments->has_table |= strcmp(name, "table") == 0;
+	if (lamina_options_set(arguments->options, name, value, &failure))
+		return command_fail(failure, error);
+	return used;
 }
 
-static int set_image(struct arguments *arguments, const char *word, struct error *error)
+static int add_image(struct arguments *arguments, const struct command *command, const char *word,
+		     struct error *error)
 {
-	if (arguments->volume.image)
-		return error_set(error, ERROR_USAGE,
-				 "one IMAGE is enough, but both '%s' and '%s' "
-				 "were given",
-				 store_label(arguments->volume.image).text, store_label(word).text);
-	arguments->volume.image = word;
-	return 0;
-}
+	struct lamina_error *failure;
 
-static int check_image(const struct volume_request *request, const struct command *command,
-		       struct error *error)
-{
-	bool has_table = option_given(volume_option(&request->options, OPTION_TABLE));
-
-	for (unsigned i = 0; i < request->options.count; i++) {
-		enum option_id id = request->options.settings[i].id;
-
-		if (!command_can_take(command, id))
-			return error_set(error, ERROR_USAGE,
-					 "%s takes no --%s; give IMAGE and --stack", command->name,
-					 option_specs[id].name);
-	}
-	if (!has_table && (!request->image || request->image[0] == '\0'))
-		return error_set(error, ERROR_USAGE, "IMAGE is missing; usage: lamina %s %s",
-				 command->name, command->synopsis);
-	return 0;
+	if (!command->action)
+		return error_set(error, ERROR_USAGE, "%s takes no IMAGE; usage: lamina %s %s",
+				 command->name, command->name, command->synopsis);
+	if (!arguments->image)
+		arguments->image = word;
+	else if (lamina_options_add_image(arguments->options, word, &failure))
+		return command_fail(failure, error);
+	return 1;
 }
 
 int arguments_parse(struct arguments *arguments, const struct command *command, char *const *words,
@@ -132,17 +114,11 @@ int arguments_parse(struct arguments *arguments, const struct command *command, 
 {
 	bool options_ended = false;
 
-	while (*words) {
+	for (int used = 1; *words; words += used, used = 1) {
 		const char *word = *words;
-		int used = 1;
 
 		if (options_ended || word[0] != '-') {
-			if (command->has_no_image)
-				return error_set(error, ERROR_USAGE,
-						 "%s takes no IMAGE; usage: lamina %s %s",
-						 command->name, command->name, command->synopsis);
-			if (set_image(arguments, word, error) < 0)
-				return -1;
+			used = add_image(arguments, command, word, error);
 		} else if (strcmp(word, "--") == 0) {
 			options_ended = true;
 		} else if (strcmp(word, "--help") == 0) {
@@ -155,12 +131,14 @@ int arguments_parse(struct arguments *arguments, const struct command *command, 
 					 word, command->name);
 		} else {
 			used = parse_option(arguments, command, words, error);
-			if (used < 0)
-				return -1;
 		}
-		words += used;
+		if (used < 0)
+			return -1;
 	}
-	return command->has_no_image ? 0 : check_image(&arguments->volume, command, error);
+	if (command->action && !arguments->has_table && (!arguments->image || !*arguments->image))
+		return error_set(error, ERROR_USAGE, "IMAGE is missing; usage: lamina %s %s",
+				 command->name, command->synopsis);
+	return 0;
 }
 
 const char *argument(const struct arguments *arguments, enum argument_id id)

@@ -3,8 +3,9 @@
 #pragma once
 
 #include <assert.h>
+#include <lamina/lamina.h>
 
-#include "volume/volume.h"
+#include "util/error.h"
 
 struct command;
 
@@ -26,15 +27,7 @@ enum argument_id {
 	ARGUMENT_CONTROL,
 	ARGUMENT_INTERVAL,
 	ARGUMENT_PROMETHEUS,
-	ARGUMENT_OUTPUT,
-	ARGUMENT_SALVAGE,
-	ARGUMENT_INPUT,
-	ARGUMENT_SIZE,
-	ARGUMENT_FROM,
-	ARGUMENT_SPARSE,
-	ARGUMENT_FORCE,
 	ARGUMENT_JSON,
-	ARGUMENT_REPAIR,
 	ARGUMENT_RECORD,
 	ARGUMENT_REPLAY,
 	ARGUMENT_COUNT
@@ -54,7 +47,9 @@ extern const struct argument_spec argument_specs[ARGUMENT_COUNT];
 #define ARGUMENTS_MAX 128
 
 struct arguments {
-	struct volume_request volume;
+	const char *image;		/* The first. */
+	struct lamina_options *options; /* The other images, and the library's options. */
+	bool has_table;
 	struct argument {
 		enum argument_id id;
 		const char *value; /* A flag's is empty. */
@@ -63,7 +58,7 @@ struct arguments {
 	bool wants_help; /* If so, the rest may be incomplete. */
 };
 
-/* The words end with NULL, and are borrowed. The result starts zeroed. */
+/* The words end with NULL, and are borrowed. The result starts with only its options. */
 int arguments_parse(struct arguments *arguments, const struct command *command, char *const *words,
 		    struct error *error);
 

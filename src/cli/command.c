@@ -1,51 +1,77 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "cli/command.h"
 
-const struct command *const commands[] = {
-	&serve_command, &read_command,	 &write_command, &create_command, &info_command,
-	&check_command, &resize_command, &stats_command, &top_command,	  &doctor_command,
-	NULL,
+#include <stdio.h>
+
+#include "cli/terminal/document.h"
+#include "cli/terminal/message.h"
+
+/* One row for each, in the order of --help. NAME_command is defined in its own file. */
+/* clang-format off */
+#define COMMANDS(ROW) \
+	ROW(serve) \
+	ROW(read) \
+	ROW(write) \
+	ROW(create) \
+	ROW(info) \
+	ROW(table) \
+	ROW(check) \
+	ROW(resize) \
+	ROW(stats) \
+	ROW(top) \
+	ROW(doctor) \
+	/* The end of the rows. */
+/* clang-format on */
+
+#define DECLARE(name) extern const struct command name##_command;
+#define LIST(name) &name##_command,
+
+COMMANDS(DECLARE)
+const struct command *const commands[] = {COMMANDS(LIST) NULL};
+
+struct printing {
+	const struct command *command;
+	bool is_json, is_out_of_memory;
+	struct document document;
 };
 
-static void take_error(struct lamina_error *failure, struct error *error)
+int command_fail(struct lamina_error *failure, struct error *error)
 {
 	error_format(error, (enum error_kind)lamina_error_kind(failure), "%s",
 		     lamina_error_message(failure));
 	lamina_error_free(failure);
-}
-
-struct lamina_volume *command_open(const struct volume_request *request, struct error *error)
-{
-	struct lamina_options options = {.request = *request};
-	struct lamina_volume *volume;
-	struct lamina_error *failure;
-
-	lamina_own_libgcrypt();
-	if (lamina_volume_open(request->image, &options, &volume, &failure))
-		take_error(failure, error);
-	return volume;
-}
-
-int command_close(struct lamina_volume *volume, int status, struct error *error)
-{
-	struct lamina_error *failure = NULL;
-
-	if (lamina_volume_close(volume, status < 0 ? NULL : &failure) == 0 || status < 0)
-		return status;
-	take_error(failure, error);
 	return -1;
 }
 
-int command_close_volume(struct volume *volume, int status, struct error *error)
+/* Records are printed as they come, so that any number of them takes little memory. */
+static bool print_record(void *context, const char *list, const char *json)
 {
-	struct error later_error;
+	struct printing *printing = context;
+	struct json_object *record = json ? json_tokener_parse(json) : NULL;
 
-	return volume_close(volume, status < 0 ? &later_error : error) < 0 ? -1 : status;
+	message_end_status();
+	if (json && !record)
+		printing->is_out_of_memory = true;
+	else if (printing->is_json)
+		printing->is_out_of_memory = document_add(&printing->document, list, record) < 0;
+	else if (record && printing->command->print)
+		printing->command->print(list, record);
+	json_object_put(record);
+	return !printing->is_out_of_memory;
 }
 
-int command_close_device(struct device *device, int status, struct error *error)
+int command_run(const struct command *command, struct arguments *arguments, struct error *error)
 {
-	struct error later_error;
+	struct printing printing = {command, .is_json = argument(arguments, ARGUMENT_JSON)};
+	struct lamina_error *failure = NULL;
 
-	return device_close(device, status < 0 ? &later_error : error) < 0 ? -1 : status;
+	if (command->run)
+		return command->run(arguments, error);
+	command->call(arguments->image, arguments->options, print_record, &printing, &failure);
+	document_end(&printing.document);
+	if (!failure)
+		return 0;
+	fflush(stdout);
+	command_fail(failure, error);
+	return printing.is_out_of_memory ? error_no_memory(error) : -1;
 }

@@ -2,51 +2,44 @@
 /* A command of the program. To add one, define it in a file of its own and list it in commands. */
 #pragma once
 
+#include <json.h>
+
 #include "cli/arguments.h"
-#include "library/private.h"
 
 struct command {
 	const char *name;
-	const char *synopsis;  /* What follows the name. */
-	const char *summary;   /* One line. */
-	const char *details;   /* Whole lines, for --help. */
-	const char *example;   /* What follows the name. */
-	unsigned arguments;    /* The options of its own, each as ARGUMENT_BIT. */
-	bool creates, resizes; /* Which volume options apply. */
-	bool has_no_image;     /* It takes neither IMAGE nor volume options. */
-	/* Returns an exit status, or -1 and an error. */
+	const char *synopsis; /* What follows the name. */
+	const char *summary;  /* One line. */
+	const char *details;  /* Whole lines, for --help. */
+	const char *example;  /* What follows the name. */
+	unsigned arguments;   /* The options of its own, each as ARGUMENT_BIT. */
+	int action; /* Says which of the library's options it takes. 0: none, and no IMAGE. */
+
+	/* Most commands are one call of the library. */
+	lamina_job_function *call;
+	/* Optional. Prints a record of that call for people, unless --json is given. */
+	void (*print)(const char *list, struct json_object *record);
+
+	/* The others have this. It returns an exit status, or -1 and an error. */
 	int (*run)(struct arguments *arguments, struct error *error);
 };
-
-/* A table says what there is, so it is neither created nor resized. */
-static inline bool command_can_take(const struct command *command, enum option_id id)
-{
-	return !(command->creates || command->resizes) ||
-	       (id != OPTION_TABLE && id != OPTION_TABLE_NAME);
-}
 
 /* Ends with NULL. */
 extern const struct command *const commands[];
 
-extern const struct command serve_command;
-extern const struct command stats_command;
-extern const struct command top_command;
-extern const struct command read_command;
-extern const struct command write_command;
-extern const struct command create_command;
-extern const struct command info_command;
-extern const struct command check_command;
-extern const struct command resize_command;
-extern const struct command doctor_command;
+/* Returns an exit status, or -1 and an error. */
+int command_run(const struct command *command, struct arguments *arguments, struct error *error);
 
-/* Opens a volume, as any user of the library does. */
-struct lamina_volume *command_open(const struct volume_request *request, struct error *error);
+/* Takes over a failure of the library. Returns -1. */
+int command_fail(struct lamina_error *failure, struct error *error);
 
-/* Flushes and closes it after work that gave status, and returns the first failure. */
-int command_close(struct lamina_volume *volume, int status, struct error *error);
+/* A member of a record. Each gives NULL or 0 for one that is absent or null. */
+static inline const char *record_text(struct json_object *record, const char *key)
+{
+	return json_object_get_string(json_object_object_get(record, key));
+}
 
-/* The same, with no flush, for a volume that the library has no call for, such as a new one. */
-int command_close_volume(struct volume *volume, int status, struct error *error);
-
-/* The same for a device. */
-int command_close_device(struct device *device, int status, struct error *error);
+static inline uint64_t record_number(struct json_object *record, const char *key)
+{
+	return json_object_get_uint64(json_object_object_get(record, key));
+}

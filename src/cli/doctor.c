@@ -136,6 +136,5 @@ const struct command doctor_command = {
 	.example = "--record slow-host",
 	.arguments = ARGUMENT_BIT(ARGUMENT_JSON) | ARGUMENT_BIT(ARGUMENT_RECORD) |
 		     ARGUMENT_BIT(ARGUMENT_REPLAY),
-	.has_no_image = true,
 	.run = run,
 };

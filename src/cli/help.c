@@ -2,10 +2,10 @@
 #include "cli/help.h"
 
 #include <stdio.h>
-
-#include "volume/layer.h"
+#include <string.h>
 
 #define HELP_COLUMN 26
+#define HELP_WIDTH 80
 
 void help_program(void)
 {
@@ -16,7 +16,7 @@ void help_program(void)
 	     "Commands:");
 	for (const struct command *const *command = commands; *command; command++)
 		printf("  %-8s%s\n", (*command)->name, (*command)->summary);
-	printf("\nExample:\n  lamina %s %s\n\n", serve_command.name, serve_command.example);
+	puts("\nExample:\n  lamina read disk.luks --key-file key --output plain.img\n");
 	puts("'lamina COMMAND --help' lists the options; 'lamina --version' gives the version.\n"
 	     "\n"
 	     "Exit status:\n"
@@ -37,44 +37,45 @@ static void print_option(const char *name, const char *value_name, const char *h
 	printf("%*s%s\n", HELP_COLUMN - width, "", help);
 }
 
-/* The heading is left out if no option comes under it. */
-static void print_volume_options(const struct command *command, unsigned user, const char *owner)
+struct option_listing {
+	const char *layer; /* Whose heading was printed last. */
+	char layers[512];
+};
+
+static void print_listed(void *context, const char *layer, const char *name, const char *value_name,
+			 const char *help)
 {
-	bool has_heading = false;
+	struct option_listing *listing = context;
+	const size_t used = strlen(listing->layers);
 
-	for (size_t i = 0; i < OPTION_COUNT; i++) {
-		const struct option_spec *spec = &option_specs[i];
-
-		if (!(option_users(spec, command->creates, command->resizes) & user) ||
-		    !command_can_take(command, (enum option_id)i))
-			continue;
-		if (!has_heading)
-			printf("\nVolume options for %s:\n", owner);
-		has_heading = true;
-		print_option(spec->name, spec->value_name, spec->help);
+	if (!name) {
+		snprintf(listing->layers + used, sizeof(listing->layers) - used, " %s%s%s,", layer,
+			 value_name ? "=" : "", value_name ? value_name : "");
+		return;
 	}
+	if (layer && (!listing->layer || strcmp(layer, listing->layer) != 0))
+		printf("\nVolume options for %s:\n", *layer ? layer : "every stack");
+	listing->layer = layer;
+	print_option(name, value_name, help);
 }
 
-static void print_layers(void)
-{
-	fputs("\nLAYERS are", stdout);
-	for (const struct layer_kind *const *kind = layer_kinds; *kind; kind++) {
-		const char *argument_name = (*kind)->argument_name;
-
-		printf(" %s%s%s,", (*kind)->name, argument_name ? "=" : "",
-		       argument_name ? argument_name : "");
-	}
-	puts(" or raw for none.\n"
-	     "A SIZE has a unit: B, K, M, G or T, in powers of 1024.\n"
-	     "An option that fits two layers is qualified, as in --luks.key-file.");
-}
-
+/* From the declarations of the library and its formats. */
 static void print_volume_help(const struct command *command)
 {
-	print_volume_options(command, USER_VOLUME, "every stack");
-	for (const struct layer_kind *const *kind = layer_kinds; *kind; kind++)
-		print_volume_options(command, (*kind)->user, (*kind)->name);
-	print_layers();
+	struct option_listing listing = {0};
+	char *rest = listing.layers;
+	int column;
+
+	lamina_list_options(command->action, print_listed, &listing);
+	column = printf("\nLAYERS are");
+	for (const char *word; (word = strsep(&rest, ",")) && *word;) {
+		if (column + (int)strlen(word) >= HELP_WIDTH)
+			column = printf("\n ");
+		column += printf("%s,", word);
+	}
+	puts("\n  or raw for none.\n"
+	     "A SIZE has a unit: B, K, M, G or T, in powers of 1024.\n"
+	     "An option that fits two layers is qualified, as in --luks.key-file.");
 }
 
 void help_command(const struct command *command)
@@ -87,7 +88,7 @@ void help_command(const struct command *command)
 		if (command->arguments & ARGUMENT_BIT(i))
 			print_option(spec->name, spec->value_name, spec->help);
 	}
-	if (!command->has_no_image)
+	if (command->action)
 		print_volume_help(command);
 	printf("\nExample:\n  lamina %s %s\n", command->name, command->example);
 }

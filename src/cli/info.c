@@ -3,11 +3,10 @@
 #include <inttypes.h>
 #include <json.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "cli/command.h"
 #include "cli/terminal/text.h"
-#include "volume/size.h"
+#include "util/size.h"
 
 #define VALUE_COLUMN 18
 #define INDENT 2
@@ -70,24 +69,11 @@ static void print_object(struct json_object *object, int indent)
 	}
 }
 
-static int run(struct arguments *arguments, struct error *error)
+static void print(const char *list, struct json_object *record)
 {
-	struct json_object *description;
-	struct stat output;
-	int status = 0;
-
-	if (fstat(STDOUT_FILENO, &output) == 0 &&
-	    volume_set_output(&arguments->volume, &output, "standard output", error) < 0)
-		return -1;
-	description = volume_describe(&arguments->volume, error);
-	if (!description)
-		return -1;
-	if (argument(arguments, ARGUMENT_JSON))
-		status = text_print_document(stdout, description) < 0 ? error_no_memory(error) : 0;
-	else
-		print_object(description, 0);
-	json_object_put(description);
-	return status;
+	if (list)
+		putchar('\n');
+	print_object(record, list ? INDENT : 0);
 }
 
 const struct command info_command = {
@@ -99,5 +85,7 @@ const struct command info_command = {
 		   "It needs a key only to look at a layer that lies inside an encrypted one.\n",
 	.example = "disk.luks --json",
 	.arguments = ARGUMENT_BIT(ARGUMENT_JSON),
-	.run = run,
+	.action = LAMINA_ACTION_DESCRIBE,
+	.call = lamina_describe,
+	.print = print,
 };

@@ -8,10 +8,12 @@
 #include <unistd.h>
 
 #include "cli/terminal/message.h"
-#include "volume/volume.h"
+
+/* More than one command makes: an image, and a few files for each layer. */
+#define PATHS_MAX 32
 
 /* Each atomic is stored after the data that it makes the handler use. */
-static char paths[VOLUME_FILES_MAX][PATH_MAX];
+static char paths[PATHS_MAX][PATH_MAX];
 static atomic_uint path_count;
 static struct termios terminal_settings;
 static atomic_int terminal_fd = -1;

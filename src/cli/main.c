@@ -7,6 +7,7 @@
 #include "cli/interrupt.h"
 #include "cli/process.h"
 #include "cli/terminal/message.h"
+#include "cli/terminal/progress.h"
 #include "cli/terminal/prompt.h"
 
 static const struct command *find_command(const char *name)
@@ -21,23 +22,29 @@ static const struct command *find_command(const char *name)
 static int run_command(char *const *words, struct error *error)
 {
 	const struct command *command = find_command(words[0]);
-	struct arguments arguments = {
-		.volume.hooks.warn = message_warning,
-		.volume.hooks.prompt = prompt_passphrase,
-		.volume.hooks.temporary_file = interrupt_remove_file,
-	};
+	struct arguments arguments = {0};
+	struct lamina_error *failure;
+	int status;
 
 	if (!command)
 		return error_set(error, ERROR_USAGE, "unknown command '%s'; see 'lamina --help'",
 				 words[0]);
-	if (arguments_parse(&arguments, command, words + 1, error) < 0)
-		return -1;
-	if (arguments.wants_help) {
+	if (lamina_options_create(&arguments.options, &failure))
+		return command_fail(failure, error);
+	lamina_own_libgcrypt();
+	lamina_options_for_command_line(arguments.options, interrupt_remove_file, NULL);
+	lamina_options_on_warning(arguments.options, message_warning, NULL);
+	lamina_options_on_progress(arguments.options, progress_show, NULL);
+	lamina_options_on_prompt(arguments.options, prompt_passphrase, NULL);
+	status = arguments_parse(&arguments, command, words + 1, error);
+	if (status == 0 && arguments.wants_help) {
 		help_command(command);
-		return 0;
+	} else if (status == 0) {
+		interrupt_install();
+		status = command_run(command, &arguments, error);
 	}
-	interrupt_install();
-	return command->run(&arguments, error);
+	lamina_options_destroy(arguments.options);
+	return status;
 }
 
 static int run(char *const *words, struct error *error)

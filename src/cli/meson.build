@@ -8,10 +8,10 @@ stats_files = files(
 
 cli_files = stats_files + files(
   'arguments.c', 'check.c', 'command.c', 'create.c', 'doctor.c', 'help.c', 'info.c', 'interrupt.c',
-  'main.c', 'process.c', 'read.c', 'resize.c', 'source.c', 'write.c',
+  'main.c', 'process.c', 'read.c', 'resize.c', 'table.c', 'write.c',
   'serve/call_filter.c',
   'serve/child.c', 'serve/client_option.c', 'serve/clients.c', 'serve/confine.c',
   'serve/export_fuse.c', 'serve/export_nbd.c', 'serve/export_ublk.c',
   'serve/export_vhost.c', 'serve/exports.c', 'serve/janitor.c', 'serve/notify.c', 'serve/serve.c',
   'stats/screen.c', 'stats/stats.c', 'stats/top.c',
-  'terminal/message.c', 'terminal/progress.c', 'terminal/prompt.c')
+  'terminal/document.c', 'terminal/message.c', 'terminal/progress.c', 'terminal/prompt.c')

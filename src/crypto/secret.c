@@ -61,6 +61,52 @@ void secret_free(struct secret *secret)
 	free(secret);
 }
 
+static void release(void *secret)
+{
+	secret_free(secret);
+}
+
+struct secret *secret_keep(struct arena *arena, struct secret *secret, struct error *error)
+{
+	return arena_adopt(arena, secret, release, error);
+}
+
+struct secret *secret_read(int fd, const char *name, size_t most_bytes, bool one_line,
+			   struct error *error)
+{
+	struct secret *secret = secret_new(min_u64(4 * KIB, most_bytes + 1), error);
+	size_t used = 0;
+
+	while (secret && used < most_bytes) {
+		ssize_t got;
+
+		if (used + 1 == secret->length) {
+			struct secret *larger =
+				secret_new(min_u64(2 * used, most_bytes) + 1, error);
+
+			if (larger)
+				memcpy(larger->bytes, secret->bytes, used);
+			secret_free(secret);
+			secret = larger;
+			continue;
+		}
+		/* A line is read byte by byte: what follows it belongs to the next reader. */
+		got = TEMP_FAILURE_RETRY(
+			read(fd, secret->bytes + used, one_line ? 1 : secret->length - used - 1));
+		if (got < 0) {
+			error_format_errno(error, errno, "cannot read %s", name);
+			secret_free(secret);
+			return NULL;
+		}
+		used += (size_t)got;
+		if (got == 0 || (one_line && secret->bytes[used - 1] == '\n'))
+			break;
+	}
+	if (secret)
+		secret->length = used;
+	return secret;
+}
+
 bool secret_all_locked(void)
 {
 	return !atomic_load(&lock_failed);

@@ -2,7 +2,7 @@
 /* Memory for passphrases, keys and key schedules. */
 #pragma once
 
-#include "util/error.h"
+#include "util/arena.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -22,6 +22,16 @@ struct secret *secret_new(size_t length, struct error *error);
 
 /* Wipes all of it, whatever its length is now. NULL is fine. */
 void secret_free(struct secret *secret);
+
+/* Has the arena free it. Returns it. NULL passes through. */
+struct secret *secret_keep(struct arena *arena, struct secret *secret, struct error *error);
+
+/*
+ * Reads to the end of the file, or of a line and its newline, but at most that many bytes. There is
+ * room for one more byte after them.
+ */
+struct secret *secret_read(int fd, const char *name, size_t most_bytes, bool one_line,
+			   struct error *error);
 
 /* Whether every secret so far was locked. If not, a key may have reached swap. */
 bool secret_all_locked(void);

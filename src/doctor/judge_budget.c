@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Near dm-crypt's page limit, each allocation summed a counter over all CPUs under one lock. */
 #include "doctor/judge.h"
-#include "volume/size.h"
+#include "util/size.h"
 
 /* The limit came with 5059353df86e, and 528b16bfc3ae ended the summing. */
 #define FIRST_WITH_LIMIT SERIES(4, 17)

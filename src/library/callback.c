@@ -16,7 +16,7 @@ void library_leave_callback(void)
 	depth--;
 }
 
-int library_check_may_wait(struct lamina_error *failure)
+int library_check_may_wait(struct error *failure)
 {
 	if (!depth)
 		return 0;

@@ -1,37 +1,72 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include <assert.h>
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "library/internal.h"
+#include "plan/options.h"
 
 #define IS_SAME_KIND(name) ((int)LAMINA_ERROR_##name == (int)ERROR_##name)
 static_assert(IS_SAME_KIND(USAGE) && IS_SAME_KIND(DENIED) && IS_SAME_KIND(MEMORY) &&
 		      IS_SAME_KIND(UNSUPPORTED) && IS_SAME_KIND(BUSY) && IS_SAME_KIND(DAMAGED) &&
-		      IS_SAME_KIND(IO),
+		      IS_SAME_KIND(IO) && IS_SAME_KIND(CANCELLED),
 	      "the public kinds are the internal ones");
 
 /* For when there is no memory for a copy. Never changed. */
 static struct lamina_error stand_ins[] = {
-	[ERROR_USAGE] = {{ERROR_USAGE, "wrong usage"}, EINVAL},
-	[ERROR_DENIED] = {{ERROR_DENIED, "wrong key, or not permitted"}, EACCES},
-	[ERROR_MEMORY] = {{ERROR_MEMORY, "out of memory"}, ENOMEM},
-	[ERROR_UNSUPPORTED] = {{ERROR_UNSUPPORTED, "missing or unsupported"}, EOPNOTSUPP},
-	[ERROR_BUSY] = {{ERROR_BUSY, "busy"}, EBUSY},
-	[ERROR_DAMAGED] = {{ERROR_DAMAGED, "the data is damaged"}, EBADMSG},
-	[ERROR_IO] = {{ERROR_IO, "I/O error, or no space"}, EIO},
+	[ERROR_USAGE] = {{ERROR_USAGE, EINVAL, "wrong usage"}},
+	[ERROR_DENIED] = {{ERROR_DENIED, EACCES, "wrong key, or not permitted"}},
+	[ERROR_MEMORY] = {{ERROR_MEMORY, ENOMEM, "out of memory"}},
+	[ERROR_UNSUPPORTED] = {{ERROR_UNSUPPORTED, EOPNOTSUPP, "missing or unsupported"}},
+	[ERROR_BUSY] = {{ERROR_BUSY, EBUSY, "busy"}},
+	[ERROR_DAMAGED] = {{ERROR_DAMAGED, EBADMSG, "the data is damaged"}},
+	[ERROR_IO] = {{ERROR_IO, EIO, "I/O error, or no space"}},
+	[ERROR_CANCELLED] = {{ERROR_CANCELLED, ECANCELED, "cancelled"}},
 };
 
-int library_fail(const struct lamina_error *failure, struct lamina_error **error)
+int library_fail(const struct error *failure, struct lamina_error **error)
 {
 	if (error) {
 		*error = malloc(sizeof(**error));
 		if (*error)
-			**error = *failure;
+			(*error)->cause = *failure;
 		else
-			*error = &stand_ins[failure->cause.kind];
+			*error = &stand_ins[failure->kind];
 	}
-	return lamina_error_kind(failure);
+	return (int)failure->kind;
+}
+
+void library_respell(char *message, const struct callbacks *callbacks)
+{
+	for (char *at = message; !callbacks->is_command_line && *at; at++) {
+		size_t length;
+		char name[64];
+
+		if (at > message && !strchr(" (", at[-1]))
+			continue;
+		/* Another program's command, or a word of the user's. */
+		if (strchr("'`", *at) && strchr(at + 1, *at))
+			at = strchr(at + 1, *at);
+		if (strncmp(at, "--", 2) != 0)
+			continue;
+		length = strspn(at + 2, "abcdefghijklmnopqrstuvwxyz0123456789.-");
+		length -= length && at[length + 1] == '.';
+		snprintf(name, sizeof(name), "%.*s", (int)length, at + 2);
+		if (!options_find(name))
+			continue;
+		memcpy(at + 1, name, length);
+		at[0] = at[length + 1] = '\'';
+		at += length + 1;
+	}
+}
+
+int library_fail_with_options(struct error *failure, const struct lamina_options *options,
+			      struct lamina_error **error)
+{
+	library_respell(failure->message, options ? &options->callbacks : &(struct callbacks){0});
+	return library_fail(failure, error);
 }
 
 int lamina_error_kind(const struct lamina_error *error)
@@ -41,7 +76,7 @@ int lamina_error_kind(const struct lamina_error *error)
 
 int lamina_error_errno(const struct lamina_error *error)
 {
-	return error->code ? error->code : stand_ins[error->cause.kind].code;
+	return error->cause.code ? error->cause.code : stand_ins[error->cause.kind].cause.code;
 }
 
 const char *lamina_error_message(const struct lamina_error *error)

@@ -141,13 +141,15 @@ static void report(const struct job *job)
 	struct lamina_error failure;
 
 	if (request->status) {
-		failure.code = -request->status;
 		request_error(request, job->intake->device, &failure.cause);
+		failure.cause.code = -request->status;
 		/* It may hold bytes that failed verification. */
 		if (request->op == REQUEST_READ)
 			memset(request->data, 0, request->length_bytes);
 	}
 	library_enter_callback();
+	if (request->op == REQUEST_EXTENT && !request->status)
+		*(struct extent *)request->data = request->extent;
 	job->done(job->context, request->status ? &failure : NULL);
 	library_leave_callback();
 }
@@ -190,7 +192,7 @@ static void arrive(struct work_task *task)
 	}
 }
 
-int intake_submit(struct intake *intake, const struct order *order, struct lamina_error *failure)
+int intake_submit(struct intake *intake, const struct order *order, struct error *failure)
 {
 	unsigned worker = choose_lane(intake);
 	struct lane *lane = &intake->lanes[worker];

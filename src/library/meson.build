@@ -1,14 +1,15 @@
 library_static = static_library('library',
-  'callback.c', 'error.c', 'intake.c', 'options.c', 'requests.c', 'volume.c',
-  dependencies: volume_dep)
-library_dep = declare_dependency(link_with: library_static, dependencies: volume_dep)
+  'actions.c', 'call.c', 'callback.c', 'error.c', 'intake.c', 'options.c', 'requests.c',
+  'volume.c',
+  dependencies: plan_dep)
+library_dep = declare_dependency(link_with: library_static, dependencies: plan_dep)
 
 # The same objects as the program's, with only the public calls exported. Its scheduler is a private
 # copy, so liblamina-work can be in the same process. libgcrypt may keep pointers into it,
 # so it is never unloaded.
 library_symbols = meson.current_source_dir() / 'lamina.map'
 library_shared = shared_library('lamina',
-  link_whole: library_static, dependencies: volume_dep,
+  link_whole: library_static, dependencies: plan_dep,
   link_args: ['-Wl,--version-script=' + library_symbols, '-Wl,-z,nodelete'],
   link_depends: library_symbols,
   version: meson.project_version(), soversion: 0, install: true)

@@ -1,113 +1,87 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "crypto/secret.h"
 #include "library/internal.h"
-#include "volume/passphrase.h"
+#include "plan/options.h"
 
-/* A text can hold a key, as an NBD URI's does. */
-static void free_text(const char *text)
-{
-	explicit_bzero((char *)text, strlen(text));
-	free((char *)text);
-}
-
-/* Makes the last setting's text a copy, or else drops the setting. */
-static int own_last_text(struct volume_options *options, struct error *error)
-{
-	struct option_value *value = &options->settings[options->count - 1].value;
-
-	value->text = strdup(value->text);
-	if (value->text)
-		return 0;
-	options->count--;
-	return error_no_memory(error);
-}
-
-int library_copy_options(struct volume_options *to, const struct volume_options *from,
-			 struct error *error)
-{
-	for (unsigned i = 0; i < from->count; i++) {
-		to->settings[to->count++] = from->settings[i];
-		if (own_last_text(to, error) < 0)
-			return -1;
-	}
-	return 0;
-}
-
-void library_free_texts(struct volume_options *options)
-{
-	for (unsigned i = 0; i < options->count; i++)
-		free_text(options->settings[i].value.text);
-}
+#define IS_SAME_ACTION(name) ((int)LAMINA_ACTION_##name == (int)ACTION_##name)
+static_assert(IS_SAME_ACTION(OPEN) && IS_SAME_ACTION(READ) && IS_SAME_ACTION(WRITE) &&
+		      IS_SAME_ACTION(CREATE) && IS_SAME_ACTION(RESIZE) &&
+		      IS_SAME_ACTION(DESCRIBE) && IS_SAME_ACTION(CHECK) && IS_SAME_ACTION(TABLE),
+	      "the public actions are the internal ones");
 
 int lamina_options_create(struct lamina_options **created, struct lamina_error **error)
 {
-	struct lamina_error failure = {0};
+	struct error failure;
 
 	*created = calloc(1, sizeof(**created));
 	if (*created)
 		return 0;
-	(void)error_no_memory(&failure.cause);
+	(void)error_no_memory(&failure);
 	return library_fail(&failure, error);
 }
 
 void lamina_options_destroy(struct lamina_options *options)
 {
-	if (!options)
-		return;
-	for (unsigned i = 0; i < options->request.options.count; i++)
-		secret_free((struct secret *)options->request.options.settings[i].value.key);
-	library_free_texts(&options->request.options);
+	if (options)
+		arena_empty(&options->arena);
 	free(options);
 }
 
-static int add(struct volume_options *options, const char *name, const char *value,
+static int add(struct lamina_options *options, const char *name, const char *value,
 	       struct error *error)
 {
-	const struct option_spec *spec = option_find(name);
+	struct option_setting setting;
 
 	if (name[0] == '-')
 		return error_set(error, ERROR_USAGE,
-				 "unknown option %s; leave out the dashes in front", name);
-	if (spec && spec->type == OPTION_IS_PATH && value && strcmp(value, "-") == 0)
-		return error_set(error, ERROR_USAGE,
-				 "--%s: the library does not read standard input; name a file",
-				 name);
-	if (volume_options_add(options, name, value, error) < 0)
+				 "unknown option '%s'; leave out the dashes in front", name);
+	if (options->count == OPTIONS_MAX)
+		return error_set(error, ERROR_USAGE, "too many volume options; the limit is %d",
+				 OPTIONS_MAX);
+	if (options_parse(name, value, &setting, error) < 0)
 		return -1;
-	return own_last_text(options, error);
+	if (!options->callbacks.is_command_line && option_is_path(setting.spec) &&
+	    strcmp(value, "-") == 0)
+		return error_set(error, ERROR_USAGE,
+				 "--%s: the library does not use standard input or output; name a "
+				 "file",
+				 name);
+	setting.value.text = arena_print(&options->arena, error, "%s", setting.value.text);
+	if (!setting.value.text)
+		return -1;
+	options->settings[options->count++] = setting;
+	return 0;
 }
 
 int lamina_options_set(struct lamina_options *options, const char *name, const char *value,
 		       struct lamina_error **error)
 {
-	struct lamina_error failure = {0};
+	struct error failure;
 
-	if (add(&options->request.options, name, value, &failure.cause) < 0)
-		return library_fail(&failure, error);
+	if (add(options, name, value, &failure) < 0)
+		return library_fail_with_options(&failure, options, error);
 	return 0;
 }
 
-static int add_key(struct volume_options *options, const char *name, const void *bytes,
+static int add_key(struct lamina_options *options, const char *name, const void *bytes,
 		   size_t length_bytes, struct error *error)
 {
-	const struct option_spec *spec = option_find(name);
+	const struct option_spec *spec = options_find(name);
 	struct secret *key;
 
-	if (spec != &option_specs[OPTION_KEY_FILE] && spec != &option_specs[OPTION_VOLUME_KEY_FILE])
+	if (!spec || spec->type != OPTION_IS_KEY)
 		return error_set(error, ERROR_USAGE,
 				 "%s takes no key from memory; use key-file or volume-key-file",
 				 name);
 	if (length_bytes > PASSPHRASE_EXACT_MAX_BYTES)
 		return error_set(error, ERROR_USAGE, "a key of %zu bytes is over the limit of 1G",
 				 length_bytes);
-	key = secret_new(length_bytes, error);
-	if (!key || add(options, name, "(memory)", error) < 0) {
-		secret_free(key);
+	key = secret_keep(&options->arena, secret_new(length_bytes, error), error);
+	if (!key || add(options, name, "(memory)", error) < 0)
 		return -1;
-	}
 	if (length_bytes)
 		memcpy(key->bytes, bytes, length_bytes);
 	secret_wipe_traces();
@@ -118,16 +92,90 @@ static int add_key(struct volume_options *options, const char *name, const void 
 int lamina_options_set_key(struct lamina_options *options, const char *name, const void *key,
 			   size_t length_bytes, struct lamina_error **error)
 {
-	struct lamina_error failure = {0};
+	struct error failure;
 
-	if (add_key(&options->request.options, name, key, length_bytes, &failure.cause) < 0)
+	if (add_key(options, name, key, length_bytes, &failure) < 0)
+		return library_fail_with_options(&failure, options, error);
+	return 0;
+}
+
+int lamina_options_add_image(struct lamina_options *options, const char *image,
+			     struct lamina_error **error)
+{
+	const char *copy = NULL;
+	struct error failure;
+
+	if (options->further_image_count + 1 == IMAGES_MAX)
+		error_format(&failure, ERROR_USAGE, "too many images; the limit is %d", IMAGES_MAX);
+	else
+		copy = arena_print(&options->arena, &failure, "%s", image);
+	if (!copy)
 		return library_fail(&failure, error);
+	options->images[++options->further_image_count] = copy;
 	return 0;
 }
 
 void lamina_options_on_warning(struct lamina_options *options, lamina_warning_function *warn,
 			       void *context)
 {
-	options->warn = warn;
-	options->warn_context = context;
+	options->callbacks.warn = warn;
+	options->callbacks.warn_context = context;
+}
+
+void lamina_options_on_progress(struct lamina_options *options, lamina_progress_function *progress,
+				void *context)
+{
+	options->callbacks.progress = progress;
+	options->callbacks.progress_context = context;
+}
+
+void lamina_options_on_prompt(struct lamina_options *options, lamina_prompt_function *prompt,
+			      void *context)
+{
+	options->callbacks.prompt = prompt;
+	options->callbacks.prompt_context = context;
+}
+
+void lamina_options_for_command_line(struct lamina_options *options,
+				     lamina_temporary_file_function *temporary_file, void *context)
+{
+	options->callbacks.is_command_line = true;
+	options->callbacks.temporary_file = temporary_file;
+	options->callbacks.temporary_file_context = context;
+}
+
+void lamina_options_use_workers(struct lamina_options *options, struct lamina_workers *workers)
+{
+	options->workers = workers;
+}
+
+void library_meter(struct lamina_options *options)
+{
+	options->is_metered = true;
+}
+
+int lamina_option_takes_value(const char *name)
+{
+	const struct option_spec *spec = options_find(name);
+
+	return spec ? spec->type != OPTION_IS_FLAG : -1;
+}
+
+static void list_options(const struct option_spec *list, const char *layer, int action,
+			 lamina_option_function *each, void *context)
+{
+	for (const struct option_spec *spec = list; spec && spec->name; spec++) {
+		if (spec->help && (spec->actions & (unsigned)action))
+			each(context, layer, spec->name, spec->value_name, spec->help);
+	}
+}
+
+void lamina_list_options(int action, lamina_option_function *each, void *context)
+{
+	list_options(action_options, NULL, action, each, context);
+	list_options(volume_options, "", action, each, context);
+	for (const struct format *const *format = formats; *format; format++) {
+		each(context, (*format)->name, NULL, (*format)->argument_name, NULL);
+		list_options((*format)->options, (*format)->name, action, each, context);
+	}
 }

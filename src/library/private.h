@@ -1,22 +1,19 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* What the program, which is built from the same sources, may know beyond <lamina/lamina.h>. */
+/* What the program's exports need of an open volume, beyond <lamina/lamina.h>. */
 #pragma once
 
 #include <lamina/lamina.h>
 
-#include "volume/volume.h"
-
-struct lamina_error {
-	struct error cause;
-	int code; /* A positive errno, or 0 if only the kind is known. */
+struct served_volume {
+	struct device *device; /* Adapted. Exports submit to it on the workers themselves. */
+	/* Checksums that tell volumes apart, against mistakes only. Writing changes neither. */
+	uint32_t image_mark;	/* Which files or devices it has, under any names. */
+	uint32_t contents_mark; /* Its layers, and their UUIDs or root hashes. */
+	bool caches_writes;	/* A write that is not flushed is lost if only this process dies. */
 };
 
-/* Those from lamina_options_create own their texts and keys. */
-struct lamina_options {
-	struct volume_request request; /* Its image is not used. */
-	lamina_warning_function *warn; /* If set, it takes the place of the request's hooks. */
-	void *warn_context;
-};
+/* It lasts until the volume is closed. */
+const struct served_volume *library_serve(const struct lamina_volume *volume);
 
-/* For exports and copies, which submit on the workers themselves, and end before it is closed. */
-struct volume *library_volume(const struct lamina_volume *volume);
+/* Has the volume keep statistics: see block/meter.h. */
+void library_meter(struct lamina_options *options);

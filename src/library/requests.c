@@ -20,16 +20,17 @@ static const struct kind {
 	[REQUEST_FLUSH] = {"flush", 0, .modifies = false},
 	[REQUEST_DISCARD] = {"discard", LAMINA_DURABLE, .modifies = true},
 	[REQUEST_ZERO] = {"zero", LAMINA_DURABLE | LAMINA_KEEP_SPACE, .modifies = true},
+	[REQUEST_EXTENT] = {"examine", 0, .modifies = false},
 };
 
 struct waiter {
 	sem_t finished;
 	bool has_failed;
-	struct lamina_error failure;
+	struct error failure;
 };
 
 static int check(const struct device *device, const struct order *order, unsigned flags,
-		 struct lamina_error *failure)
+		 struct error *failure)
 {
 	const struct kind *kind = &kinds[order->op];
 
@@ -59,13 +60,13 @@ static int check(const struct device *device, const struct order *order, unsigne
 static int start(struct lamina_volume *volume, struct order order, unsigned flags,
 		 struct lamina_error **error)
 {
-	struct lamina_error failure;
+	struct error failure;
 
 	if (flags & LAMINA_DURABLE)
 		order.flags |= REQUEST_FUA;
 	if (flags & LAMINA_KEEP_SPACE)
 		order.flags |= REQUEST_NO_HOLE;
-	if (check(volume->device, &order, flags, &failure) < 0 ||
+	if (check(volume->served.device, &order, flags, &failure) < 0 ||
 	    intake_submit(volume->intake, &order, &failure) < 0)
 		return library_fail(&failure, error);
 	return 0;
@@ -86,7 +87,7 @@ static void wake(void *context, const struct lamina_error *error)
 
 	waiter->has_failed = error;
 	if (error)
-		waiter->failure = *error;
+		waiter->failure = error->cause;
 	sem_post(&waiter->finished);
 }
 
@@ -154,6 +155,26 @@ int lamina_volume_discard(struct lamina_volume *volume, uint64_t length_bytes,
 int lamina_volume_flush(struct lamina_volume *volume, unsigned flags, struct lamina_error **error)
 {
 	return start_and_wait(volume, order_of(REQUEST_FLUSH, NULL, 0, 0), flags, error);
+}
+
+int lamina_volume_extent(struct lamina_volume *volume, uint64_t length_bytes, uint64_t offset_bytes,
+			 uint64_t *extent_bytes, unsigned *extent_flags,
+			 struct lamina_error **error)
+{
+	struct extent extent = {0};
+	struct error failure;
+	int status;
+
+	if (length_bytes == 0) {
+		error_format(&failure, ERROR_USAGE, "an empty range has no extent");
+		return library_fail(&failure, error);
+	}
+	status = start_and_wait(
+		volume, order_of(REQUEST_EXTENT, &extent, length_bytes, offset_bytes), 0, error);
+	*extent_bytes = extent.length_bytes;
+	*extent_flags =
+		(extent.hole ? LAMINA_EXTENT_HOLE : 0U) | (extent.zero ? LAMINA_EXTENT_ZERO : 0U);
+	return status;
 }
 
 int lamina_volume_start_read(struct lamina_volume *volume, void *buffer, size_t length_bytes,

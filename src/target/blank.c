@@ -1,57 +1,32 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "target/blank.h"
 
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
+#include "target/fields.h"
 
-static void zero_submit(struct device *device, struct request *request)
+static int zero_parse(struct fields *fields)
 {
-	if (request->op == REQUEST_READ)
-		memset(request->data, 0, request->length_bytes);
-	request->extent =
-		(struct extent){.length_bytes = request->length_bytes, .hole = true, .zero = true};
-	request_complete(request, 0);
-}
-
-static void error_submit(struct device *device, struct request *request)
-{
-	bool succeeds = request->op == REQUEST_FLUSH || request->op == REQUEST_EXTENT;
-
-	request->extent = (struct extent){.length_bytes = request->length_bytes, .damaged = true};
-	request_complete(request, succeeds ? 0 : -EIO);
-}
-
-static int blank_close(struct device *device, struct error *error)
-{
-	free(device);
 	return 0;
 }
 
-static struct device *blank_open(struct engine *engine, const struct device_ops *ops,
-				 const char *name, struct error *error)
+/* A device and an offset only lend the kernel's target their zones. */
+static int error_parse(struct fields *fields)
 {
-	struct device *device = malloc(sizeof(*device));
+	uint64_t offset_bytes;
 
-	if (!device) {
-		error_no_memory(error);
-		return NULL;
-	}
-	device_init(device, ops, engine, name, 0);
-	device->size_bytes = INT64_MAX;
-	return device;
+	if (!fields->left)
+		return 0;
+	field_word(fields, "device");
+	return field_bytes(fields, "offset", SECTOR_BYTES, &offset_bytes);
 }
 
-struct device *blank_open_zero(struct engine *engine, struct error *error)
+static struct place blank_map(const struct line *line, uint64_t offset_bytes)
 {
-	static const struct device_ops ops = {.submit = zero_submit, .close = blank_close};
-
-	return blank_open(engine, &ops, "zero", error);
+	return (struct place){.length_bytes = line->size_bytes - offset_bytes,
+			      .fails = line->target == &error_target};
 }
 
-struct device *blank_open_error(struct engine *engine, struct error *error)
-{
-	static const struct device_ops ops = {.submit = error_submit, .close = blank_close};
+const struct target zero_target = {
+	.name = "zero", .passes_flushes = true, .parse = zero_parse, .map = blank_map};
 
-	return blank_open(engine, &ops, "error", error);
-}
+const struct target error_target = {
+	.name = "error", .passes_flushes = true, .parse = error_parse, .map = blank_map};

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* dm-zero and dm-error: devices that store nothing. They take any request, unadapted. */
+/* Lines that store nothing. Neither has inputs or parameters. */
 #pragma once
 
-#include "block/device.h"
+#include "target/target.h"
 
-/* Both are as large as a device can be. This one reads as zeros, and drops what is written. */
-struct device *blank_open_zero(struct engine *engine, struct error *error);
+/* dm-zero: it reads as zeros, and drops what is written. */
+extern const struct target zero_target;
 
-/* Everything but a flush fails with EIO. */
-struct device *blank_open_error(struct engine *engine, struct error *error);
+/* dm-error: everything but a flush fails with EIO. */
+extern const struct target error_target;

@@ -1,9 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The linear layer: one range of the device below. */
+/* dm-linear: a range of another device. It has one input, and no parameters. */
 #pragma once
 
-#include "block/device.h"
+#include "target/target.h"
 
-/* The lower device is adapted, and contains the range. */
-struct device *linear_open(struct device *lower, uint64_t offset_bytes, uint64_t size_bytes,
-			   struct error *error);
+extern const struct target linear_target;

@@ -16,6 +16,11 @@ bool describe_text(struct json_object *object, const char *key, const char *text
 	return describe_value(object, key, json_object_new_string(text));
 }
 
+bool describe_if_set(struct json_object *object, const char *key, const char *text)
+{
+	return describe_text(object, key, text && text[0] ? text : NULL);
+}
+
 bool describe_number(struct json_object *object, const char *key, uint64_t number)
 {
 	return describe_value(object, key, json_object_new_uint64(number));

@@ -11,6 +11,8 @@ bool describe_value(struct json_object *object, const char *key, struct json_obj
 
 /* A NULL text gives null. */
 bool describe_text(struct json_object *object, const char *key, const char *text);
+/* So does an empty one here. */
+bool describe_if_set(struct json_object *object, const char *key, const char *text);
 bool describe_number(struct json_object *object, const char *key, uint64_t number);
 bool describe_flag(struct json_object *object, const char *key, bool flag);
 

@@ -55,6 +55,7 @@ void error_format(struct error *error, enum error_kind kind, const char *format,
 	va_list arguments;
 
 	error->kind = kind;
+	error->code = 0;
 	va_start(arguments, format);
 	vsnprintf(error->message, sizeof(error->message), format, arguments);
 	va_end(arguments);
@@ -66,6 +67,7 @@ void error_format_errno(struct error *error, int code, const char *format, ...)
 
 	code = abs(code);
 	error->kind = kind_of_errno(code);
+	error->code = code;
 	va_start(arguments, format);
 	vsnprintf(error->message, sizeof(error->message), format, arguments);
 	va_end(arguments);

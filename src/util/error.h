@@ -15,14 +15,16 @@ enum error_kind {
 	ERROR_MEMORY = 3,
 	ERROR_UNSUPPORTED = 4, /* Missing, unrecognised or unsupported. */
 	ERROR_BUSY = 5,
-	ERROR_DAMAGED = 6, /* Damaged data, or failed verification. */
-	ERROR_IO = 7,	   /* I/O error, or no space. */
+	ERROR_DAMAGED = 6,   /* Damaged data, or failed verification. */
+	ERROR_IO = 7,	     /* I/O error, or no space. */
+	ERROR_CANCELLED = 8, /* By the library's caller. The program never exits with it. */
 };
 
 #define ERROR_MESSAGE_BYTES 1024
 
 struct error {
 	enum error_kind kind;
+	int code; /* A positive errno, or 0 if only the kind is known. */
 	/* The cause and the way out, on one line. May quote untrusted bytes: escape to show. */
 	char message[ERROR_MESSAGE_BYTES];
 };

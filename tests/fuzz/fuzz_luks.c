@@ -11,9 +11,9 @@
 
 #include "block/blocking.h"
 #include "crypto/libgcrypt.h"
-#include "volume/check.h"
-#include "volume/luks/format.h"
-#include "volume/luks/report.h"
+#include "format/luks/layout.h"
+#include "format/luks/report.h"
+#include "target/check.h"
 
 #define DISK_BLOCKS 256
 #define BLOCK_BYTES 4096
@@ -51,7 +51,7 @@ static void seed(unsigned version, struct luks_segment segment, struct luks_kdf 
 						   .alignment_bytes = BLOCK_BYTES,
 						   .keyslots_bytes = 128 * KIB};
 	struct error error;
-	struct luks_header *header = luks_format(&parameters, passphrase, &error);
+	struct luks_header *header = luks_header_make(&parameters, passphrase, &error);
 
 	assert(header);
 	fuzz_expect(
@@ -131,7 +131,7 @@ static void seal_and_open(struct luks_keyslot *slot)
 	secret_free(found);
 }
 
-static void check_finding(void *context, const char *layer, const struct finding *finding)
+static void check_finding(struct check *check, const struct finding *finding)
 {
 	assert(finding->message[0]);
 }

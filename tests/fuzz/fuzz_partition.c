@@ -4,8 +4,8 @@
 #include <zlib.h>
 
 #include "disk.h"
+#include "format/partition/table.h"
 #include "util/bytes.h"
-#include "volume/partition/table.h"
 
 #define SECTOR_BYTES 512
 #define SECTORS 128

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* The probe. An input picks a disk with some signature, and damages it. */
 #include "disk.h"
-#include "volume/refuse.h"
+#include "format/probe/refuse.h"
 
 #define SECTOR_BYTES 512
 #define SECTORS 1024

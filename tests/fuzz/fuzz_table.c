@@ -4,45 +4,48 @@
 #include <string.h>
 
 #include "fuzz.h"
-#include "volume/table/table.h"
+#include "graph/walk.h"
+#include "plan/table/table.h"
 
 #define KEY "8f3a61c07be94d25a1d6f08e53b7c429e07d1a96c4b83f52d9168ea0b5c7f341"
 
-static void check_line(const struct table *table, const struct table_device *device,
-		       const struct table_line *line)
+static void check_line(const struct graph *graph, const struct node *node)
 {
-	assert(line->size_bytes && line->size_bytes % TABLE_SECTOR_BYTES == 0);
-	for (unsigned i = 0; i < line->range_count; i++) {
-		const struct table_device *used = line->ranges[i].device;
+	const struct line *line = &node->line;
 
-		assert(used->index < device->index && table->devices[used->index] == used);
-		assert(line->ranges[i].offset_bytes <= INT64_MAX);
+	assert(line->size_bytes && line->size_bytes % SECTOR_BYTES == 0);
+	assert(!line->sector_bytes || line->target->read_only ||
+	       line->size_bytes % line->sector_bytes == 0);
+	assert(graph->read_only || !line->target->read_only);
+	for (unsigned i = 0; i < line->input_count; i++) {
+		assert(!line->inputs[i].node || line->inputs[i].node->index < node->index);
+		assert(line->inputs[i].offset_bytes <= INT64_MAX);
 	}
-	if (line->target == TABLE_STRIPED)
-		assert(line->ranges->length_bytes % line->chunk_bytes == 0 &&
-		       line->ranges->length_bytes * line->range_count == line->size_bytes);
-	if (line->target == TABLE_CRYPT && line->crypt->key_bytes)
-		assert(strlen(line->crypt->key_digits) == 2 * line->crypt->key_bytes);
-	if (line->target == TABLE_CRYPT)
-		assert(line->size_bytes % line->crypt->sector_bytes == 0);
-	if (line->target == TABLE_VERITY)
-		assert(table->read_only && line->size_bytes <= line->ranges->length_bytes);
+	if (line->target->map)
+		assert(line->target->map(line, line->size_bytes - 1).length_bytes == 1);
 }
 
-static void check_table(const struct table *table)
+static void check_table(struct graph *graph, struct node *top)
 {
-	assert(table->devices[table->device_count - 1]->lines);
-	for (unsigned i = 0; i < table->device_count; i++) {
-		const struct table_device *device = table->devices[i];
+	struct node_list list;
+	struct error error;
+
+	assert(top->kind == NODE_TABLE && graph_walk(graph, top, NULL, &list, &error) == 0);
+	for (size_t i = 0; i < list.count; i++) {
+		const struct node *node = list.nodes[i];
 		uint64_t end_bytes = 0;
 
-		for (const struct table_line *line = device->lines; line; line = line->next) {
-			assert(line->start_bytes == end_bytes);
-			end_bytes += line->size_bytes;
-			check_line(table, device, line);
+		if (node->kind == NODE_LINE)
+			check_line(graph, node);
+		if (node->kind != NODE_TABLE)
+			continue;
+		for (unsigned j = 0; j < node->line.input_count; j++) {
+			assert(node->line.inputs[j].offset_bytes == end_bytes);
+			end_bytes += node->line.inputs[j].node->line.size_bytes;
 		}
-		assert(end_bytes == device->size_bytes && end_bytes <= INT64_MAX);
+		assert(end_bytes && end_bytes == node->line.size_bytes && end_bytes <= INT64_MAX);
 	}
+	free(list.nodes);
 }
 
 static void assert_shows_no_key(const struct error *error)
@@ -68,6 +71,8 @@ void fuzz_make_seeds(void)
 		 "fec_blocks 203 fec_roots 2"),
 		("top: 0 8 vdo V4 low 100 4096 32768 16380 compression on deduplication off cpu 2\n"
 		 "low: 0 800 vdo V1 a 100 512 disabled 0 32768 16380 on auto name ."),
+		("dm-mod.create=\"low,,3,ro,0 8 linear a\\,b 0, 8 8 zero;top,uuid,,,0 8 linear "
+		 "/dev/dm-3 0\""),
 	};
 
 	for (size_t i = 0; i < ARRAY_LENGTH(texts); i++) {
@@ -83,17 +88,18 @@ void fuzz_run(struct fuzz_input *input)
 	const size_t length = input->bytes;
 	char *text = malloc(length + 1);
 	struct error error = {0};
-	struct table *table;
+	struct graph graph = {0};
+	struct node *top;
 
 	assert(text);
 	fuzz_take(input, text, length);
-	table = table_parse(text, length, name, &error);
-	if (table) {
-		check_table(table);
+	top = table_parse(&graph, text, length, name, &error);
+	if (top) {
+		check_table(&graph, top);
 	} else {
 		assert_shows_no_key(&error);
 		fuzz_check_error(&error);
 	}
-	table_free(table);
+	graph_free(&graph);
 	free(text);
 }

@@ -7,8 +7,9 @@
 
 #include "crypto/psk_file.h"
 #include "fuzz.h"
-#include "volume/size.h"
-#include "volume/stack.h"
+#include "plan/options.h"
+#include "plan/stack.h"
+#include "util/size.h"
 #if HAVE_NBD_STORE
 #include "store/nbd/internal.h"
 #endif
@@ -55,33 +56,36 @@ static void run_size(struct fuzz_input *input)
 	free(text);
 }
 
-static void check_stack(const struct volume_options *options, bool creating, bool resizing)
+static void check_stack(const struct options *options, enum action action)
 {
-	struct stack stack = {.resizing = resizing};
+	struct setup setup = {action, .options = *options};
+	struct stack stack = {0};
 	struct error error = {0};
 
-	if (stack_from_options(&stack, options, &error) < 0 ||
-	    stack_assign_options(&stack, options, creating, &error) < 0) {
+	if (stack_check_action(&setup, &error) < 0 ||
+	    stack_from_options(&stack, &setup, &error) < 0 ||
+	    stack_assign_options(&stack, &setup, &error) < 0 ||
+	    stack_check_options_used(&stack, &setup, &error) < 0)
 		fuzz_check_error(&error);
-		return;
-	}
 	/* No layer gets an option that is another's. */
-	for (unsigned i = 0; i < stack.count; i++) {
-		for (unsigned id = 0; id < OPTION_COUNT; id++) {
-			unsigned users =
-				option_specs[id].open_users | option_specs[id].create_users;
+	for (const struct layer *layer = stack.layers; layer < stack.layers + stack.count;
+	     layer++) {
+		for (unsigned i = 0; i < layer->options.count; i++) {
+			const struct option_setting *setting = &layer->options.settings[i];
 
-			assert(!option_given(stack.layers[i].options[id]) ||
-			       (users & stack.layers[i].kind->user));
+			assert(option_spec_find(layer->format->options, setting->spec->name));
+			assert(!setting->qualifier || setting->qualifier == layer->format->name);
 		}
 	}
+	graph_free(&setup.graph);
 }
 
 /* Texts of the form NAME or NAME=VALUE. */
 static void run_options(struct fuzz_input *input)
 {
-	char *words[VOLUME_OPTIONS_MAX + 1];
-	struct volume_options options = {0};
+	struct option_setting settings[OPTIONS_MAX];
+	struct options options = {settings, 0};
+	char *words[OPTIONS_MAX];
 	struct error error = {0};
 	size_t count = 0;
 
@@ -89,18 +93,20 @@ static void run_options(struct fuzz_input *input)
 		char *value = words[count++] = fuzz_take_text(input);
 		const char *name = strsep(&value, "=");
 
-		if (volume_options_add(&options, name, value, &error) < 0)
+		if (options_parse(name, value, &settings[options.count], &error) < 0)
 			fuzz_check_error(&error);
+		else
+			options.count++;
 	}
 	for (unsigned i = 0; i < options.count; i++) {
-		const struct option_spec *spec = &option_specs[options.settings[i].id];
-		uint64_t number = options.settings[i].value.number;
+		const struct option_spec *spec = settings[i].spec;
+		uint64_t number = settings[i].value.number;
 
 		assert(number >= spec->minimum && (!spec->maximum || number <= spec->maximum));
 	}
-	check_stack(&options, false, false);
-	check_stack(&options, true, false);
-	check_stack(&options, false, true);
+	check_stack(&options, ACTION_OPEN);
+	check_stack(&options, ACTION_CREATE);
+	check_stack(&options, ACTION_RESIZE);
 	while (count)
 		free(words[--count]);
 }
@@ -146,6 +152,20 @@ static void seed(enum parser parser, const char *text)
 	fuzz_end_seed();
 }
 
+static void seed_options(const struct option_spec *spec)
+{
+	for (; spec && spec->name; spec++) {
+		fuzz_put_number(OPTIONS, 1);
+		fuzz_put_text(strlen(spec->name) % 2 ? "stack=luks,vdo"
+						     : "stack=plain,luks,luks,verity");
+		fuzz_put_text("luks.key-file=a");
+		fuzz_put_text("luks.key-file=b");
+		fuzz_put(spec->name, strlen(spec->name));
+		fuzz_put_text(spec->type == OPTION_IS_FLAG ? "" : "=512");
+		fuzz_end_seed();
+	}
+}
+
 void fuzz_make_seeds(void)
 {
 	seed(SIZE, "512MiB");
@@ -154,17 +174,10 @@ void fuzz_make_seeds(void)
 	seed(PSK_FILE, "\xef\xbb\xbf# keys\r\nfirst:00ff\r\n\n second : 0123456789abcdef\n");
 	seed(URI, "nbds://user@host/disk?tls-psk-file=keys;tls-certificates=a%20b#end");
 	seed(URI, "nbds+unix:///?socket=s&tls-certificates=a%20b");
-	for (unsigned id = 0; id < OPTION_COUNT; id++) {
-		const struct option_spec *spec = &option_specs[id];
-
-		fuzz_put_number(OPTIONS, 1);
-		fuzz_put_text(id % 2 ? "stack=luks,vdo" : "stack=plain,luks,luks,verity");
-		fuzz_put_text("luks.key-file=a");
-		fuzz_put_text("luks.key-file=b");
-		fuzz_put(spec->name, strlen(spec->name));
-		fuzz_put_text(spec->type == OPTION_IS_FLAG ? "" : "=512");
-		fuzz_end_seed();
-	}
+	seed_options(action_options);
+	seed_options(volume_options);
+	for (const struct format *const *format = formats; *format; format++)
+		seed_options((*format)->options);
 }
 
 void fuzz_run(struct fuzz_input *input)

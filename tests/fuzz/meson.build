@@ -4,17 +4,17 @@ images_dep = declare_dependency(
 
 # Name, dependencies, runs in the test (about 2 s), and any sources besides fuzz_NAME.c.
 fuzz_targets = [
-  ['text', [volume_dep, export_dep], 50000],
-  ['control', [volume_dep, export_dep], 2000, stats_files],
-  ['table', volume_dep, 30000],
+  ['text', [plan_dep, export_dep], 50000],
+  ['control', [plan_dep, export_dep], 2000, stats_files],
+  ['table', plan_dep, 30000],
   ['files', [files_dep, images_dep], 600],
   ['nbd', [export_dep, memory_device_dep], 3000],
   ['vdo', workload_dep, 120],
   ['vdo-index', small_volume_dep, 300],
   ['verity', [verity_dep, memory_device_dep], 500],
-  ['luks', volume_dep, 500],
-  ['partition', volume_dep, 300],
-  ['probe', volume_dep, 500],
+  ['luks', plan_dep, 500],
+  ['partition', plan_dep, 300],
+  ['probe', plan_dep, 500],
 ]
 if optional['vhost-user'].found()
   fuzz_targets += [['vhost-user', export_dep, 3000]]

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "volume/size.h"
+#include "util/size.h"
 
 /* These need no escaping in a URI, a shell or a metric's label. */
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."

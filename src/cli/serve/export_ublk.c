@@ -62,17 +62,15 @@ static int start(void *context, struct exports *exports, struct error *error)
 	struct ublk_server_options options = {
 		.recovers = state->recovers,
 		/* After a recovery, the kernel counts on every write that was ever answered. */
-		.writes_through = state->recovers && volume_caches_writes(exports->volume),
+		.writes_through = state->recovers && exports->volume->caches_writes,
+		.image_mark = exports->volume->image_mark,
+		.contents_mark = exports->volume->contents_mark,
 		.ended = removed,
 		.context = state,
 	};
-	struct volume_identity identity;
 
-	if (volume_identify(exports->volume, &identity, error) < 0 ||
-	    clients_port(&exports->clients, ublk_export.client, &options.port, error) < 0)
+	if (clients_port(&exports->clients, ublk_export.client, &options.port, error) < 0)
 		return -1;
-	options.image_mark = identity.image;
-	options.contents_mark = identity.contents;
 	state->exports = exports;
 	finish_protection(state);
 	state->server = ublk_server_start(&options, error);

@@ -48,16 +48,14 @@ static unsigned port_count(const void *state)
 static int start(void *context, struct exports *exports, struct error *error)
 {
 	struct vhost_state *state = context;
-	struct volume_identity identity;
+	const struct served_volume *volume = exports->volume;
 
-	if (volume_identify(exports->volume, &identity, error) < 0)
-		return -1;
 	for (unsigned i = 0; i < state->count; i++) {
 		struct vhost_socket *socket = &state->sockets[i];
 		struct vhost_server_options options = {
 			.first_worker = i,
-			.caches_writes = volume_caches_writes(exports->volume),
-			.volume_mark = (uint64_t)identity.image << 32 | identity.contents,
+			.caches_writes = volume->caches_writes,
+			.volume_mark = (uint64_t)volume->image_mark << 32 | volume->contents_mark,
 		};
 
 		if (clients_port(&exports->clients, vhost_export.client, &options.port, error) < 0)

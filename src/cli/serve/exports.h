@@ -8,6 +8,7 @@
 #include <stdatomic.h>
 
 #include "cli/serve/clients.h"
+#include "library/private.h"
 
 /* A place where clients find the volume. */
 struct endpoint {
@@ -17,7 +18,7 @@ struct endpoint {
 
 /* Starts zeroed. */
 struct exports {
-	struct volume *volume; /* Set before they start. */
+	const struct served_volume *volume; /* Set before they start. */
 	struct clients clients;
 	struct endpoint endpoints[ARGUMENTS_MAX];
 	unsigned endpoint_count;

@@ -43,7 +43,7 @@ static int serve(const struct arguments *arguments, struct exports *exports,
 		 const struct notifier *notifier, struct error *error)
 {
 	const char *command = argument(arguments, ARGUMENT_RUN);
-	struct device *device = volume_device(exports->volume);
+	struct device *device = exports->volume->device;
 	const char *control_path = argument(arguments, ARGUMENT_CONTROL);
 	struct control_server *control = NULL;
 	struct child_signals signals;
@@ -76,8 +76,8 @@ static int prepare_control(struct arguments *arguments, struct error *error)
 {
 	const char *path = argument(arguments, ARGUMENT_CONTROL);
 
-	arguments->volume.metered = path != NULL;
-	arguments->volume.force = argument(arguments, ARGUMENT_FORCE);
+	if (path)
+		library_meter(arguments->options);
 	return path ? listener_check_unix(path, error) : 0;
 }
 
@@ -85,20 +85,26 @@ static int run(struct arguments *arguments, struct error *error)
 {
 	struct exports exports = {0};
 	struct lamina_volume *volume = NULL;
+	struct lamina_error *failure = NULL;
 	struct notifier notifier;
+	int status;
 
 	if (notifier_init(&notifier, error) < 0 || janitor_start(error) < 0)
 		return -1;
 	if (exports_prepare(&exports, arguments, error) == 0 &&
-	    prepare_control(arguments, error) == 0)
-		volume = command_open(&arguments->volume, error);
+	    prepare_control(arguments, error) == 0 &&
+	    lamina_volume_open(arguments->image, arguments->options, &volume, &failure))
+		command_fail(failure, error);
 	if (!volume) {
 		janitor_finish();
 		exports_stop(&exports);
 		return -1;
 	}
-	exports.volume = library_volume(volume);
-	return command_close(volume, serve(arguments, &exports, &notifier, error), error);
+	exports.volume = library_serve(volume);
+	status = serve(arguments, &exports, &notifier, error);
+	if (lamina_volume_close(volume, status < 0 ? NULL : &failure) && status >= 0)
+		return command_fail(failure, error);
+	return status;
 }
 
 const struct command serve_command = {
@@ -122,6 +128,7 @@ const struct command serve_command = {
 		     ARGUMENT_BIT(ARGUMENT_MOUNT_ACCESS) | ARGUMENT_BIT(ARGUMENT_UBLK) |
 		     ARGUMENT_BIT(ARGUMENT_UBLK_RECOVER) | ARGUMENT_BIT(ARGUMENT_VHOST_USER) |
 		     ARGUMENT_BIT(ARGUMENT_CLIENT) | ARGUMENT_BIT(ARGUMENT_RUN) |
-		     ARGUMENT_BIT(ARGUMENT_CONTROL) | ARGUMENT_BIT(ARGUMENT_FORCE),
+		     ARGUMENT_BIT(ARGUMENT_CONTROL),
+	.action = LAMINA_ACTION_OPEN,
 	.run = run,
 };

@@ -92,6 +92,5 @@ const struct command stats_command = {
 	.example = "--control disk.control --json",
 	.arguments = ARGUMENT_BIT(ARGUMENT_CONTROL) | ARGUMENT_BIT(ARGUMENT_INTERVAL) |
 		     ARGUMENT_BIT(ARGUMENT_JSON) | ARGUMENT_BIT(ARGUMENT_PROMETHEUS),
-	.has_no_image = true,
 	.run = run,
 };

@@ -8,7 +8,7 @@
 #include "cli/terminal/text.h"
 #include "export/control/interval.h"
 #include "export/control/terms.h"
-#include "volume/size.h"
+#include "util/size.h"
 
 #define NAME_MIN_COLUMNS 12
 #define NAME_MAX_COLUMNS 60

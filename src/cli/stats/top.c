@@ -213,6 +213,5 @@ const struct command top_command = {
 		"stops. The arrow and page keys scroll.\n",
 	.example = "--control disk.control",
 	.arguments = ARGUMENT_BIT(ARGUMENT_CONTROL) | ARGUMENT_BIT(ARGUMENT_INTERVAL),
-	.has_no_image = true,
 	.run = run,
 };

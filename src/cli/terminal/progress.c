@@ -8,7 +8,14 @@
 #include <unistd.h>
 
 #include "cli/terminal/message.h"
-#include "volume/size.h"
+#include "util/size.h"
+
+struct progress {
+	uint64_t total_bytes; /* 0 if it is not known. */
+	uint64_t done_bytes;
+	uint64_t start_ns; /* 0 between passes. */
+	uint64_t drawn_ns;
+};
 
 #define REDRAW_NS (100 * NS_PER_MS)
 #define COLUMNS_MAX 80
@@ -90,54 +97,22 @@ static void draw(struct progress *progress)
 	progress->drawn_ns = progress->start_ns + elapsed_ns;
 }
 
-struct progress progress_start(uint64_t total_bytes)
+bool progress_show(void *context, uint64_t done_bytes, uint64_t total_bytes)
 {
-	uint64_t start_ns = now_ns();
-
-	return (struct progress){
-		.total_bytes = total_bytes,
-		.visible = isatty(STDERR_FILENO),
-		.start_ns = start_ns,
-		.drawn_ns = start_ns,
-	};
-}
-
-void progress_update(struct progress *progress, uint64_t done_bytes)
-{
-	progress->done_bytes = done_bytes;
-	if (progress->visible && now_ns() - progress->drawn_ns >= REDRAW_NS)
-		draw(progress);
-}
-
-static bool report(void *context, uint64_t done_bytes)
-{
-	progress_update(context, done_bytes);
-	return true;
-}
-
-struct copy_options progress_copy_options(struct progress *progress, enum copy_skip skip)
-{
-	return (struct copy_options){.skip = skip, .progress = report, .context = progress};
-}
-
-void progress_finish(struct progress *progress)
-{
-	if (!progress->visible)
-		return;
-	draw(progress);
-	message_end_status();
-}
-
-void progress_of_pass(void *context, uint64_t done_bytes, uint64_t total_bytes)
-{
-	/* Its total is 0 between passes. One that is over by its first report gets no bar. */
 	static struct progress progress;
+	const bool is_over = total_bytes && done_bytes == total_bytes;
 
-	if (!progress.total_bytes && done_bytes < total_bytes)
-		progress = progress_start(total_bytes);
-	progress_update(&progress, done_bytes);
-	if (done_bytes == total_bytes) {
-		progress_finish(&progress);
-		progress = (struct progress){0};
+	/* A pass that is over by its first report gets no bar. */
+	if (!progress.start_ns && (is_over || !isatty(STDERR_FILENO)))
+		return true;
+	if (!progress.start_ns)
+		progress = (struct progress){total_bytes, 0, now_ns(), now_ns()};
+	progress.done_bytes = done_bytes;
+	if (is_over || now_ns() - progress.drawn_ns >= REDRAW_NS)
+		draw(&progress);
+	if (is_over) {
+		message_end_status();
+		progress.start_ns = 0;
 	}
+	return true;
 }

@@ -2,7 +2,7 @@
 /* Asking for a passphrase at the terminal. */
 #pragma once
 
-#include "crypto/secret.h"
+#include <lamina/lamina.h>
 
-/* A volume's hook. Standard input is a terminal. */
-struct secret *prompt_passphrase(void *context, const char *name, bool verify, struct error *error);
+/* Standard input is a terminal. */
+lamina_prompt_function prompt_passphrase;

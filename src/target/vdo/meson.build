@@ -18,3 +18,6 @@ vdo_dep = declare_dependency(
     'write/writer.c', vdo_kernels,
     dependencies: vdo_deps),
   dependencies: vdo_deps)
+
+target_files += files('line.c', 'report.c', 'target.c')
+target_deps += vdo_dep

@@ -3,3 +3,6 @@ verity_dep = declare_dependency(
     'audit.c', 'build.c', 'cache.c', 'format.c', 'image.c', 'parity.c', 'repair.c', 'verity.c',
     dependencies: [block_dep, crypto_dep]),
   dependencies: [block_dep, crypto_dep])
+
+target_files += files('line.c', 'target.c')
+target_deps += [verity_dep, dependency('uuid')]

@@ -211,7 +211,7 @@ def test_pipe_is_never_replaced(lamina):
     ("", USAGE, "needs a size"),
     ("--from -", USAGE, "needs a size"),
     ("--size 4096", USAGE, "unit"),
-    ("--size 0B", USAGE, "more than 0"),
+    ("--size 0B", USAGE, "give a size above 0"),
     ("--size 1000B", USAGE, "multiple of 512"),
     ("--size 5K --sector-size 4096", USAGE, "multiple of 4096"),
     ("--size 9223372036854775296B", USAGE, "too large"),

@@ -42,7 +42,7 @@ def test_help_for_create_has_verity_and_its_options(lamina):
     ("", "command is missing"),
     ("frobnicate", "unknown command 'frobnicate'"),
     ("read", "IMAGE is missing"),
-    ("read disk.luks other", "one IMAGE"),
+    ("read disk.luks other --stack luks", "one image"),
     ("read disk.luks --key-f key", "unknown option --key-f"),
     ("read disk.luks -d key", "long forms only"),
     ("read disk.luks --json", "unknown option --json"),

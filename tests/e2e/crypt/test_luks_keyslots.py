@@ -85,7 +85,7 @@ def reseal(lamina, name, algorithm, flags):
     key = Path("raw").read_bytes()
     Path("derived").write_bytes(derive(b"secret", 216, 16))
     lamina.run("write", "disk", "--type", "plain", "--cipher", "aes-cbc-plain", "--key-size", 128,
-               "--offset", 8, "--key-file", "derived",
+               "--offset", 8, "--key-file", "derived", "--force",
                input=bytes(3999 * 16) + bytes(a ^ b for a, b in zip(total, key)))
     patch("disk", 72, name.encode().ljust(32, b"\0"))
     patch("disk", 112, derive(key, 132, 20))

@@ -74,7 +74,7 @@ def test_layers_that_cannot_choose_are_refused(lamina):
     make_table("table", "gpt", 4096)
     refused(lamina, USAGE, "--sector-size of 4096", "create", "disk", *PLAIN, "--from", "table")
     refused(lamina, USAGE, "GPT", "create", "disk", "--stack", "luks", *NEW_LUKS, "--type", "luks1",
-            "--from", "table")
+            "--offset", 4096, "--from", "table")
     lamina.run("create", "disk", *PLAIN, "--from", "table", "--sector-size", 4096)
 
 

@@ -1,4 +1,4 @@
-"""--table, from the command line. The parser's own cases are in tests/unit/volume/test_table.c."""
+"""--table, from the command line. The parser's own cases are in tests/unit/plan/test_table.c."""
 
 import json
 import os
@@ -64,7 +64,7 @@ def test_crypt_sectors_and_ivs_count_from_their_own_line(lamina):
 
 def test_table_comes_from_standard_input_and_a_name_picks_the_volume(lamina):
     [a] = files("a")
-    text = b"one: 0 1 linear a 1\npool: 0 8 thin 253:1 1\n" + b"# more than a page\n" * 500
+    text = b"one: 0 1 linear a 1\npool: 0 8 multipath 0 0\n" + b"# more than a page\n" * 500
     result = lamina.run("read", "--table", "-", "--table-name", "one", input=text)
     assert result.stdout == a[512:KIB]
     refused(lamina, USAGE, "cannot both come from", "write", "--table", "-", input=text)

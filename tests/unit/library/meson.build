@@ -4,3 +4,8 @@ test('library',
                 include_directories: include_directories('../../../include'),
                 dependencies: [cmocka_dep, libgcrypt_dep, dependency('threads')]),
      args: lamina, suite: 'library')
+test('library-jobs',
+     executable('test-library-jobs', 'test_jobs.c', link_with: library_shared,
+                include_directories: include_directories('../../../include'),
+                dependencies: cmocka_dep),
+     suite: 'library')

@@ -226,7 +226,8 @@ static void bad_options_and_keys_get_the_programs_errors(void **state)
 		       "wrong passphrase");
 	assert_refused(open_with("disk.luks", OPTIONS("key", "key-file", "keyfile-size", "2")),
 		       LAMINA_ERROR_USAGE, EINVAL, "key in memory");
-	assert_refused(open_with("absent", NULL), LAMINA_ERROR_UNSUPPORTED, EOPNOTSUPP, "absent");
+	assert_refused(open_with("absent", NULL), LAMINA_ERROR_UNSUPPORTED, ENOENT, "absent");
+	assert_refused(open_with("disk.luks", NULL), LAMINA_ERROR_USAGE, EINVAL, "give 'key-file'");
 	assert_refused(open_with(NULL, NULL), LAMINA_ERROR_USAGE, EINVAL, "image is missing");
 	assert_int_equal(lamina_volume_close(NULL, NULL), 0);
 }

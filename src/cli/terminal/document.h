@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* One JSON document on standard output, printed piece by piece from the library's records. */
+#pragma once
+
+#include <stdbool.h>
+
+struct json_object;
+
+/* Starts zeroed. */
+struct document {
+	bool is_begun, has_members, has_items;
+	char list[64]; /* The one that is open, or empty. */
+};
+
+/* As lamina_record_function describes the arguments. -1 if memory ran out. */
+int document_add(struct document *document, const char *list, struct json_object *record);
+
+/* Prints nothing if there was no record. */
+void document_end(struct document *document);

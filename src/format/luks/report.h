@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* What `info` and `check` say about a LUKS header. */
+#pragma once
+
+#include "format/luks/header.h"
+
+struct check;
+
+/* Adds members to the object. The device is the one that holds the data. */
+int luks_report(const struct luks_header *header, const struct device *device,
+		struct json_object *object, struct error *error);
+
+/* Hands check_report what is wrong with the copies and the keyslots, as far as no key is needed. */
+int luks_report_damage(const struct luks_header *header, struct check *check, struct error *error);
+
+/* Warns if one of LUKS2's copies could not be used. */
+void luks_warn_of_flaw(const struct luks_header *header);

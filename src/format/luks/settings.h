@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* What the user's options and key files say, in the terms of the header. */
+#pragma once
+
+#include "format/format.h"
+#include "format/luks/layout.h"
+
+extern const struct option_spec luks_options[];
+
+/* From --type: 0 if that leaves it open, or -1. */
+int luks_chosen_version(const struct layer *layer, struct error *error);
+
+/* Unless the options say otherwise, LUKS2 gets sectors of the size given. */
+int luks_read_parameters(const struct layer *layer, uint32_t sector_bytes,
+			 struct luks_parameters *parameters, struct error *error);
+
+/* For a new volume: that of --volume-key-file, or a random one. */
+struct secret *luks_new_key(const struct layer *layer, size_t key_bytes, struct error *error);
+
+/* Gets the passphrase or --volume-key-file, and gives the key of the first segment. */
+struct secret *luks_ask_key(const struct layer *layer, const struct luks_header *header,
+			    struct error *error);

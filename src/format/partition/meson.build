@@ -1,0 +1,1 @@
+format_files += files('offset.c', 'partition.c', 'table.c')

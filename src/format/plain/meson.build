@@ -1,0 +1,1 @@
+format_files += files('key.c', 'plain.c')

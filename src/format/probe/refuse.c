@@ -1,0 +1,180 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "format/probe/refuse.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "format/partition/table.h"
+
+#define FORCE "give --force to overwrite it"
+
+int refuse_contents(const char *name, const struct contents *contents, const char *wanted,
+		    struct error *error)
+{
+	char lack[64] = "";
+
+	if (wanted)
+		snprintf(lack, sizeof(lack), "has no %s, but ", wanted);
+	if (contents->table)
+		return error_set(
+			error, ERROR_UNSUPPORTED,
+			"%s %sis a whole disk; 'lamina info' lists its partitions, each with "
+			"the --stack partition=N that opens it, and --stack raw gives all "
+			"of it",
+			name, lack);
+	if (contents->class == CONTENTS_UNKNOWN)
+		return error_set(error, ERROR_UNSUPPORTED,
+				 "%s has no LUKS header or other known signature; give --header if "
+				 "its header is detached, or --stack raw to use its bytes as they "
+				 "are",
+				 name);
+	if (contents->word && !contents->advice)
+		return error_set(error, ERROR_UNSUPPORTED,
+				 "%s %sholds %s; that layer is called %s in --stack", name, lack,
+				 contents->title, contents->word);
+	return error_set(error, ERROR_UNSUPPORTED, "%s %sholds %s; %s", name, lack, contents->title,
+			 contents->advice ? contents->advice
+					  : "--stack raw gives its bytes as they are");
+}
+
+int refuse_unopened(struct device *image, const struct contents *contents, struct error *error)
+{
+	struct partition_table table = {0};
+	/* A damaged table is the truer cause. */
+	int status = contents->table ? partition_table_read(image, 512, &table, error) : 0;
+
+	partition_table_release(&table);
+	return status < 0 ? -1 : refuse_contents(image->name, contents, NULL, error);
+}
+
+int refuse_missing_luks(struct device *device, struct error *error)
+{
+	struct contents contents;
+
+	if (probe_device(device, &contents, error) < 0)
+		return -1;
+	if (contents.class == CONTENTS_UNKNOWN)
+		return error_set(
+			error, ERROR_UNSUPPORTED,
+			"%s has no LUKS header; if that is detached, name it with --header",
+			device->name);
+	return refuse_contents(device->name, &contents, "LUKS header", error);
+}
+
+int refuse_foreign_type(const char *type, struct error *error)
+{
+	static const char *const formats[][2] = {
+		{"tcrypt", "TrueCrypt or VeraCrypt"},
+		{"bitlk", "BitLocker"},
+		{"fvault2", "FileVault2"},
+		{"loopaes", "loop-AES"},
+	};
+
+	for (size_t i = 0; i < ARRAY_LENGTH(formats); i++) {
+		if (strcmp(type, formats[i][0]) == 0)
+			return error_set(error, ERROR_UNSUPPORTED,
+					 "%s encryption is not supported; use 'cryptsetup open "
+					 "--type %s'",
+					 formats[i][1], type);
+	}
+	return 0;
+}
+
+static int refuse_in_partitions(struct device *device, uint32_t sector_bytes, uint64_t start_bytes,
+				uint64_t end_bytes, struct error *error)
+{
+	struct partition_table table;
+	int status = partition_table_read(device, sector_bytes, &table, error);
+
+	/* What a table that is beyond repair once listed cannot be found. */
+	if (status < 0 && error->kind == ERROR_DAMAGED)
+		status = 0;
+	for (unsigned i = 0; status == 0 && i < min_u64(table.count, PARTITIONS_EXAMINED_MAX);
+	     i++) {
+		const struct partition *partition = &table.partitions[i];
+		const uint64_t offset_bytes = partition->offset_bytes;
+		struct contents contents;
+
+		if (partition->is_extended || offset_bytes >= end_bytes ||
+		    offset_bytes + partition->size_bytes <= start_bytes)
+			continue;
+		status = probe_range(
+			device, offset_bytes,
+			min_u64(partition->size_bytes, device->size_bytes - offset_bytes),
+			&contents, error);
+		if (status == 0 &&
+		    contents.header_bytes > max_u64(start_bytes, offset_bytes) - offset_bytes)
+			status = error_set(
+				error, ERROR_USAGE,
+				"partition %u of %s holds %s, which would be lost; " FORCE,
+				partition->number, device->name, contents.title);
+	}
+	partition_table_release(&table);
+	return status;
+}
+
+int refuse_overwriting(struct device *device, uint64_t offset_bytes, uint64_t length_bytes,
+		       struct error *error)
+{
+	struct contents contents;
+	int status;
+
+	if (offset_bytes >= device->size_bytes)
+		return 0;
+	length_bytes = min_u64(length_bytes, device->size_bytes - offset_bytes);
+	status = probe_device(device, &contents, error);
+	if (status == 0 && offset_bytes < contents.header_bytes)
+		return error_set(error, ERROR_USAGE, "%s holds %s, which would be lost; " FORCE,
+				 device->name, contents.title);
+	if (status == 0 && contents.table)
+		status = refuse_in_partitions(device, contents.sector_bytes, offset_bytes,
+					      offset_bytes + length_bytes, error);
+	if (status < 0 && error->kind != ERROR_USAGE && error->kind != ERROR_MEMORY)
+		return error_prefix(error, "cannot see what would be lost (--force does not look)");
+	return status;
+}
+
+int refuse_other_header(struct device *device, struct device *header, struct error *error)
+{
+	struct contents own, given;
+
+	if (probe_quickly(device, &own, error) < 0)
+		return -1;
+	if (!own.header_bytes)
+		return 0;
+	if (probe_device(header, &given, error) < 0)
+		return -1;
+	/* A backup of the device's own header. */
+	if (contents_are(&own, TYPE_LUKS) && strcmp(own.uuid, given.uuid) == 0)
+		return 0;
+	return error_set(error, ERROR_USAGE,
+			 "%s holds %s, and %s is the header of another volume; check --header, or "
+			 "give --force to write over it",
+			 device->name, own.title, header->name);
+}
+
+int refuse_inner_volume(struct device *device, const char *word, struct error *error)
+{
+	struct contents contents;
+
+	/* A volume whose start is unreadable must still open. */
+	if (probe_header(device, &contents, error) < 0)
+		return error->kind == ERROR_MEMORY ? -1 : 0;
+	if (!contents_are(&contents, TYPE_LUKS) && !contents_are(&contents, TYPE_VDO))
+		return 0;
+	return error_set(error, ERROR_USAGE,
+			 "the %s layer of %s holds %s; give --stack %s,%s for the inner volume, or "
+			 "--stack %s for the outer one",
+			 word, device->name, contents.title, word, contents.word, word);
+}
+
+int refuse_sector_size(const char *name, const struct contents *contents, uint32_t sector_bytes,
+		       const char *remedy, struct error *error)
+{
+	if (!sector_bytes || (contents->sector_sizes & min_u64(sector_bytes, 4096)))
+		return 0;
+	return error_set(error, ERROR_USAGE,
+			 "%s holds %s, which Linux cannot use on sectors of %" PRIu32
+			 " bytes; %s %" PRIu32,
+			 name, contents->title, sector_bytes, remedy, contents->sector_bytes);
+}

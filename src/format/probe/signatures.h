@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * For the probe: what it recognises without libblkid. That library knows no containers, knows some
+ * formats only by structures far inside them, and is too slow to load for every volume.
+ */
+#pragma once
+
+#include "format/probe/probe.h"
+
+/* The two ends of a device. What it lacks, or could not be read, is zeros. */
+struct ends {
+	uint64_t size_bytes;
+	const uint8_t *head; /* At least ENDS_HEAD_MIN_BYTES, and then a NUL. */
+	size_t head_bytes;
+	const uint8_t *tail; /* Ends where the device does. */
+	size_t tail_bytes;
+};
+
+#define ENDS_HEAD_MIN_BYTES (8 * KIB)
+
+/* Each fills the contents afresh if it finds something, and else leaves them. */
+bool signature_at_start(const struct ends *ends, struct contents *contents);
+bool signature_at_end(const struct ends *ends, bool has_table, struct contents *contents);
+bool signature_of_windows(const struct ends *ends, struct contents *contents);
+
+/* LUKS2's second header, in SIGNATURE_LUKS_BYTES that were read from that offset. */
+#define SIGNATURE_LUKS_BYTES 512
+bool signature_of_second_luks(const uint8_t *bytes, uint64_t offset_bytes,
+			      struct contents *contents);
+
+/* Fills the contents for a type, given libblkid's USAGE, and its BLOCK_SIZE or 0. */
+void contents_init(struct contents *contents, const char *type, const char *usage,
+		   uint64_t block_bytes);

@@ -1,0 +1,1 @@
+format_files += files('create.c', 'grow.c', 'vdo.c')

@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* What verity's options and superblock say, with veritysetup's defaults. */
+#pragma once
+
+#include "format/format.h"
+#include "target/verity/image.h"
+
+extern const struct format_sealer verity_sealer;
+
+/* From the options alone. The count of data blocks is 0 if it is not given, and the salt empty. */
+int verity_parameters_from_options(const struct layer *layer, struct verity_parameters *parameters,
+				   struct error *error);
+
+/* The part of the image that the device below the layer comes from. */
+struct verity_window {
+	struct node *image;
+	uint64_t start_bytes, end_bytes;
+	bool is_plain; /* Only partitions and offsets lie between, so its bytes are the image's. */
+};
+
+struct verity_window verity_window_of(const struct layer *layer);
+
+/*
+ * Where an offset in the file that an option names is on the device below the layer, or UINT64_MAX
+ * if it is not on that device.
+ */
+uint64_t verity_offset_below(const struct layer *layer, const char *device_id,
+			     const char *offset_id);
+
+/* Where the options put a tree or FEC on the data's own device, or UINT64_MAX. */
+uint64_t verity_data_limit_bytes(const struct layer *layer);
+
+/* Where the FEC starts on the tree's device, which it covers only up to there, or UINT64_MAX. */
+uint64_t verity_fec_offset_by_tree(const struct layer *layer);
+
+/* From the superblock, with which any options must agree, or from the options if there is none. */
+int verity_read_geometry(const struct layer *layer, struct verity_image *image,
+			 struct error *error);
+
+/* All of it but the device and its layout. Without --fec-device, the roots are 0. */
+int verity_fec_from_options(const struct layer *layer, const struct verity_geometry *geometry,
+			    struct verity_fec *fec, struct error *error);
+
+/* Whether FEC's other options are given without it. */
+bool verity_lacks_fec_device(const struct layer *layer);
+
+int verity_check_data_size(const struct verity_geometry *geometry, const struct device *data,
+			   struct error *error);
+
+/* Whether two names, each of which may be NULL, are alike or for one existing file. */
+bool verity_same_file(const char *a, const char *b);
+
+bool verity_names_image(const struct layer *layer, const char *id);

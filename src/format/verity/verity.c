@@ -1,0 +1,180 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Finding the parts of a verified image. The layer's state is its node, once that is found. */
+#include <inttypes.h>
+
+#include "crypto/reed_solomon.h"
+#include "format/verity/root_hash.h"
+#include "format/verity/settings.h"
+#include "target/verity/line.h"
+#include "util/hex.h"
+#include "util/size.h"
+
+/* clang-format off */
+static const struct option_spec options[] = {
+	{"root-hash", "HEX", OPTION_IS_TEXT, FOR_OPENING,
+	 "the hash that the whole tree must match", .implies = true},
+	{"root-hash-file", "FILE", OPTION_IS_PATH, FOR_ALL, "the root hash, in hex", .implies = true},
+	{"root-hash-signature", "FILE", OPTION_IS_PATH, FOR_OPENING,
+	 .help = "a PKCS#7 signature of the root hash"},
+	{"root-hash-certificate", "FILE", OPTION_IS_PATH, FOR_OPENING,
+	 .help = "the X.509 certificates that may have signed it"},
+	{"hash-device", "FILE", OPTION_IS_PATH, FOR_ALL,
+	 "where the tree is (default: IMAGE)", .implies = true, .shares_file = true},
+	{"hash-offset", "BYTES", OPTION_IS_BYTES, FOR_ALL,
+	 .help = "where the tree starts in the hash device"},
+	{"no-superblock", NULL, OPTION_IS_FLAG, FOR_ALL,
+	 .help = "the options alone give the parameters"},
+	{"format", "N", OPTION_IS_NUMBER, FOR_ALL,
+	 "1 (default), or 0 for Chrome OS's original", .maximum = 1},
+	{"hash", "HASH", OPTION_IS_TEXT, FOR_ALL, .help = "the hash function (default: sha256)"},
+	{"data-block-size", "BYTES", OPTION_IS_BYTES, FOR_ALL, "a power of two (default: 4096)",
+	 .minimum = VERITY_BLOCK_MIN_BYTES, VERITY_BLOCK_MAX_BYTES},
+	{"hash-block-size", "BYTES", OPTION_IS_BYTES, FOR_ALL, "a power of two (default: 4096)",
+	 .minimum = VERITY_BLOCK_MIN_BYTES, VERITY_BLOCK_MAX_BYTES},
+	{"data-blocks", "N", OPTION_IS_NUMBER, FOR_ALL,
+	 .help = "how many blocks the tree covers (default: all)"},
+	{"salt", "HEX", OPTION_IS_TEXT, FOR_ALL, .help = "hashed with every block; - is none"},
+	{"uuid", "UUID", OPTION_IS_TEXT, FOR_ALL, .help = "the volume's UUID (default: a random one)"},
+	{"fec-device", "FILE", OPTION_IS_PATH, FOR_ALL,
+	 "where the error-correcting codes are", .shares_file = true},
+	{"fec-offset", "BYTES", OPTION_IS_BYTES, FOR_ALL,
+	 "where they start in the FEC device", .maximum = SIZE_LIMIT_BYTES / 4},
+	{"fec-roots", "N", OPTION_IS_NUMBER, FOR_ALL,
+	 "parity bytes in every 255 (default: 2)", .minimum = RS_ROOTS_MIN, RS_ROOTS_MAX},
+	{"ignore-corruption", NULL, OPTION_IS_FLAG, FOR_OPENING,
+	 .help = "warn of a bad block, and give it as it is"},
+	{"ignore-zero-blocks", NULL, OPTION_IS_FLAG, FOR_OPENING,
+	 .help = "give zeros wherever the tree expects them"},
+	{"check-at-most-once", NULL, OPTION_IS_FLAG, FOR_OPENING,
+	 .help = "verify a block only the first time it is read"},
+	{0},
+};
+/* clang-format on */
+
+/* Nothing records the roots, and with the wrong number all damage seems to be beyond repair. */
+static void warn_of_other_roots(const struct verity_image *image, uint64_t covered_end_bytes)
+{
+	struct verity_fec fec = image->fec;
+	unsigned fitting = 0;
+
+	for (fec.roots = RS_ROOTS_MIN; fec.roots <= RS_ROOTS_MAX; fec.roots++) {
+		verity_fec_lay_out(&fec, &image->geometry, covered_end_bytes);
+		if (fec.offset_bytes + verity_fec_bytes(&fec, &image->geometry) ==
+		    fec.device->size_bytes)
+			fitting = fec.roots;
+	}
+	if (fitting && fitting != image->fec.roots)
+		engine_warn(fec.device->engine,
+			    "%s has the size that %u roots give, not %u; if it was made so, give "
+			    "--fec-roots %u",
+			    fec.device->name, fitting, image->fec.roots, fitting);
+}
+
+static int open_fec(const struct layer *layer, struct verity_image *image, struct line_input *input,
+		    struct error *error)
+{
+	const char *name = layer_option(layer, "fec-device").text;
+	struct verity_fec *fec = &image->fec;
+	const uint64_t by_tree_bytes = verity_fec_offset_by_tree(layer);
+	const uint64_t covered_end_bytes = min_u64(image->hash->size_bytes, by_tree_bytes);
+
+	if (verity_fec_from_options(layer, &image->geometry, fec, error) < 0)
+		return -1;
+	/* veritysetup formats with such options, and makes no FEC. */
+	if (verity_lacks_fec_device(layer))
+		engine_warn(image->data->engine, "without --fec-device, nothing can be repaired");
+	if (!name)
+		return 0;
+	input->node = setup_open_file(layer->setup, name, true, error);
+	if (!input->node)
+		return -1;
+	fec->device = input->node->device;
+	if (image->geometry.top && by_tree_bytes < image->geometry.tree_end_bytes)
+		return error_set(
+			error, ERROR_USAGE,
+			"in %s, FEC must follow the tree, which ends at %" PRIu64
+			"; check --fec-offset",
+			name, fec->offset_bytes - by_tree_bytes + image->geometry.tree_end_bytes);
+	verity_fec_lay_out(fec, &image->geometry, covered_end_bytes);
+	warn_of_other_roots(image, covered_end_bytes);
+	if (!device_contains(fec->device, fec->offset_bytes,
+			     verity_fec_bytes(fec, &image->geometry)))
+		return error_set(error, ERROR_DAMAGED,
+				 "the FEC device is too small: %s has %" PRIu64
+				 " bytes, and %u roots need %" PRIu64 " from offset %" PRIu64,
+				 name, fec->device->size_bytes, fec->roots,
+				 verity_fec_bytes(fec, &image->geometry), fec->offset_bytes);
+	return 0;
+}
+
+/* Finds all but the root hash, once. */
+static struct node *locate(struct layer *layer, struct error *error)
+{
+	const char *hash_name = layer_option(layer, "hash-device").text;
+	struct node *node = layer->state, *hash = layer->input;
+	struct verity_image *image;
+
+	if (node)
+		return node;
+	if (hash_name)
+		hash = setup_open_file(layer->setup, hash_name, true, error);
+	node = hash ? graph_add_line(layer->graph, &verity_target, 0, VERITY_INPUTS_MAX, error)
+		    : NULL;
+	if (!node)
+		return NULL;
+	node->line.inputs[VERITY_DATA].node = layer->input;
+	node->line.inputs[VERITY_HASH].node = hash;
+	image = &((struct verity_line *)node->line.parameters)->image;
+	image->data = layer->lower;
+	image->hash = hash->device;
+	if (verity_read_geometry(layer, image, error) < 0 ||
+	    verity_check_data_size(&image->geometry, image->data, error) < 0)
+		return NULL;
+	if (image->geometry.top && image->hash->size_bytes < image->geometry.tree_end_bytes) {
+		error_format(error, ERROR_DAMAGED,
+			     "the hash device is too small: %s has %" PRIu64
+			     " bytes, and the tree ends at %" PRIu64,
+			     image->hash->name, image->hash->size_bytes,
+			     image->geometry.tree_end_bytes);
+		return NULL;
+	}
+	if (open_fec(layer, image, &node->line.inputs[VERITY_FEC], error) < 0)
+		return NULL;
+	node->line.size_bytes = image->geometry.data_bytes;
+	verity_line_settle(&node->line);
+	return layer->state = node;
+}
+
+static struct node *verity_open(struct layer *layer, struct error *error)
+{
+	struct node *node = locate(layer, error);
+	struct verity_line *verity = node ? node->line.parameters : NULL;
+	struct verity_image *image = node ? &verity->image : NULL;
+
+	if (!node || root_hash_obtain(layer, image->root, image->geometry.digest_bytes, error) < 0)
+		return NULL;
+	verity->options = (struct verity_layer_options){
+		.ignore_corruption = layer_has(layer, "ignore-corruption"),
+		.ignore_zero_blocks = layer_has(layer, "ignore-zero-blocks"),
+		.check_at_most_once = layer_has(layer, "check-at-most-once"),
+	};
+	node->identity = arena_print(&layer->graph->arena, error, "%s",
+				     hex_encode(image->root, image->geometry.digest_bytes).text);
+	return node->identity ? node : NULL;
+}
+
+static int verity_describe(struct layer *layer, struct json_object *object, struct error *error)
+{
+	const struct node *node = locate(layer, error);
+
+	return node ? verity_target.describe(&node->line, object, error) : -1;
+}
+
+const struct format verity_format = {
+	.name = "verity",
+	.options = options,
+	.read_only = true,
+	.open = verity_open,
+	.describe = verity_describe,
+	.sealer = &verity_sealer,
+};

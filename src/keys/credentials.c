@@ -1,0 +1,140 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Which passphrases are offered to a layer, and in what order. */
+#include "keys/credentials.h"
+
+#include <string.h>
+
+#include "keys/key_file.h"
+
+#define DEFAULT_TRIES 3
+
+/* A pipe or a person gives a passphrase only once. */
+struct known_passphrase {
+	struct known_passphrase *next;
+	const char *path; /* NULL if it was typed, or is a line of standard input. */
+	struct secret *passphrase;
+};
+
+struct attempt {
+	const struct key_request *request;
+	passphrase_trial *trial;
+	void *context;
+};
+
+bool key_is_given(const struct options *options)
+{
+	for (unsigned i = 0; i < options->count; i++) {
+		if (options->settings[i].spec->type == OPTION_IS_KEY)
+			return true;
+	}
+	return false;
+}
+
+/* Takes the passphrase over. NULL passes through. */
+static struct known_passphrase *keep(struct credentials *credentials, const char *path,
+				     struct secret *passphrase, struct error *error)
+{
+	struct known_passphrase *known = NULL;
+
+	if (secret_keep(&credentials->arena, passphrase, error))
+		known = arena_allocate(&credentials->arena, 1, sizeof(*known), error);
+	if (known) {
+		*known = (struct known_passphrase){credentials->known, path, passphrase};
+		credentials->known = known;
+	}
+	return known;
+}
+
+/* As a trial, with the likely slip added to the error. */
+static int offer(const struct attempt *attempt, const struct known_passphrase *known,
+		 struct error *error)
+{
+	const struct secret *passphrase = known->passphrase;
+	const int last = passphrase->length ? passphrase->bytes[passphrase->length - 1] : 0;
+	const int opened = attempt->trial(attempt->context, passphrase, error);
+	const char *hint = "";
+
+	if (opened)
+		return opened;
+	if (last == '\n')
+		hint = "; the key file ends with a newline, which counts as part of the passphrase";
+	else if (last == '\r')
+		hint = "; it ends with a carriage return, which counts as part of it";
+	else if (known->path && !key_is_typed(attempt->request))
+		hint = "; a key file must match byte for byte, and this one has no trailing "
+		       "newline";
+	strncat(error->message, hint, sizeof(error->message) - strlen(error->message) - 1);
+	return 0;
+}
+
+static int offer_key_file(const struct attempt *attempt, struct option_value file,
+			  struct error *error)
+{
+	struct credentials *credentials = attempt->request->credentials;
+	const struct known_passphrase *known = credentials->tries_all ? credentials->known : NULL;
+
+	while (known && known->path != file.text)
+		known = known->next;
+	if (!known)
+		known = keep(credentials, file.text,
+			     key_file_read_passphrase(attempt->request, file, false, error), error);
+	return known ? offer(attempt, known, error) : -1;
+}
+
+static int offer_all_given(const struct attempt *attempt, struct error *error)
+{
+	const struct options *options = attempt->request->options;
+	int opened = 0;
+
+	for (const struct known_passphrase *known = attempt->request->credentials->known;
+	     known && !opened; known = known->next)
+		opened = known->path ? 0 : offer(attempt, known, error);
+	for (unsigned i = options->count; !opened && i-- > 0;) {
+		if (strcmp(options->settings[i].spec->name, "key-file") == 0)
+			opened = offer_key_file(attempt, options->settings[i].value, error);
+	}
+	return opened;
+}
+
+static int offer_typed(const struct attempt *attempt, struct error *error)
+{
+	const struct key_request *request = attempt->request;
+	const struct hooks *hooks = request->credentials->hooks;
+
+	for (uint64_t tries = option_number_or(request->options, "tries", DEFAULT_TRIES);;) {
+		struct known_passphrase typed = {
+			.passphrase = key_read_passphrase(request, false, error)};
+		int opened = typed.passphrase ? offer(attempt, &typed, error) : -1;
+
+		if (opened > 0)
+			return keep(request->credentials, NULL, typed.passphrase, error) ? 1 : -1;
+		secret_free(typed.passphrase);
+		if (opened < 0 || --tries == 0)
+			return opened;
+		if (hooks->warn)
+			hooks->warn(hooks->context, error->message);
+	}
+}
+
+int key_unlock(const struct key_request *request, passphrase_trial *trial, void *context,
+	       struct error *error)
+{
+	const struct attempt attempt = {request, trial, context};
+	const struct option_value file = option(request->options, "key-file");
+	struct credentials *credentials = request->credentials;
+	int opened = 0;
+
+	if (credentials->tries_all && !(file.text && key_is_typed(request)))
+		opened = offer_all_given(&attempt, error);
+	if (!opened && key_is_typed(request))
+		opened = offer_typed(&attempt, error);
+	else if (!opened && (!credentials->tries_all || (!file.text && !credentials->known)))
+		opened = offer_key_file(&attempt, file, error);
+	return opened > 0 ? 0 : -1;
+}
+
+void credentials_forget(struct credentials *credentials)
+{
+	arena_empty(&credentials->arena);
+	credentials->known = NULL;
+}

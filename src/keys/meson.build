@@ -1,0 +1,4 @@
+keys_dep = declare_dependency(
+  link_with: static_library('keys', 'credentials.c', 'headroom.c', 'key_file.c',
+                            dependencies: [crypto_dep, store_dep]),
+  dependencies: [crypto_dep, store_dep])

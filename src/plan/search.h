@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * Looking inside volumes: every layer that the probe finds is opened, down to the file systems.
+ * What cannot be opened is noted, and hides nothing else.
+ */
+#pragma once
+
+#include "plan/plan.h"
+#include "target/check.h"
+
+/* Tables inside tables could make any number. */
+#define SEARCH_VOLUMES_MAX 16384
+
+/* A place where the search began, a part of a layer, or what a layer wraps. */
+struct found {
+	struct found *next;
+	struct found **parents; /* Several, for a part of a group. */
+	unsigned parent_count;
+	unsigned depth;		     /* How many layers lie below it. */
+	const struct format *format; /* Of the highest of those, or NULL. */
+	const struct part *part;     /* NULL unless it is one. */
+	const char *stack;	     /* The --stack that opens it. NULL if none can say it. */
+
+	struct node *node; /* NULL if it cannot be opened. */
+	struct contents contents;
+	const struct format *holds; /* The format that opens its contents, or NULL. */
+	const char *inner_stack;    /* With that format added, once it has been tried. */
+	struct found *inside;	    /* What that format made of it, if that is a single thing. */
+
+	/* Why it cannot be opened, or else why what it holds cannot. NULL if nothing is wrong. */
+	const char *problem;
+	enum error_kind problem_kind;
+
+	bool is_probed, is_entered;
+	bool is_read; /* For the caller. */
+};
+
+struct search {
+	/* Set by the caller. The rest starts zeroed. */
+	struct plan *plan;
+	struct check *check; /* Optional. Each layer is then checked before it is opened. */
+	bool prompts; /* Whether a locked layer may ask for a passphrase that was not given. */
+
+	struct found *first, *last; /* Each comes after its parents. */
+	const char *stack;	    /* Of the layer that is being entered. */
+	unsigned count;
+	bool has_unlocked;
+};
+
+/* Makes the plan's tops the first that are found. */
+int search_begin(struct search *search, struct error *error);
+
+/* Looks inside them. An error only if memory ran out, or the caller cancelled. */
+int search_run(struct search *search, struct error *error);

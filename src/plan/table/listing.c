@@ -1,0 +1,328 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Cutting the text into tables, lines and words. */
+#include "plan/table/listing.h"
+
+#include <inttypes.h>
+#include <search.h>
+#include <string.h>
+
+#define BOOT_PARAMETER "dm-mod.create="
+
+static int compare_names(const void *a, const void *b)
+{
+	return strcmp(((const struct listed *)a)->name, ((const struct listed *)b)->name);
+}
+
+struct listed *table_listing_find(void *const *tree, const char *name)
+{
+	struct listed *const *found = tfind(&(struct listed){.name = name}, tree, compare_names);
+
+	return found ? *found : NULL;
+}
+
+struct listed *table_listing_find_or_add(struct table_listing *listing, void **tree,
+					 const char *name, unsigned line_number)
+{
+	struct error *error = listing->fields.error;
+	struct listed *listed = table_listing_find(tree, name);
+
+	if (listed)
+		return listed;
+	listed = arena_allocate(&listing->arena, 1, sizeof(*listed), error);
+	if (!listed)
+		return NULL;
+	listed->line_number = line_number;
+	listed->name = arena_print(&listing->graph->arena, error, "%s", name);
+	if (listed->name && tsearch(listed, tree, compare_names))
+		return listed;
+	(void)error_no_memory(error);
+	return NULL;
+}
+
+static void leave_listed(void *listed)
+{
+}
+
+void table_listing_free(struct table_listing *listing)
+{
+	tdestroy(listing->tables, leave_listed);
+	tdestroy(listing->files, leave_listed);
+	arena_empty(&listing->arena);
+}
+
+/* Also a byte order mark, and the no-break space of a web page. */
+static size_t blank_bytes(const char *at, const char *end)
+{
+	static const char *const blanks[] = {
+		" ", "\t", "\r", "\n", "\v", "\f", BYTE_ORDER_MARK, "\xc2\xa0"};
+
+	for (size_t i = 0; at < end && i < ARRAY_LENGTH(blanks); i++) {
+		if (*at == *blanks[i] && strlen(blanks[i]) <= (size_t)(end - at) &&
+		    memcmp(at, blanks[i], strlen(blanks[i])) == 0)
+			return strlen(blanks[i]);
+	}
+	return 0;
+}
+
+/* Makes words of the text up to the end, whose own byte is overwritten. */
+static void cut_words(struct fields *fields, char *text, const char *end)
+{
+	char *out = text;
+
+	fields->next = text;
+	fields->left = 0;
+	for (char *at = text; at < end && *at != '#';) {
+		const char *word = out;
+
+		while (at < end && !blank_bytes(at, end)) {
+			/* The \x20 in udev's paths is four characters of the file's name. */
+			at += *at == '\\' && at + 1 < end && at[1] != 'x';
+			*out++ = *at++;
+		}
+		at += blank_bytes(at, end);
+		if (out > word) {
+			*out++ = '\0';
+			fields->left++;
+		}
+	}
+}
+
+static struct listed *add_table(struct table_listing *listing, const char *name,
+				unsigned line_number)
+{
+	struct listed *table = table_listing_find(&listing->tables, name);
+
+	if (table)
+		return table;
+	table = table_listing_find_or_add(listing, &listing->tables, name, line_number);
+	if (table) {
+		*(listing->last_table ? &listing->last_table->next_table : &listing->first_table) =
+			table;
+		listing->last_table = table;
+	}
+	return table;
+}
+
+/* Takes the start and the length, and leaves the rest for the target. */
+static int add_line(struct table_listing *listing, struct listed *table, unsigned number)
+{
+	struct fields *fields = &listing->fields;
+	struct listed_line *line;
+	uint64_t start_bytes, sectors;
+
+	if (!table)
+		return -1;
+	if (listing->line_count == TABLE_LINES_MAX)
+		return error_set(fields->error, ERROR_USAGE, "too many lines; the limit is %d",
+				 TABLE_LINES_MAX);
+	/* dmsetup lists a device that has no table by its name alone. */
+	if (!fields->left) {
+		listing->line_count++;
+		return 0;
+	}
+	line = arena_allocate(&listing->arena, 1, sizeof(*line), fields->error);
+	if (!line || field_bytes(fields, "start", SECTOR_BYTES, &start_bytes) < 0)
+		return -1;
+	if (start_bytes != table->size_bytes)
+		return error_set(fields->error, ERROR_USAGE,
+				 "the start '%" PRIu64 "' %s; it must be %" PRIu64 ", %s",
+				 start_bytes / SECTOR_BYTES,
+				 start_bytes > table->size_bytes ? "leaves a gap" : "overlaps",
+				 table->size_bytes / SECTOR_BYTES,
+				 table->lines ? "where the device's line before it ends"
+					      : "since this is the device's first line");
+	if (field_number(fields, "length", 1, (FIELD_MAX_BYTES - start_bytes) / SECTOR_BYTES,
+			 &sectors) < 0)
+		return -1;
+	*line = (struct listed_line){NULL, fields->next, fields->left, number,
+				     sectors * SECTOR_BYTES};
+	*(table->lines ? &table->last_line->next : &table->lines) = line;
+	table->last_line = line;
+	table->line_count++;
+	listing->line_count++;
+	table->size_bytes += line->size_bytes;
+	return 0;
+}
+
+/* The colon that ends the line's name, or NULL. dmsetup prints a name's spaces as they are. */
+static char *find_colon(struct fields rest)
+{
+	for (unsigned taken = 0, numbers = 0; rest.left && numbers < 2; taken++) {
+		char *word = field_word(&rest, "name");
+		char *colon = strrchr(word, ':');
+
+		if (colon &&
+		    (!colon[1] || (field_is_digits(colon + 1) && (!taken || colon == word))))
+			return colon;
+		/* Two in front are a start and a length. */
+		numbers += taken < 2 && field_is_digits(word);
+	}
+	return NULL;
+}
+
+/* Takes "NAME:" off the front, wherever the spaces are. Without one, the name is empty. */
+static const char *take_name(struct fields *fields)
+{
+	char *name = fields->next;
+	char *colon = find_colon(*fields);
+
+	if (!colon)
+		return "";
+	for (char *at = name; at < colon; at++) {
+		fields->left -= !*at;
+		if (!*at && at + 1 < colon)
+			*at = ' ';
+	}
+	fields->left -= !colon[1];
+	fields->next = colon + (colon[1] ? 1 : 2);
+	*colon = '\0';
+	return name;
+}
+
+static int read_lines(struct table_listing *listing, char *text, const char *end)
+{
+	struct fields *fields = &listing->fields;
+
+	for (unsigned number = 1; text < end; number++) {
+		char *line = text, *line_end = text + strcspn(text, "\r\n");
+
+		text = line_end + 1 + (line_end[0] == '\r' && line_end[1] == '\n');
+		cut_words(fields, line, line_end);
+		if (fields->left &&
+		    add_line(listing, add_table(listing, take_name(fields), number), number) < 0)
+			return error_prefix(fields->error, "table line %u", number);
+	}
+	return 0;
+}
+
+/* Makes words of the next field of the concise form. Returns the comma or semicolon after it. */
+static char cut_field(struct fields *fields, char **text)
+{
+	char *start = *text, *end = start, separator;
+
+	while (*end && *end != ',' && *end != ';')
+		end += *end == '\\' && end[1] ? 2 : 1;
+	separator = *end;
+	*text = end + (separator != '\0');
+	cut_words(fields, start, end);
+	return separator;
+}
+
+/* The kernel's boot parameter names an earlier table by its minor, the lowest free one by default.
+ */
+static int add_minor(struct table_listing *listing, struct listed *table, uint64_t *free_minor)
+{
+	struct fields *fields = &listing->fields;
+	const bool is_given = fields->left;
+	struct listed *alias;
+	uint64_t minor = 0;
+	char name[32];
+
+	if (is_given && field_number(fields, "minor", 0, UINT32_MAX, &minor) < 0)
+		return -1;
+	do
+		snprintf(name, sizeof(name), "/dev/dm-%" PRIu64,
+			 is_given ? minor : (*free_minor)++);
+	while (!is_given && table_listing_find(&listing->tables, name));
+	alias = table_listing_find_or_add(listing, &listing->tables, name, table->line_number);
+	if (alias && (alias->table || alias->line_count))
+		return error_set(fields->error, ERROR_USAGE, "%s is in use already", name);
+	if (alias)
+		alias->table = table;
+	return alias ? 0 : -1;
+}
+
+/* NAME,UUID,MINOR,FLAGS,LINE[,LINE]... Lines are numbered in turn, wherever they stand. */
+static int read_concise_table(struct table_listing *listing, char **text, uint64_t *free_minor)
+{
+	struct fields *fields = &listing->fields;
+	char separator = cut_field(fields, text);
+	struct listed *table;
+
+	if (!fields->left && separator != ',')
+		return 0;
+	for (char *at = fields->next; fields->left > 1; fields->left--)
+		*(at += strlen(at)) = ' ';
+	table = add_table(listing, fields->left ? fields->next : "", listing->line_count + 1);
+	if (!table)
+		return -1;
+	if (table->line_count || table->table)
+		return error_set(fields->error, ERROR_USAGE, "the name %s is given twice",
+				 field_quote(table->name).text);
+	if (separator != ',' || cut_field(fields, text) != ',' || cut_field(fields, text) != ',')
+		return error_set(fields->error, ERROR_USAGE,
+				 "a table in the concise form is NAME,UUID,MINOR,FLAGS,LINES");
+	if (add_minor(listing, table, free_minor) < 0)
+		return -1;
+	separator = cut_field(fields, text);
+	table->read_only = fields->left && strcasecmp(fields->next, "ro") == 0;
+	if (fields->left > 1 ||
+	    (fields->left && !table->read_only && strcasecmp(fields->next, "rw") != 0))
+		return error_set(fields->error, ERROR_USAGE, "the flags %s are neither ro nor rw",
+				 field_quote(fields->next).text);
+	do {
+		fields->left = 0;
+		if (separator == ',')
+			separator = cut_field(fields, text);
+		if (add_line(listing, table, listing->line_count + 1) < 0)
+			return -1;
+	} while (separator == ',');
+	return 0;
+}
+
+/* As it stands on the kernel's command line or in a shell, it may be in quotes. */
+static int read_concise(struct table_listing *listing, char *text, char *end)
+{
+	uint64_t free_minor = 0;
+
+	if (field_starts_with(text, BOOT_PARAMETER) || field_starts_with(text, "dm_mod.create="))
+		text += strlen(BOOT_PARAMETER);
+	while (end > text && strchr(" \t\r\n", end[-1]))
+		end--;
+	if (end - text >= 2 && strchr("\"'", *text) && end[-1] == *text) {
+		text++;
+		end--;
+	}
+	*end = '\0';
+	while (*text) {
+		if (read_concise_table(listing, &text, &free_minor) < 0)
+			return error_prefix(listing->fields.error, "table line %u",
+					    listing->line_count + 1);
+	}
+	return 0;
+}
+
+/* Whether the third field is a minor and the fourth flags, as in no line of any target. */
+static bool is_concise(const char *text)
+{
+	unsigned commas = 0;
+
+	for (; *text && *text != '\n' && *text != '#' && commas < 4; text++) {
+		if (*text == ',')
+			commas++;
+		else if (*text == '\\' && text[1] && commas < 2)
+			text++;
+		else if (commas >= 2 && !strchr(commas == 2 ? " \t0123456789" : " \trwoRWO", *text))
+			return false;
+	}
+	return commas == 4;
+}
+
+int table_listing_read(struct table_listing *listing, char *text, size_t length)
+{
+	char *start = text, *end = text + length;
+
+	if (length > TABLE_TEXT_MAX_BYTES)
+		return error_set(listing->fields.error, ERROR_USAGE,
+				 "the table is too long; the limit is %" PRIu64 "M",
+				 TABLE_TEXT_MAX_BYTES / MIB);
+	if (memchr(text, '\0', length))
+		return error_set(
+			listing->fields.error, ERROR_USAGE,
+			"the table has NUL bytes; it must be text, in UTF-8 and not UTF-16");
+	*end = '\0';
+	while (*start == '#' || blank_bytes(start, end))
+		start += *start == '#' ? strcspn(start, "\r\n") : blank_bytes(start, end);
+	return is_concise(start) ? read_concise(listing, start, end)
+				 : read_lines(listing, text, end);
+}

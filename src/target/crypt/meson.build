@@ -1,0 +1,1 @@
+target_files += files('crypt.c', 'line.c')
