@@ -12,6 +12,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "block/metadata.h"
 #include "block/meter.h"
 #include "work/counts.h"
 #include "work/memory/per_worker.h"
@@ -27,8 +28,14 @@ struct call {
 struct shared_pool {
 	struct shared_pool *next;
 	struct work_pool *pool;
-	uint32_t request_bytes;
+	uint32_t height;
 	size_t largest_bytes;
+};
+
+struct shared_queue {
+	struct shared_queue *next;
+	struct lamina_queue *queue;
+	uint32_t height;
 };
 
 /* An engine that has no parent, and all that descend from it. */
@@ -38,6 +45,7 @@ struct engine_family {
 
 	pthread_mutex_t lock; /* Guards what follows. */
 	struct shared_pool *pools;
+	struct shared_queue *queues;
 	struct work_counts *counts;
 	uint64_t counted_since_ns;
 };
@@ -67,7 +75,9 @@ static bool create_memory(struct engine *engine)
 	engine->layer_budget = work_budget_create(engine->scheduler, layer_bytes);
 	/* The ceiling is above the budgets' error bound, so a full load still reuses buffers. */
 	engine->buffers = work_buffers_create(engine->scheduler, memory_bytes + memory_bytes / 4);
-	return engine->zeros && engine->export_budget && engine->layer_budget && engine->buffers;
+	engine->metadata_cache = metadata_cache_create(layer_bytes / 2);
+	return engine->zeros && engine->export_budget && engine->layer_budget && engine->buffers &&
+	       engine->metadata_cache;
 }
 
 static void release_buffers(void *buffers)
@@ -83,7 +93,13 @@ static void leave_family(struct engine_family *family)
 		return;
 	for (unsigned worker = 0; model->buffers && worker < model->options.threads; worker++)
 		engine_call(model, worker, release_buffers, model->buffers);
+	for (struct shared_queue *shared = family->queues, *next; shared; shared = next) {
+		next = shared->next;
+		lamina_queue_destroy(shared->queue);
+		free(shared);
+	}
 	lamina_scheduler_destroy(model->scheduler);
+	metadata_cache_destroy(model->metadata_cache);
 	for (struct shared_pool *shared = family->pools, *next; shared; shared = next) {
 		next = shared->next;
 		work_pool_destroy(shared->pool);
@@ -233,48 +249,72 @@ struct work_counts *engine_count_work(struct engine *engine, uint64_t *since_ns)
 	return counts;
 }
 
-struct work_pool *engine_create_pool(struct engine *engine, size_t largest_bytes,
-				     struct error *error)
-{
-	struct work_pool *pool = work_pool_create(engine->scheduler, engine->layer_budget,
-						  engine->buffers, largest_bytes);
-
-	if (!pool)
-		error_no_memory(error);
-	return pool;
-}
-
-static struct work_pool *find_or_add_pool(struct engine *engine, uint32_t request_bytes,
-					  size_t largest_bytes, struct error *error)
+static struct work_pool *find_or_add_pool(struct engine *engine, uint32_t height,
+					  size_t largest_bytes)
 {
 	struct engine_family *family = engine->family;
 	struct shared_pool *shared;
 	struct work_pool *pool;
 
 	for (shared = family->pools; shared; shared = shared->next) {
-		if (shared->request_bytes == request_bytes &&
-		    shared->largest_bytes == largest_bytes)
+		if (shared->height == height && shared->largest_bytes == largest_bytes)
 			return shared->pool;
 	}
 	shared = malloc(sizeof(*shared));
-	pool = shared ? engine_create_pool(engine, largest_bytes, error) : NULL;
+	pool = shared ? work_pool_create(engine->scheduler, engine->layer_budget, engine->buffers,
+					 largest_bytes)
+		      : NULL;
 	if (!pool) {
 		free(shared);
-		error_no_memory(error);
 		return NULL;
 	}
-	*shared = (struct shared_pool){family->pools, pool, request_bytes, largest_bytes};
+	*shared = (struct shared_pool){family->pools, pool, height, largest_bytes};
 	family->pools = shared;
 	return pool;
 }
 
-struct work_pool *engine_share_pool(struct engine *engine, uint32_t request_bytes,
-				    size_t largest_bytes, struct error *error)
+struct work_pool *engine_share_pool(struct engine *engine, uint32_t height, size_t largest_bytes,
+				    struct error *error)
 {
 	struct work_pool *pool;
 
 	pthread_mutex_lock(&engine->family->lock);
-	pool = find_or_add_pool(engine, request_bytes, largest_bytes, error);
+	pool = find_or_add_pool(engine, height, largest_bytes);
 	pthread_mutex_unlock(&engine->family->lock);
+	if (!pool)
+		error_no_memory(error);
 	return pool;
+}
+
+static struct lamina_queue *find_or_add_queue(struct engine *engine, uint32_t height)
+{
+	static const struct lamina_queue_options options = {.flags = LAMINA_QUEUE_BLOCKING};
+	struct engine_family *family = engine->family;
+	struct shared_queue *shared;
+	struct lamina_queue *queue;
+
+	for (shared = family->queues; shared; shared = shared->next) {
+		if (shared->height == height)
+			return shared->queue;
+	}
+	shared = malloc(sizeof(*shared));
+	if (!shared || lamina_queue_create(engine->scheduler, &options, &queue)) {
+		free(shared);
+		return NULL;
+	}
+	*shared = (struct shared_queue){family->queues, queue, height};
+	family->queues = shared;
+	return queue;
+}
+
+struct lamina_queue *engine_share_queue(struct engine *engine, uint32_t height, struct error *error)
+{
+	struct lamina_queue *queue;
+
+	pthread_mutex_lock(&engine->family->lock);
+	queue = find_or_add_queue(engine, height);
+	pthread_mutex_unlock(&engine->family->lock);
+	if (!queue)
+		error_no_memory(error);
+	return queue;
 }

@@ -37,6 +37,8 @@ struct engine {
 	struct work_buffers *buffers;
 	struct work_budget *export_budget;
 	struct work_budget *layer_budget;
+	struct metadata_cache
+		*metadata_cache;	 /* See block/metadata.h. Part of the layers' share. */
 	struct meters *meters;		 /* NULL unless it is metered. */
 	uint64_t export_bytes;		 /* The size of the exports' share. */
 	_Atomic uint64_t quiet_until_ns; /* An exception: see request_warn. Relaxed. */
@@ -62,14 +64,19 @@ void engine_call(struct engine *engine, unsigned worker, void (*function)(void *
 /* Not on a worker. What each worker has done since the first call here. NULL if out of memory. */
 struct work_counts *engine_count_work(struct engine *engine, uint64_t *since_ns);
 
+/*
+ * The next two are not for a worker. Devices side by side share what they return, which the engine
+ * keeps. height keeps stacked devices apart, so that none waits for what one above it has taken: it
+ * is above the request_bytes of every device below, and at most the device's own.
+ */
+
 /* A pool (work/memory/pool.h) in the layers' share of the memory. */
-struct work_pool *engine_create_pool(struct engine *engine, size_t largest_bytes,
-				     struct error *error);
+struct work_pool *engine_share_pool(struct engine *engine, uint32_t height, size_t largest_bytes,
+				    struct error *error);
 
 /*
- * The same, but the engine keeps it, and gives it to all who ask with these sizes: devices side by
- * side need only one reserve. request_bytes is the device's own, which is more than that of any
- * device below it. So whoever holds a buffer never waits for a second from the same pool.
+ * A queue for work that waits for the devices below, with up to 64 threads, started on demand. No
+ * item may wait for another. work_offload is not for such work: its threads carry out that I/O.
  */
-struct work_pool *engine_share_pool(struct engine *engine, uint32_t request_bytes,
-				    size_t largest_bytes, struct error *error);
+struct lamina_queue *engine_share_queue(struct engine *engine, uint32_t height,
+					struct error *error);

@@ -19,7 +19,7 @@ const char *const latency_names[LATENCY_PARTS] = {
 };
 
 const struct figure_term figure_terms[FIGURE_COUNT] = {
-	[FIGURE_CACHE_BYTES] = {"cache_bytes", "Size of verity's cache of hash blocks.", false},
+	[FIGURE_CACHE_BYTES] = {"cache_bytes", "Size of verity's cached hash blocks.", false},
 	[FIGURE_CACHE_HITS] = {"cache_hits", "Look-ups of digests that verity's cache answered.",
 			       true},
 	[FIGURE_CACHE_MISSES] = {"cache_misses", "Look-ups that had to read the hash tree.", true},

@@ -26,6 +26,17 @@ static inline uint64_t vdo_disk_offset(const struct vdo_disk *disk, uint64_t pbn
 	return (pbn - disk->geometry.bias_blocks) * VDO_BLOCK_BYTES;
 }
 
+static inline uint64_t vdo_disk_pbn(const struct vdo_disk *disk, uint64_t offset_bytes)
+{
+	return offset_bytes / VDO_BLOCK_BYTES + disk->geometry.bias_blocks;
+}
+
+/* For engine_share_pool and engine_share_queue. */
+static inline uint32_t vdo_disk_height(const struct vdo_disk *disk)
+{
+	return disk->device->request_bytes + 1;
+}
+
 static inline bool vdo_disk_holds(const struct vdo_disk *disk, uint64_t pbn, uint64_t blocks)
 {
 	return device_contains(disk->device, vdo_disk_offset(disk, pbn), blocks * VDO_BLOCK_BYTES);

@@ -85,7 +85,7 @@ static bool extend(struct vdo_extent_state *state)
 				    lookup->status == -EBADMSG ? VDO_RUN_DAMAGED : VDO_RUN_DATA);
 	} else {
 		goes_on = lookup->height ? extend_over_absent_leaf(state) : extend_over_leaf(state);
-		vdo_cache_release(lookup->page);
+		metadata_release(lookup->page);
 	}
 	state->lookups++;
 	if (has_looped(state)) {

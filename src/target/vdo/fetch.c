@@ -10,11 +10,10 @@ static size_t request_bytes(const struct vdo_disk *disk)
 	return round_up(disk->device->request_bytes, alignof(struct request));
 }
 
-struct work_pool *vdo_fetch_create_pool(const struct vdo_disk *disk, struct error *error)
+struct work_pool *vdo_fetch_share_pool(const struct vdo_disk *disk, struct error *error)
 {
-	return engine_create_pool(disk->device->engine,
-				  VDO_FETCH_BLOCKS * (VDO_BLOCK_BYTES + request_bytes(disk)),
-				  error);
+	return engine_share_pool(disk->device->engine, vdo_disk_height(disk),
+				 VDO_FETCH_BLOCKS * (VDO_BLOCK_BYTES + request_bytes(disk)), error);
 }
 
 /* Where a compressed block is in the list, or where it would go. Later ones are likelier. */

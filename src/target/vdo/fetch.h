@@ -18,7 +18,7 @@
 struct vdo_fetch {
 	/* Set by the owner. */
 	const struct vdo_disk *disk;
-	struct work_pool *pool;	 /* From vdo_fetch_create_pool. */
+	struct work_pool *pool;	 /* From vdo_fetch_share_pool. */
 	struct request *request; /* Room for one to the disk's device, idle during a fetch. */
 	void (*done)(struct vdo_fetch *fetch);
 	uint8_t *data; /* A block for each mapping. */
@@ -35,7 +35,7 @@ struct vdo_fetch {
 	struct work_pool_loan loan;		/* Those blocks, then all requests but the first. */
 };
 
-struct work_pool *vdo_fetch_create_pool(const struct vdo_disk *disk, struct error *error);
+struct work_pool *vdo_fetch_share_pool(const struct vdo_disk *disk, struct error *error);
 
 /* Workers only. Calls done on this worker, possibly before it returns. */
 void vdo_fetch_start(struct vdo_fetch *fetch);

@@ -12,7 +12,7 @@ struct vdo {
 	struct device device;
 	struct vdo_disk disk;
 	struct vdo_replay replay;
-	struct vdo_cache *cache;
+	struct vdo_map map;
 	struct work_pool *fetch_pool;
 	struct vdo_writer *writer; /* NULL if it is read-only. */
 	struct vdo_usage usage;	   /* For the statistics, if it is read-only. */
@@ -56,7 +56,7 @@ static inline struct vdo *vdo_of(const struct request *request)
 static inline void vdo_lookup_init(struct vdo_lookup *lookup, struct request *request,
 				   void (*resume)(struct vdo_lookup *lookup))
 {
-	lookup->cache = vdo_of(request)->cache;
+	lookup->map = &vdo_of(request)->map;
 	lookup->super = &vdo_of(request)->disk.super;
 	lookup->request = request_lower(request);
 	lookup->resume = resume;

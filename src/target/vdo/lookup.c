@@ -3,43 +3,90 @@
 
 #include <errno.h>
 
-static bool get_page(struct vdo_lookup *lookup)
+#define SALVAGE_READS 3
+
+static int validate_page(void *context, struct metadata_wait *wait, int status)
 {
-	lookup->page = vdo_cache_get(lookup->cache, vdo_page_key(lookup->leaf, lookup->height),
-				     lookup->pbn, &lookup->wait, lookup->request);
-	return lookup->page != NULL;
+	const struct vdo_map *map = context;
+	uint8_t *page = wait->block->bytes;
+
+	if (map->salvages && status && wait->reads < SALVAGE_READS)
+		return METADATA_READ_AGAIN;
+	if (!status && vdo_replay_page(map->replay, map->disk->super.nonce,
+				       vdo_disk_pbn(map->disk, wait->offset_bytes),
+				       page) == VDO_PAGE_MISPLACED)
+		status = -EBADMSG;
+	if (map->salvages && status && status != -ENOMEM) {
+		/* The last possible PBN is never a data block. */
+		memset(page, UINT8_MAX, VDO_BLOCK_BYTES);
+		return 0;
+	}
+	return status;
 }
 
-/* From the page that is held, as far down as the map goes. False if it has to wait. */
+int vdo_map_open(struct vdo_map *map, bool gets_changed, struct error *error)
+{
+	const struct metadata_options options = {
+		.device = map->disk->device,
+		.block_bytes = VDO_BLOCK_BYTES,
+		.validate = validate_page,
+		.context = map,
+		.gets_dirty = gets_changed,
+	};
+
+	map->pages = metadata_open(&options, error);
+	return map->pages ? 0 : -1;
+}
+
+static void take_result(struct vdo_lookup *lookup)
+{
+	lookup->page = lookup->wait.block;
+	lookup->status = lookup->wait.status;
+}
+
+static void page_came(struct metadata_wait *wait);
+
+/* False if it has to wait. */
+static bool get_page(struct vdo_lookup *lookup, uint64_t pbn)
+{
+	lookup->wait = (struct metadata_wait){
+		.key = vdo_page_key(lookup->leaf, lookup->height),
+		.offset_bytes = vdo_disk_offset(lookup->map->disk, pbn),
+		.request = lookup->request,
+		.done = page_came,
+	};
+	if (!metadata_get(lookup->map->pages, &lookup->wait))
+		return false;
+	take_result(lookup);
+	return true;
+}
+
+/* From the page that is held, if any, as far down as the map goes. False if it has to wait. */
 static bool descend(struct vdo_lookup *lookup)
 {
-	while (lookup->height) {
+	while (lookup->page && lookup->height) {
 		struct vdo_mapping link = vdo_page_get(lookup->page->bytes,
 						       vdo_page_slot(lookup->leaf, lookup->height));
 
 		if (vdo_is_absent(link))
 			break;
-		vdo_cache_release(lookup->page);
+		metadata_release(lookup->page);
 		lookup->page = NULL;
 		lookup->height--;
-		lookup->pbn = link.pbn;
-		if (!vdo_is_valid_link(lookup->super, link)) {
+		if (!vdo_is_valid_link(lookup->super, link))
 			lookup->status = -EBADMSG;
-			break;
-		}
-		if (!get_page(lookup))
+		else if (!get_page(lookup, link.pbn))
 			return false;
 	}
 	return true;
 }
 
-static void wait_ended(struct work_task *task)
+static void page_came(struct metadata_wait *wait)
 {
-	struct vdo_lookup *lookup = CONTAINER_OF(task, struct vdo_lookup, wait.task);
+	struct vdo_lookup *lookup = CONTAINER_OF(wait, struct vdo_lookup, wait);
 
-	lookup->page = vdo_cache_resume(&lookup->wait);
-	lookup->status = lookup->wait.status;
-	if (lookup->status || ((lookup->page || get_page(lookup)) && descend(lookup)))
+	take_result(lookup);
+	if (descend(lookup))
 		lookup->resume(lookup);
 }
 
@@ -47,14 +94,13 @@ bool vdo_lookup_leaf(struct vdo_lookup *lookup, uint64_t leaf)
 {
 	lookup->leaf = leaf;
 	lookup->status = 0;
-	lookup->wait.task.run = wait_ended;
 	for (lookup->height = 0; lookup->height < VDO_ROOT_HEIGHT; lookup->height++) {
-		lookup->page = vdo_cache_find(lookup->cache, vdo_page_key(leaf, lookup->height));
+		lookup->page =
+			metadata_find(lookup->map->pages, vdo_page_key(leaf, lookup->height));
 		if (lookup->page)
 			return descend(lookup);
 	}
-	lookup->pbn = lookup->super->roots_pbn + leaf % VDO_TREES;
-	return get_page(lookup) && descend(lookup);
+	return get_page(lookup, lookup->super->roots_pbn + leaf % VDO_TREES) && descend(lookup);
 }
 
 void vdo_gaps_note(struct vdo_gaps *gaps, const struct vdo_lookup *lookup)

@@ -1,12 +1,40 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Finding a leaf of the map, on a worker, through the page cache. */
+/*
+ * Finding a leaf of the map, on a worker, through the metadata cache.
+ *
+ * Cached pages are as they are after recovery. A page's key is its place in the map, so a hit on a
+ * leaf touches none of its ancestors. A changed page stays dirty until a checkpoint has made the
+ * same changes on the disk.
+ */
 #pragma once
 
-#include "target/vdo/page_cache.h"
+#include "block/metadata.h"
+#include "target/vdo/replay.h"
+
+/* Constant once open. */
+struct vdo_map {
+	const struct vdo_disk *disk;
+	const struct vdo_replay *replay;
+	/*
+	 * Keep a bad page as one whose entries are all invalid, so that a failing disk is not asked
+	 * for it again by every block below it. Such a map is never changed.
+	 */
+	bool salvages;
+	struct metadata *pages; /* Set by vdo_map_open, for the owner to close. */
+};
+
+/* Not on a worker. */
+int vdo_map_open(struct vdo_map *map, bool gets_changed, struct error *error);
+
+/* The ancestor of a leaf at that height. */
+static inline uint64_t vdo_page_key(uint64_t leaf, unsigned height)
+{
+	return vdo_page_first_leaf(leaf, height) * (VDO_ROOT_HEIGHT + 1) + height;
+}
 
 struct vdo_lookup {
 	/* Set by the owner. */
-	struct vdo_cache *cache;
+	const struct vdo_map *map;
 	const struct vdo_super *super;
 	struct request *request; /* Room for one to the disk's device, idle during a lookup. */
 	void (*resume)(struct vdo_lookup *lookup);
@@ -18,12 +46,11 @@ struct vdo_lookup {
 	 */
 	uint64_t leaf;
 	int status;
-	struct vdo_page *page;
+	struct metadata_block *page;
 	unsigned height;
 
 	/* Private. */
-	uint64_t pbn;
-	struct vdo_cache_wait wait;
+	struct metadata_wait wait;
 };
 
 /* True if the result is there. If false, resume is called with it later, on this worker. */

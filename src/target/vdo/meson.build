@@ -10,7 +10,7 @@ vdo_dep = declare_dependency(
     'index/region.c', 'index/save.c', 'index/shape.c', 'index/sort.c', 'index/table.c',
     'index/volume_index.c',
     'check.c', 'check_counts.c', 'check_map.c', 'findings.c',
-    'disk.c', 'extent.c', 'fetch.c', 'lookup.c', 'page_cache.c', 'read.c', 'recount.c',
+    'disk.c', 'extent.c', 'fetch.c', 'lookup.c', 'read.c', 'recount.c',
     'replay.c', 'slab_reader.c', 'usage.c', 'vdo.c', 'walk.c',
     'write/batch.c', 'write/checkpoint.c', 'write/hash_zones.c', 'write/journal.c',
     'write/ledger.c', 'write/packer.c', 'write/parcels.c', 'write/readers.c', 'write/recover.c',

@@ -42,7 +42,7 @@ static bool take_mappings(struct vdo_read_state *state)
 		state->fetch.mappings[state->fetch.count++] = mapping;
 	}
 	if (lookup->page)
-		vdo_cache_release(lookup->page);
+		metadata_release(lookup->page);
 	if (status)
 		finish(state, status);
 	return !status;

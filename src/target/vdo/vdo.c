@@ -27,8 +27,7 @@ static int vdo_close(struct device *device, struct error *error)
 	struct vdo *vdo = CONTAINER_OF(device, struct vdo, device);
 	int status = vdo_writer_close(vdo->writer, error);
 
-	work_pool_destroy(vdo->fetch_pool);
-	vdo_cache_destroy(vdo->cache);
+	metadata_close(vdo->map.pages);
 	vdo_replay_release(&vdo->replay);
 	free(vdo);
 	return status;
@@ -106,6 +105,12 @@ static int look_for_silent_damage(const struct vdo *vdo, const struct vdo_layer_
 	return tolerate(options, error);
 }
 
+static bool is_writable(const struct vdo *vdo, const struct vdo_layer_options *options)
+{
+	return !vdo->disk.device->read_only && !options->damaged &&
+	       vdo->disk.super.state != VDO_READ_ONLY;
+}
+
 static int load(struct vdo *vdo, struct device *lower, const struct vdo_layer_options *options,
 		struct error *error)
 {
@@ -128,9 +133,11 @@ static int load(struct vdo *vdo, struct device *lower, const struct vdo_layer_op
 			    "the kernel made %s read-only after an error; reading it as a forced "
 			    "rebuild would leave it (`lamina check --repair` makes it writable)",
 			    lower->name);
-	vdo->cache = vdo_cache_create(&vdo->disk, &vdo->replay, options->damaged != NULL, error);
-	if (vdo->cache)
-		vdo->fetch_pool = vdo_fetch_create_pool(&vdo->disk, error);
+	vdo->map = (struct vdo_map){
+		.disk = &vdo->disk, .replay = &vdo->replay, .salvages = options->damaged != NULL};
+	if (vdo_map_open(&vdo->map, is_writable(vdo, options), error))
+		return -1;
+	vdo->fetch_pool = vdo_fetch_share_pool(&vdo->disk, error);
 	return vdo->fetch_pool ? 0 : -1;
 }
 
@@ -140,14 +147,13 @@ static int open_writer(struct vdo *vdo, const struct vdo_layer_options *options,
 	const struct vdo_writer_options writer_options = {
 		.disk = &vdo->disk,
 		.replay = &vdo->replay,
-		.cache = vdo->cache,
+		.map = &vdo->map,
 		.fetch_pool = vdo->fetch_pool,
 		.deduplicates = !options->no_deduplication,
 		.compresses = !options->no_compression,
 	};
 
-	if (vdo->disk.device->read_only || options->damaged ||
-	    vdo->disk.super.state == VDO_READ_ONLY)
+	if (!is_writable(vdo, options))
 		return 0;
 	vdo->writer = vdo_writer_open(&writer_options, error);
 	return vdo->writer ? 0 : -1;

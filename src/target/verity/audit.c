@@ -31,7 +31,7 @@ struct audit {
 	uint8_t *chunk;
 	uint8_t *blocks; /* One hash block for each level. Level 0's takes digests of the data. */
 
-	struct verity_cache *cache;
+	struct metadata *cache;
 	struct verity_repairer *repairer; /* NULL without FEC. */
 	uint8_t *round_failures;
 
@@ -284,7 +284,10 @@ static int prepare(struct audit *audit, struct error *error)
 		return error_no_memory(error);
 	if (!image->fec.device)
 		return 0;
-	audit->cache = verity_cache_create(image, error);
+	audit->cache = metadata_open(
+		&(struct metadata_options){.device = image->hash,
+					   .block_bytes = parameters->hash_block_bytes},
+		error);
 	if (audit->cache)
 		audit->repairer = verity_repairer_create(
 			image, audit->cache,
@@ -326,7 +329,7 @@ int verity_audit(const struct verity_image *image, const struct verity_audit_opt
 	int status = run(&audit, error);
 
 	verity_repairer_destroy(audit.repairer);
-	verity_cache_destroy(audit.cache);
+	metadata_close(audit.cache);
 	free(audit.round_failures);
 	free(audit.blocks);
 	free(audit.chunk);

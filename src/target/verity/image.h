@@ -10,7 +10,7 @@
  */
 #pragma once
 
-#include "block/device.h"
+#include "block/metadata.h"
 #include "target/verity/format.h"
 
 struct verity_fec {
@@ -57,6 +57,13 @@ static inline unsigned verity_blocking_user(const struct verity_image *image)
 	return image->data->engine->options.threads;
 }
 
+/* The most that a request to any of its devices takes. */
+static inline uint32_t verity_request_bytes(const struct verity_image *image)
+{
+	return (uint32_t)max_u64(max_u64(image->data->request_bytes, image->hash->request_bytes),
+				 image->fec.device ? image->fec.device->request_bytes : 0);
+}
+
 /* Hashes adjacent blocks of that level into slots, as a hash block holds them. */
 void verity_hash_blocks(const struct verity_image *image, unsigned user, unsigned level,
 			const void *blocks, size_t count, uint8_t *slots);
@@ -74,6 +81,18 @@ bool verity_has_spare_digests(const struct verity_image *image, struct verity_bl
 /* Not on a worker. False if any of them cannot be read. */
 bool verity_read_blocks(const struct verity_image *image, struct verity_block first, size_t count,
 			void *contents);
+
+/*
+ * Any thread. Copies the slots of count siblings from first on, if their parent is cached. A hash
+ * block's key in the cache is its verity_tree_number.
+ */
+static inline bool verity_peek_slots(const struct verity_geometry *geometry, struct metadata *cache,
+				     struct verity_block first, size_t count, uint8_t *slots)
+{
+	return metadata_peek(cache, verity_tree_number(geometry, verity_parent(geometry, first)),
+			     verity_slot_offset(geometry, first), count * geometry->slot_bytes,
+			     slots);
+}
 
 /* Where a byte that FEC covers is stored. */
 struct verity_place {

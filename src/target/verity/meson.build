@@ -1,6 +1,6 @@
 verity_dep = declare_dependency(
   link_with: static_library('verity',
-    'audit.c', 'build.c', 'cache.c', 'format.c', 'image.c', 'parity.c', 'repair.c', 'verity.c',
+    'audit.c', 'build.c', 'format.c', 'image.c', 'parity.c', 'repair.c', 'verity.c',
     dependencies: [block_dep, crypto_dep]),
   dependencies: [block_dep, crypto_dep])
 

@@ -22,13 +22,14 @@
 
 struct verity_repairer {
 	const struct verity_image *image;
-	struct verity_cache *cache;
+	struct metadata *cache;
+	struct lamina_queue *queue; /* The engine's. */
 	const uint8_t *zero_digest;
 	size_t block_bytes;
 	unsigned window_blocks;
 
 	/* Owner: the thread that repairs. */
-	uint8_t *window;
+	uint8_t *window; /* Only during a repair, since there can be many idle repairers. */
 	unsigned depth, inner_repairs;
 	bool lacked_memory, lacked_a_block;
 	/* Hash blocks, by their number modulo this, that are under repair or were beyond it. */
@@ -97,17 +98,20 @@ static bool look_up(struct verity_repairer *repairer, struct verity_block block,
 		memcpy(digest, repairer->image->root, geometry->digest_bytes);
 		return true;
 	}
-	if (verity_cache_read(repairer->cache, block, 1, digest))
+	if (verity_peek_slots(geometry, repairer->cache, block, 1, digest))
 		return true;
 	contents = malloc(repairer->block_bytes);
 	repairer->lacked_memory |= !contents;
 	found = contents && look_up(repairer, parent, may_repair, digest) &&
 		load(repairer, parent, digest, may_repair, contents);
-	if (found) {
-		verity_cache_add(repairer->cache, parent, contents);
+	/* A read must fail at a block that shows the data to be cut short, so it may not hit one.
+	 */
+	if (found && !verity_has_spare_digests(repairer->image, parent, contents))
+		metadata_offer(repairer->cache, verity_tree_number(geometry, parent),
+			       verity_block_offset(geometry, parent), contents);
+	if (found)
 		memcpy(digest, contents + verity_slot_offset(geometry, block),
 		       geometry->digest_bytes);
-	}
 	free(contents);
 	return found;
 }
@@ -348,9 +352,16 @@ static bool repair(struct verity_repairer *repairer, struct verity_block block,
 int verity_repair(struct verity_repairer *repairer, struct verity_block block,
 		  const uint8_t *digest, void *contents)
 {
+	bool is_repaired;
+
+	repairer->window = malloc(repairer->window_blocks * repairer->block_bytes);
+	if (!repairer->window)
+		return -ENOMEM;
 	repairer->inner_repairs = 0;
 	repairer->lacked_memory = repairer->lacked_a_block = false;
-	if (repair(repairer, block, digest, contents))
+	is_repaired = repair(repairer, block, digest, contents);
+	free(repairer->window);
+	if (is_repaired)
 		return 0;
 	if (!repairer->lacked_memory && !repairer->lacked_a_block)
 		return -EBADMSG;
@@ -370,17 +381,19 @@ static void finish_job(struct work_task *task)
 static bool reads_well_alone(const struct verity_repair_job *job)
 {
 	struct verity_repairer *repairer = job->repairer;
+	uint8_t *contents = malloc(repairer->block_bytes);
+	bool is_sound = contents && load(repairer, job->block, job->digest, false, contents);
 
-	if (!load(repairer, job->block, job->digest, false, repairer->window))
-		return false;
-	memcpy(job->contents, repairer->window, repairer->block_bytes);
-	return true;
+	if (is_sound)
+		memcpy(job->contents, contents, repairer->block_bytes);
+	free(contents);
+	return is_sound;
 }
 
 /* The job is finished last of all, since the repairer may be destroyed at once. */
-static void run_job(struct work_task *task)
+static void run_job(struct lamina_work *work)
 {
-	struct verity_repair_job *job = CONTAINER_OF(task, struct verity_repair_job, task);
+	struct verity_repair_job *job = CONTAINER_OF(work, struct verity_repair_job, work);
 	struct verity_repairer *repairer = job->repairer;
 	struct lamina_scheduler *scheduler = repairer->image->data->engine->scheduler;
 
@@ -393,18 +406,18 @@ static void run_job(struct work_task *task)
 		repairer->last = NULL;
 	pthread_mutex_unlock(&repairer->lock);
 	if (job->next)
-		work_offload(scheduler, &job->next->task);
-	task->run = finish_job;
-	work_post(scheduler, job->worker, task);
+		lamina_work_queue(repairer->queue, &job->next->work);
+	job->task.run = finish_job;
+	work_post(scheduler, job->worker, &job->task);
 }
 
-/* One at a time, repairs take bounded memory, and leave the helpers that their own reads need. */
+/* One at a time, repairs take bounded memory, and one thread. */
 void verity_repair_queue(struct verity_repairer *repairer, struct verity_repair_job *job)
 {
 	struct lamina_scheduler *scheduler = repairer->image->data->engine->scheduler;
 	bool idle;
 
-	job->task.run = run_job;
+	lamina_work_init(&job->work, run_job);
 	job->repairer = repairer;
 	job->next = NULL;
 	job->worker = work_self(scheduler);
@@ -415,31 +428,31 @@ void verity_repair_queue(struct verity_repairer *repairer, struct verity_repair_
 	repairer->last = job;
 	pthread_mutex_unlock(&repairer->lock);
 	if (idle)
-		work_offload(scheduler, &job->task);
+		lamina_work_queue(repairer->queue, &job->work);
 }
 
 struct verity_repairer *verity_repairer_create(const struct verity_image *image,
-					       struct verity_cache *cache,
-					       const uint8_t *zero_digest, struct error *error)
+					       struct metadata *cache, const uint8_t *zero_digest,
+					       struct error *error)
 {
-	struct verity_repairer *repairer = calloc(1, sizeof(*repairer));
 	const size_t block_bytes = image->geometry.parameters.data_block_bytes;
+	struct lamina_queue *queue =
+		engine_share_queue(image->data->engine, verity_request_bytes(image) + 1, error);
+	struct verity_repairer *repairer = queue ? calloc(1, sizeof(*repairer)) : NULL;
 
-	if (repairer) {
-		repairer->image = image;
-		repairer->cache = cache;
-		repairer->zero_digest = zero_digest;
-		repairer->block_bytes = block_bytes;
-		repairer->window_blocks = (unsigned)min_u64(
-			READS_AT_ONCE, max_u64(1, DEVICE_PIECE_BYTES / block_bytes));
-		repairer->window = malloc(repairer->window_blocks * block_bytes);
-		pthread_mutex_init(&repairer->lock, NULL);
-		if (repairer->window)
-			return repairer;
+	if (!repairer) {
+		(void)error_no_memory(error);
+		return NULL;
 	}
-	verity_repairer_destroy(repairer);
-	(void)error_no_memory(error);
-	return NULL;
+	repairer->image = image;
+	repairer->cache = cache;
+	repairer->queue = queue;
+	repairer->zero_digest = zero_digest;
+	repairer->block_bytes = block_bytes;
+	repairer->window_blocks =
+		(unsigned)min_u64(READS_AT_ONCE, max_u64(1, DEVICE_PIECE_BYTES / block_bytes));
+	pthread_mutex_init(&repairer->lock, NULL);
+	return repairer;
 }
 
 void verity_repairer_destroy(struct verity_repairer *repairer)
@@ -447,6 +460,5 @@ void verity_repairer_destroy(struct verity_repairer *repairer)
 	if (!repairer)
 		return;
 	pthread_mutex_destroy(&repairer->lock);
-	free(repairer->window);
 	free(repairer);
 }

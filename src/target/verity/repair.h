@@ -2,12 +2,15 @@
 /* Restoring a block from FEC. Nothing is written to the image. */
 #pragma once
 
-#include "target/verity/cache.h"
+#include "target/verity/image.h"
 
-/* zero_digest is NULL, or that of a data block of zeros, if such blocks are taken on trust. */
+/*
+ * The cache holds verified hash blocks, and the repairer adds to it. zero_digest is NULL, or that
+ * of a data block of zeros, if such blocks are taken on trust.
+ */
 struct verity_repairer *verity_repairer_create(const struct verity_image *image,
-					       struct verity_cache *cache,
-					       const uint8_t *zero_digest, struct error *error);
+					       struct metadata *cache, const uint8_t *zero_digest,
+					       struct error *error);
 
 /* NULL is fine. */
 void verity_repairer_destroy(struct verity_repairer *repairer);
@@ -20,7 +23,7 @@ void verity_repairer_destroy(struct verity_repairer *repairer);
 int verity_repair(struct verity_repairer *repairer, struct verity_block block,
 		  const uint8_t *digest, void *contents);
 
-/* The same for workers. Repairs run one after another on a helper thread. */
+/* The same for workers. Repairs run one after another on a thread that may wait. */
 struct verity_repair_job {
 	struct verity_block block;
 	const uint8_t *digest;
@@ -29,6 +32,7 @@ struct verity_repair_job {
 	bool was_sound; /* For done: reading it again was enough. */
 
 	/* Private. */
+	struct lamina_work work;
 	struct work_task task;
 	struct verity_repairer *repairer;
 	struct verity_repair_job *next;

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
  * A read fetches its data, then verifies it from the front, a run of blocks at a time. If the hash
- * block with a run's digests is not cached, the read borrows a buffer and loads the lowest block
- * above it whose own digest is at hand. It keeps that block while it looks again, so each load
- * takes it one level down, however small the cache. From then on a read stays on one worker.
+ * block with a run's digests is not cached, the read gets the lowest block above it whose own
+ * digest is at hand. It copies the next digest out of that block as it comes, so each get takes it
+ * one level down, however small the cache. From then on a read stays on one worker.
  */
 #include "target/verity/verity.h"
 
@@ -17,7 +17,6 @@
 #include "stats/figures.h"
 #include "target/verity/repair.h"
 #include "work/memory/per_worker.h"
-#include "work/memory/pool.h"
 
 #define RUN_BLOCKS 32
 /* Below this, hashing is not worth offering to another worker, however many are waiting. */
@@ -34,8 +33,7 @@ struct verity {
 	struct device device;
 	const struct verity_image *image;
 	struct verity_layer_options options;
-	struct verity_cache *cache;
-	struct work_pool *hash_buffers;
+	struct metadata *cache;
 	struct verity_counts *counts;	  /* For each worker. NULL unless the engine is metered. */
 	struct verity_repairer *repairer; /* NULL without FEC. */
 	_Atomic uint64_t *checked; /* check_at_most_once: a bit for each data block. Relaxed. */
@@ -47,8 +45,8 @@ struct verity {
 struct read_state {
 	uint64_t next, end; /* The data blocks that are still to be verified. */
 	int data_status;
-	struct work_pool_loan loan; /* Its buffer is NULL until the first miss. */
-	struct verity_block held; /* The verified block in that buffer, if its level is above 0. */
+	unsigned run_blocks; /* How many from next on are verified together. */
+	struct metadata_wait wait;
 
 	/* The block that is being loaded or repaired, and how reading it went. */
 	struct verity_repair_job job;
@@ -94,77 +92,54 @@ static void warn(struct verity *verity, struct verity_block block, const char *w
 							 : "");
 }
 
-static void finish(struct request *request, int status)
-{
-	struct read_state *state = request_state(request);
-
-	if (state->loan.buffer)
-		work_pool_give(verity_of(request)->hash_buffers, &state->loan);
-	request_complete(request, status);
-}
-
-static bool look_in_cache(const struct verity *verity, struct verity_block first, size_t count,
-			  uint8_t *slots)
-{
-	bool hit = verity_cache_read(verity->cache, first, count, slots);
-
-	if (first.level == 0)
-		count_one(verity, hit ? FIGURE_CACHE_HITS : FIGURE_CACHE_MISSES);
-	return hit;
-}
-
 /* The slots of count siblings, if they can be had without I/O. */
-static bool find_digests(struct request *request, struct verity_block first, size_t count,
+static bool find_digests(const struct verity *verity, struct verity_block first, size_t count,
 			 uint8_t *slots)
 {
-	const struct verity *verity = verity_of(request);
 	const struct verity_geometry *geometry = &verity->image->geometry;
-	const struct read_state *state = request_state(request);
-	const struct verity_block parent = verity_parent(geometry, first);
 
-	if (first.level == geometry->top)
-		memcpy(slots, verity->image->root, geometry->digest_bytes);
-	else if (state->held.level == parent.level && state->held.index == parent.index)
-		memcpy(slots, (uint8_t *)state->loan.buffer + verity_slot_offset(geometry, first),
-		       count * geometry->slot_bytes);
-	else
-		return look_in_cache(verity, first, count, slots);
+	if (first.level < geometry->top)
+		return verity_peek_slots(geometry, verity->cache, first, count, slots);
+	memcpy(slots, verity->image->root, geometry->digest_bytes);
 	return true;
 }
 
-static void accept_block(struct request *request)
+/* For the job's block, which stays bad. Returns the read's status: 0 if the block is used. */
+static int tolerate(struct verity *verity, const struct read_state *state)
 {
-	struct read_state *state = request_state(request);
-
-	if (state->job.block.level == 0) {
-		state->next++;
-		return;
-	}
-	state->held = state->job.block;
-	verity_cache_add(verity_of(request)->cache, state->held, state->loan.buffer);
-}
-
-/* For a block that stays bad. Returns whether the read goes on, and otherwise ends it. */
-static bool tolerate(struct request *request)
-{
-	struct verity *verity = verity_of(request);
-	const struct read_state *state = request_state(request);
-
-	if (state->job_status) {
-		finish(request, state->job_status);
-		return false;
-	}
+	if (state->job_status)
+		return state->job_status;
 	count_one(verity, FIGURE_FAILED_BLOCKS);
 	if (verity->options.ignore_corruption) {
 		warn(verity, state->job.block, "fails verification, and is used as it is");
-		accept_block(request);
-		return true;
+		return 0;
 	}
 	warn(verity, state->job.block,
 	     verity->repairer ? "fails verification, and FEC cannot repair it"
 			      : "fails verification");
-	finish(request, -EBADMSG);
-	return false;
+	return -EBADMSG;
+}
+
+/* For the job's hash block, once verified. Opening sees this too, unless the block was bad then. */
+static int check_count(struct verity *verity, const struct read_state *state)
+{
+	if (verity->options.ignore_corruption ||
+	    !verity_has_spare_digests(verity->image, state->job.block, state->job.contents))
+		return 0;
+	warn(verity, state->job.block, "shows that the count of data blocks is too low");
+	return -EBADMSG;
+}
+
+/* Passes the job's data block, or ends the read. Returns whether the read goes on. */
+static bool settle_data(struct request *request, int status)
+{
+	struct read_state *state = request_state(request);
+
+	if (status)
+		request_complete(request, status);
+	else
+		state->next++;
+	return !status;
 }
 
 static void verify(struct request *request);
@@ -173,89 +148,107 @@ static void repair_done(struct verity_repair_job *job, int status)
 {
 	struct read_state *state = CONTAINER_OF(job, struct read_state, job);
 	struct request *request = request_of_state(state);
+	struct verity *verity = verity_of(request);
 
-	if (status == -ENOMEM || (status == -EIO && !state->job_status &&
-				  !verity_of(request)->options.ignore_corruption)) {
-		warn(verity_of(request), job->block, "is bad, and its repair could not finish");
+	if (status == -ENOMEM ||
+	    (status == -EIO && !state->job_status && !verity->options.ignore_corruption)) {
+		warn(verity, job->block, "is bad, and its repair could not finish");
 		state->job_status = status;
 	}
 	if (!status && !job->was_sound) {
-		count_one(verity_of(request), FIGURE_REPAIRED_BLOCKS);
-		warn(verity_of(request), job->block, "is damaged, and was read from FEC");
+		count_one(verity, FIGURE_REPAIRED_BLOCKS);
+		warn(verity, job->block, "is damaged, and was read from FEC");
 	}
-	if (!status)
-		accept_block(request);
-	if (!status || tolerate(request))
+	if (job->block.level)
+		metadata_decide(&state->wait,
+				status ? tolerate(verity, state) : check_count(verity, state));
+	else if (settle_data(request, status ? tolerate(verity, state) : 0))
 		verify(request);
 }
 
-/* For the job's block. Returns whether the read goes on at once. */
-static bool handle_damage(struct request *request)
+/* For the job's block. False without FEC. */
+static bool start_repair(const struct verity *verity, struct read_state *state)
 {
-	struct verity_repairer *repairer = verity_of(request)->repairer;
-	struct read_state *state = request_state(request);
-
-	if (!repairer)
-		return tolerate(request);
+	if (!verity->repairer)
+		return false;
 	state->job.digest = state->digest;
 	state->job.done = repair_done;
-	verity_repair_queue(repairer, &state->job);
+	verity_repair_queue(verity->repairer, &state->job);
+	return true;
+}
+
+static int validate_hash_block(void *context, struct metadata_wait *wait, int status)
+{
+	struct read_state *state = CONTAINER_OF(wait, struct read_state, wait);
+	struct verity *verity = context;
+
+	count_one(verity, FIGURE_CACHE_MISSES);
+	state->job.contents = wait->block->bytes;
+	state->job_status = status;
+	if (!status && verity_matches(verity->image, user_of(verity), state->job.block.level,
+				      state->job.contents, state->digest))
+		return check_count(verity, state);
+	return start_repair(verity, state) ? METADATA_UNDECIDED : tolerate(verity, state);
+}
+
+static void hash_block_came(struct metadata_wait *wait);
+
+/* Its digest is in the state. False if it has to wait. */
+static bool get_hash_block(struct request *request, struct verity_block block)
+{
+	const struct verity *verity = verity_of(request);
+	struct read_state *state = request_state(request);
+
+	state->job.block = block;
+	state->wait = (struct metadata_wait){
+		.key = verity_tree_number(&verity->image->geometry, block),
+		.offset_bytes = verity_block_offset(&verity->image->geometry, block),
+		.request = request_lower(request),
+		.stopwatch = request->stopwatch,
+		.done = hash_block_came,
+	};
+	return metadata_get(verity->cache, &state->wait);
+}
+
+/* From the hash block that came, down to the run's slots. False if the read waits, or has ended. */
+static bool descend(struct request *request, uint8_t *slots)
+{
+	const struct verity_geometry *geometry = &verity_of(request)->image->geometry;
+	struct read_state *state = request_state(request);
+
+	while (state->wait.block) {
+		const unsigned level = state->job.block.level - 1;
+		const struct verity_block child = {level,
+						   state->next >> level * geometry->fanout_bits};
+
+		memcpy(level ? state->digest : slots,
+		       state->wait.block->bytes + verity_slot_offset(geometry, child),
+		       level ? geometry->digest_bytes : state->run_blocks * geometry->slot_bytes);
+		metadata_release(state->wait.block);
+		if (!level)
+			return true;
+		if (!get_hash_block(request, child))
+			return false;
+	}
+	request_complete(request, state->wait.status);
 	return false;
 }
 
-static void hash_block_read(struct request *lower)
-{
-	struct request *request = lower->owner;
-	const struct verity *verity = verity_of(request);
-	struct read_state *state = request_state(request);
-	bool sound = !lower->status &&
-		     verity_matches(verity->image, user_of(verity), state->job.block.level,
-				    lower->data, state->digest);
-
-	state->job_status = lower->status;
-	if (sound)
-		accept_block(request);
-	if (sound || handle_damage(request))
-		verify(request);
-}
-
-static void read_hash_block(struct work_task *task)
-{
-	struct read_state *state = CONTAINER_OF(task, struct read_state, loan.task);
-	struct request *request = request_of_state(state), *lower = request_lower(request);
-	const struct verity_image *image = verity_of(request)->image;
-
-	request_resumes(request);
-	state->held.level = 0;
-	state->job.contents = state->loan.buffer;
-	*lower = (struct request){
-		.op = REQUEST_READ,
-		.offset_bytes = verity_block_offset(&image->geometry, state->job.block),
-		.length_bytes = image->geometry.parameters.hash_block_bytes,
-		.data = state->loan.buffer,
-		.done = hash_block_read,
-		.owner = request,
-	};
-	device_submit_timed(image->hash, lower, request->stopwatch);
-}
-
-static void load_ancestor(struct request *request, struct verity_block block)
+/* The run's slots. False if the read waits, or has ended. */
+static bool get_slots(struct request *request, uint8_t *slots)
 {
 	const struct verity *verity = verity_of(request);
-	const struct verity_geometry *geometry = &verity->image->geometry;
 	struct read_state *state = request_state(request);
+	struct verity_block block = {0, state->next};
 
+	if (find_digests(verity, block, state->run_blocks, slots)) {
+		count_one(verity, FIGURE_CACHE_HITS);
+		return true;
+	}
 	do
-		block = verity_parent(geometry, block);
-	while (!find_digests(request, block, 1, state->digest));
-	state->job.block = block;
-	state->loan.task.run = read_hash_block;
-	if (state->loan.buffer ||
-	    work_pool_take(verity->hash_buffers, geometry->parameters.hash_block_bytes,
-			   &state->loan))
-		read_hash_block(&state->loan.task);
-	else
-		request_waits(request);
+		block = verity_parent(&verity->image->geometry, block);
+	while (!find_digests(verity, block, 1, state->digest));
+	return get_hash_block(request, block) && descend(request, slots);
 }
 
 /* After a failed read, nothing in the buffer is what was checked. */
@@ -276,14 +269,15 @@ static void mark_checked(const struct verity *verity, const struct read_state *s
 					 memory_order_relaxed);
 }
 
-/* The next count blocks. Returns whether the read goes on at once. */
-static bool verify_run(struct request *request, size_t count, const uint8_t *slots)
+/* Returns whether the read goes on at once. */
+static bool verify_run(struct request *request, const uint8_t *slots)
 {
-	const struct verity *verity = verity_of(request);
+	struct verity *verity = verity_of(request);
 	const struct verity_geometry *geometry = &verity->image->geometry;
 	const size_t block_bytes = verity->device.block_bytes,
 		     digest_bytes = geometry->digest_bytes;
 	struct read_state *state = request_state(request);
+	const size_t count = state->run_blocks;
 	uint8_t *data =
 		(uint8_t *)request->data + (state->next * block_bytes - request->offset_bytes);
 	uint8_t actual[RUN_BLOCKS * BLOCK_HASH_DIGEST_MAX_BYTES];
@@ -302,11 +296,21 @@ static bool verify_run(struct request *request, size_t count, const uint8_t *slo
 			state->job.contents = data;
 			state->job_status = state->data_status;
 			memcpy(state->digest, slots + at, digest_bytes);
-			if (!handle_damage(request))
+			if (start_repair(verity, state) ||
+			    !settle_data(request, tolerate(verity, state)))
 				return false;
 		}
 	}
 	return true;
+}
+
+static void hash_block_came(struct metadata_wait *wait)
+{
+	struct request *request = request_of_state(CONTAINER_OF(wait, struct read_state, wait));
+	uint8_t slots[RUN_BLOCKS * BLOCK_HASH_DIGEST_MAX_BYTES];
+
+	if (descend(request, slots) && verify_run(request, slots))
+		verify(request);
 }
 
 static void verify(struct request *request)
@@ -319,20 +323,17 @@ static void verify(struct request *request)
 		const struct verity_block first = {0, state->next};
 		size_t most = min_u64(min_u64(RUN_BLOCKS, state->end - state->next),
 				      verity_siblings_left(&verity->image->geometry, first));
-		size_t count = 0;
+		unsigned count = 0;
 
 		while (count < most && !was_checked(verity, state, state->next + count))
 			count++;
-		if (count == 0) {
+		state->run_blocks = count;
+		if (count == 0)
 			state->next++;
-		} else if (!find_digests(request, first, count, slots)) {
-			load_ancestor(request, first);
+		else if (!get_slots(request, slots) || !verify_run(request, slots))
 			return;
-		} else if (!verify_run(request, count, slots)) {
-			return;
-		}
 	}
-	finish(request, 0);
+	request_complete(request, 0);
 }
 
 static void start_verifying(struct work_task *task)
@@ -361,8 +362,6 @@ static void data_read(struct request *lower)
 	state->next = request->offset_bytes / verity->device.block_bytes;
 	state->end = request_end(request) / verity->device.block_bytes;
 	state->data_status = lower->status;
-	state->loan.buffer = NULL;
-	state->held.level = 0;
 	request->task.run = start_verifying;
 	if (cost_ns < QUEUE_MIN_COST_NS) {
 		verify(request);
@@ -389,8 +388,7 @@ static int verity_close(struct device *device, struct error *error)
 	struct verity *verity = CONTAINER_OF(device, struct verity, device);
 
 	verity_repairer_destroy(verity->repairer);
-	verity_cache_destroy(verity->cache);
-	work_pool_destroy(verity->hash_buffers);
+	metadata_close(verity->cache);
 	free(verity->counts);
 	free(verity->checked);
 	free(verity);
@@ -403,7 +401,7 @@ static void verity_report(struct device *device, struct figures *figures)
 					      FIGURE_REPAIRED_BLOCKS, FIGURE_FAILED_BLOCKS};
 	const struct verity *verity = CONTAINER_OF(device, struct verity, device);
 
-	figures_set(figures, FIGURE_CACHE_BYTES, verity_cache_bytes(verity->cache));
+	figures_set(figures, FIGURE_CACHE_BYTES, metadata_cached_bytes(verity->cache));
 	for (size_t i = 0; i < ARRAY_LENGTH(counted); i++) {
 		uint64_t total = 0;
 
@@ -494,6 +492,12 @@ static int set_up(struct verity *verity, struct error *error)
 	const struct verity_image *image = verity->image;
 	const struct verity_parameters *parameters = &image->geometry.parameters;
 	const struct verity_layer_options *options = &verity->options;
+	const struct metadata_options cache_options = {
+		.device = image->hash,
+		.block_bytes = parameters->hash_block_bytes,
+		.validate = validate_hash_block,
+		.context = verity,
+	};
 	struct engine *engine = verity->device.engine;
 
 	if (options->ignore_zero_blocks)
@@ -510,11 +514,8 @@ static int set_up(struct verity *verity, struct error *error)
 		if (!verity->counts)
 			return error_no_memory(error);
 	}
-	verity->cache = verity_cache_create(image, error);
-	if (verity->cache)
-		verity->hash_buffers =
-			engine_create_pool(engine, parameters->hash_block_bytes, error);
-	if (!verity->hash_buffers)
+	verity->cache = metadata_open(&cache_options, error);
+	if (!verity->cache)
 		return -1;
 	if (options->probing)
 		return 0;
@@ -542,10 +543,9 @@ struct device *verity_layer_open(const struct verity_image *image,
 	device = &verity->device;
 	device_init(device, &verity_ops, image->data->engine, image->data->name,
 		    sizeof(struct read_state));
-	/* The nested request goes to data or hash. FEC counts for engine_share_pool's sake. */
-	device->request_bytes +=
-		(uint32_t)max_u64(max_u64(image->data->request_bytes, image->hash->request_bytes),
-				  image->fec.device ? image->fec.device->request_bytes : 0);
+	/* The nested request goes to data or hash. FEC counts for the sake of the device's height.
+	 */
+	device->request_bytes += verity_request_bytes(image);
 	device->size_bytes = image->geometry.data_bytes;
 	device->block_bytes = image->geometry.parameters.data_block_bytes;
 	device->natural_block_bytes = device->block_bytes;

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import KIB, MIB
+from harness import KIB, MIB, wire
 from harness.cases import cases
 from harness.images import make_luks
 from harness.stores import NbdStore
@@ -277,6 +277,17 @@ def test_damage_does_not_hide_a_lowered_count_from_fec(lamina):
     overwrite("hash", 72, struct.pack("<Q", 299))
     ruin("hash", 4)
     lamina.run("read", *image.arguments, status=6)
+
+
+def test_lowered_count_that_was_hidden_at_opening_fails_reads_of_the_end(lamina):
+    image = make_verified()
+    overwrite("hash", 72, struct.pack("<Q", 299))
+    flip("hash", 4 * BLOCK)
+    with lamina.serve(*image.arguments) as server, wire.connect(server) as client:
+        flip("hash", 4 * BLOCK)
+        assert client.read(0, BLOCK) == image.contents[:BLOCK]
+        assert client.ask(wire.read(298 * BLOCK, BLOCK)).error == wire.Error.EIO
+        assert "count of data blocks is too low" in server.stderr
 
 
 def test_table_line_may_be_shorter_than_its_data(lamina):

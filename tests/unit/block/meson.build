@@ -3,7 +3,7 @@ memory_device_dep = declare_dependency(
                             dependencies: [block_dep, cmocka_dep]),
   dependencies: [block_dep, cmocka_dep])
 
-foreach name : ['adapt', 'copy', 'cut_store', 'engine', 'meter']
+foreach name : ['adapt', 'copy', 'cut_store', 'engine', 'metadata', 'meter']
   test('block-' + name,
        executable('test-' + name, 'test_' + name + '.c',
                   dependencies: [memory_device_dep, store_dep]))

@@ -8,7 +8,7 @@
 
 #include <semaphore.h>
 
-#include "target/vdo/page_cache.h"
+#include "target/vdo/lookup.h"
 #include "target/vdo/write/checkpoint.h"
 #include "target/vdo/write/packer.h"
 #include "target/vdo/write/readers.h"
@@ -50,9 +50,10 @@ struct vdo_reclaim {
 struct vdo_ledger {
 	/* Constant. */
 	const struct vdo_disk *disk;
-	struct vdo_cache *cache;
+	const struct vdo_map *map;
 	struct vdo_readers *readers;
-	struct lamina_queue *queue, *upkeep_queue;
+	struct lamina_queue *queue;
+	struct lamina_queue *upkeep_queue; /* The engine's. */
 
 	/* Owner of all the rest: queue. */
 	struct vdo_space space;

@@ -27,16 +27,24 @@ static uint64_t leaf_end_lbn(const struct vdo_remap *remap)
 	return min_u64((remap->lookup.leaf + 1) * VDO_PAGE_SLOTS, remap->end_lbn);
 }
 
+/* Of the page that is held. */
+static uint64_t page_pbn(const struct vdo_remap *remap)
+{
+	return vdo_disk_pbn(remap->job.ledger->disk, remap->lookup.page->offset_bytes);
+}
+
 /* How many entries may change the page that is held, now. */
 static uint64_t room_for_entries(const struct vdo_remap *remap)
 {
 	struct vdo_ledger *ledger = remap->job.ledger;
-	enum vdo_cache_room room = vdo_cache_room_to_dirty(remap->lookup.page);
+	enum metadata_room room = metadata_is_dirty(remap->lookup.page)
+					  ? METADATA_ROOMY
+					  : metadata_room(ledger->map->pages);
 	bool discards = !remap->mappings;
 
-	if (room != VDO_CACHE_ROOMY)
+	if (room != METADATA_ROOMY)
 		ledger->wants_checkpoint = true;
-	if (room == VDO_CACHE_FULL || (room == VDO_CACHE_CROWDED && discards))
+	if (room == METADATA_FULL || (room == METADATA_CROWDED && discards))
 		return 0;
 	return vdo_upkeep_room(ledger, discards);
 }
@@ -47,7 +55,7 @@ static void enter_change(const struct vdo_remap *remap, const struct vdo_journal
 
 	vdo_journal_append(journal, entry);
 	vdo_page_set(remap->lookup.page->bytes, entry->slot, entry->mapping);
-	vdo_cache_mark_dirty(remap->lookup.page, journal->epoch_sequence);
+	metadata_mark_dirty(remap->lookup.page, journal->epoch_sequence);
 }
 
 /* False if the counts turn out to be damaged. */
@@ -56,7 +64,7 @@ static bool replace(const struct vdo_remap *remap, unsigned slot, struct vdo_map
 {
 	struct vdo_ledger *ledger = remap->job.ledger;
 	struct vdo_journal_entry entry = {
-		.page_pbn = remap->lookup.page->pbn,
+		.page_pbn = page_pbn(remap),
 		.slot = (uint16_t)slot,
 		.mapping = mapping,
 	};
@@ -110,7 +118,7 @@ static void stop_growing(struct vdo_remap *remap, unsigned count)
 static enum outcome link_new_page(struct vdo_remap *remap)
 {
 	const struct vdo_journal_entry entry = {
-		.page_pbn = remap->lookup.page->pbn,
+		.page_pbn = page_pbn(remap),
 		.slot = (uint16_t)vdo_page_slot(remap->lookup.leaf, remap->lookup.height),
 		.adds_page = true,
 		.mapping = vdo_mapping_make(VDO_WHOLE, remap->new_page_pbn),
@@ -168,7 +176,7 @@ static enum outcome use_page(struct vdo_remap *remap)
 {
 	/* A damaged link can lead to data, which reads as an empty page and must not become one. */
 	if (remap->lookup.height < VDO_ROOT_HEIGHT &&
-	    !vdo_space_may_be_page(&remap->job.ledger->space, remap->lookup.page->pbn)) {
+	    !vdo_space_may_be_page(&remap->job.ledger->space, page_pbn(remap))) {
 		remap->job.status = -EBADMSG;
 		return GO_ON;
 	}
@@ -192,7 +200,7 @@ static bool take_turn(struct vdo_remap *remap)
 	if (remap->job.status)
 		return true;
 	outcome = use_page(remap);
-	vdo_cache_release(remap->lookup.page);
+	metadata_release(remap->lookup.page);
 	if (outcome == PARK)
 		vdo_job_park(&remap->job);
 	return outcome == GROW ? grow(remap) : outcome == GO_ON;
@@ -247,7 +255,7 @@ static void resume(struct vdo_job *job)
 
 static void resume_at_page(struct vdo_job *job)
 {
-	vdo_cache_unpin(remap_of(job)->lookup.page);
+	metadata_unpin(remap_of(job)->lookup.page);
 	resume(job);
 }
 
@@ -258,8 +266,8 @@ static void page_came(struct vdo_lookup *lookup)
 
 	remap->job.status = lookup->status;
 	if (lookup->page) {
-		vdo_cache_pin(lookup->page);
-		vdo_cache_release(lookup->page);
+		metadata_pin(lookup->page);
+		metadata_release(lookup->page);
 	}
 	vdo_job_enter(&remap->job, lookup->page ? resume_at_page : resume);
 }
@@ -268,7 +276,7 @@ void vdo_remap_start(struct vdo_job *job)
 {
 	struct vdo_remap *remap = remap_of(job);
 
-	remap->lookup.cache = job->ledger->cache;
+	remap->lookup.map = job->ledger->map;
 	remap->lookup.super = &job->ledger->disk->super;
 	remap->lookup.request = remap->request;
 	remap->lookup.resume = page_came;

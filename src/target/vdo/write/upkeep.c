@@ -175,7 +175,7 @@ static void end_checkpoint(struct vdo_job *job)
 		return;
 	}
 	ledger->journal.head_sequence = checkpoint->epoch.end_sequence;
-	vdo_cache_clean(ledger->cache, checkpoint->epoch.end_sequence);
+	metadata_clean(ledger->map->pages, checkpoint->epoch.end_sequence);
 	ledger->wants_checkpoint = false;
 	vdo_ledger_wake(ledger);
 }

@@ -8,26 +8,19 @@
 
 #include "target/vdo/write/recover.h"
 
-/* A commit, a checkpoint and a reclaim. */
-#define UPKEEP_THREADS 3
-
 static int create_queues(struct vdo_ledger *ledger, struct error *error)
 {
 	/* Its steps are short, and long tasks on every worker wait for them. */
 	const struct lamina_queue_options zone = {
 		.flags = LAMINA_QUEUE_ORDERED | LAMINA_QUEUE_HIGH_PRIORITY,
 	};
-	const struct lamina_queue_options upkeep = {
-		.flags = LAMINA_QUEUE_BLOCKING,
-		.max_active = UPKEEP_THREADS,
-	};
-	struct lamina_scheduler *scheduler = ledger->disk->device->engine->scheduler;
+	struct engine *engine = ledger->disk->device->engine;
 
-	ledger->readers = vdo_readers_create(scheduler);
-	if (!ledger->readers || lamina_queue_create(scheduler, &zone, &ledger->queue) ||
-	    lamina_queue_create(scheduler, &upkeep, &ledger->upkeep_queue))
+	ledger->readers = vdo_readers_create(engine->scheduler);
+	if (!ledger->readers || lamina_queue_create(engine->scheduler, &zone, &ledger->queue))
 		return error_no_memory(error);
-	return 0;
+	ledger->upkeep_queue = engine_share_queue(engine, vdo_disk_height(ledger->disk), error);
+	return ledger->upkeep_queue ? 0 : -1;
 }
 
 static int init_ledger(struct vdo_ledger *ledger, struct error *error)
@@ -47,8 +40,6 @@ static void destroy(struct vdo_writer *writer)
 {
 	struct vdo_ledger *ledger = &writer->ledger;
 
-	if (ledger->upkeep_queue)
-		lamina_queue_destroy(ledger->upkeep_queue);
 	if (ledger->queue)
 		lamina_queue_destroy(ledger->queue);
 	free(ledger->readers);
@@ -59,7 +50,6 @@ static void destroy(struct vdo_writer *writer)
 	vdo_packer_release(&ledger->packer);
 	vdo_journal_release(&ledger->journal);
 	vdo_space_release(&ledger->space);
-	work_pool_destroy(writer->pool);
 	free(writer);
 }
 
@@ -69,7 +59,8 @@ static int start(struct vdo_writer *writer, const struct vdo_writer_options *opt
 	struct vdo_ledger *ledger = &writer->ledger;
 	const struct vdo_disk as_found = *options->disk;
 
-	writer->pool = engine_create_pool(as_found.device->engine, DEVICE_PIECE_BYTES, error);
+	writer->pool = engine_share_pool(as_found.device->engine, vdo_disk_height(&as_found),
+					 DEVICE_PIECE_BYTES, error);
 	if (!writer->pool || init_ledger(ledger, error) ||
 	    vdo_take_over(&ledger->checkpoint.checkpointer, &ledger->space, options->replay, error))
 		return -1;
@@ -95,7 +86,7 @@ struct vdo_writer *vdo_writer_open(const struct vdo_writer_options *options, str
 	*writer = (struct vdo_writer){
 		.compresses = options->compresses,
 		.fetch_pool = options->fetch_pool,
-		.ledger = {.disk = options->disk, .cache = options->cache},
+		.ledger = {.disk = options->disk, .map = options->map},
 	};
 	if (start(writer, options, error)) {
 		destroy(writer);

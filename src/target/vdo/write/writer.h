@@ -21,7 +21,7 @@ struct vdo_writer_options {
 	/* Its super block is brought up to date, and the replay is emptied once it is applied. */
 	struct vdo_disk *disk;
 	struct vdo_replay *replay;
-	struct vdo_cache *cache; /* Empty. */
+	const struct vdo_map *map; /* None of its pages is cached yet. */
 	struct work_pool *fetch_pool;
 	bool deduplicates, compresses;
 };
