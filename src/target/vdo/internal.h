@@ -23,7 +23,7 @@ struct vdo_read_state {
 	struct vdo_lookup lookup;
 	struct vdo_fetch fetch; /* Its count grows as the mappings are found. */
 	/* Only if there is a writer. */
-	unsigned phase;	    /* From vdo_readers_enter. */
+	unsigned phase;	    /* From readers_enter. */
 	struct vdo_job job; /* For a visit to the packer. */
 };
 

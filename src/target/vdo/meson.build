@@ -13,7 +13,7 @@ vdo_dep = declare_dependency(
     'disk.c', 'extent.c', 'fetch.c', 'lookup.c', 'read.c', 'recount.c',
     'replay.c', 'slab_reader.c', 'usage.c', 'vdo.c', 'walk.c',
     'write/batch.c', 'write/checkpoint.c', 'write/hash_zones.c', 'write/journal.c',
-    'write/ledger.c', 'write/packer.c', 'write/parcels.c', 'write/readers.c', 'write/recover.c',
+    'write/ledger.c', 'write/packer.c', 'write/parcels.c', 'write/recover.c',
     'write/remap.c', 'write/slabs.c', 'write/space.c', 'write/upkeep.c', 'write/write.c',
     'write/writer.c', vdo_kernels,
     dependencies: vdo_deps),

@@ -20,7 +20,7 @@ static void finish(struct vdo_read_state *state, int status)
 	const struct vdo_writer *writer = vdo_of(request)->writer;
 
 	if (writer)
-		vdo_readers_leave(writer->ledger.readers, state->phase);
+		readers_leave(writer->ledger.readers, state->phase);
 	request_complete(request, status);
 }
 
@@ -133,6 +133,6 @@ void vdo_read(struct request *request)
 	fetch->data = request->data;
 	fetch->count = 0;
 	if (vdo_of(request)->writer)
-		state->phase = vdo_readers_enter(vdo_of(request)->writer->ledger.readers);
+		state->phase = readers_enter(vdo_of(request)->writer->ledger.readers);
 	gather(state);
 }

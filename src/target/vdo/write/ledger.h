@@ -8,10 +8,10 @@
 
 #include <semaphore.h>
 
+#include "block/readers.h"
 #include "target/vdo/lookup.h"
 #include "target/vdo/write/checkpoint.h"
 #include "target/vdo/write/packer.h"
-#include "target/vdo/write/readers.h"
 #include "target/vdo/write/space.h"
 #include "work/task_list.h"
 
@@ -51,7 +51,7 @@ struct vdo_ledger {
 	/* Constant. */
 	const struct vdo_disk *disk;
 	const struct vdo_map *map;
-	struct vdo_readers *readers;
+	struct readers *readers;
 	struct lamina_queue *queue;
 	struct lamina_queue *upkeep_queue; /* The engine's. */
 

@@ -104,7 +104,7 @@ static void end_commit(struct vdo_job *job)
 	ledger->journal.durable_position = commit->span.end_position;
 	if (ledger->reclaim.state == VDO_UPKEEP_WAITING) {
 		ledger->reclaim.state = VDO_UPKEEP_RUNNING;
-		vdo_readers_await(ledger->readers, readers_gone, ledger);
+		readers_await(ledger->readers, readers_gone, ledger);
 	}
 }
 

@@ -16,7 +16,7 @@ static int create_queues(struct vdo_ledger *ledger, struct error *error)
 	};
 	struct engine *engine = ledger->disk->device->engine;
 
-	ledger->readers = vdo_readers_create(engine->scheduler);
+	ledger->readers = readers_create(engine->scheduler);
 	if (!ledger->readers || lamina_queue_create(engine->scheduler, &zone, &ledger->queue))
 		return error_no_memory(error);
 	ledger->upkeep_queue = engine_share_queue(engine, vdo_disk_height(ledger->disk), error);

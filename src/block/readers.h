@@ -7,14 +7,14 @@
 
 #include "block/engine.h"
 
-struct vdo_readers;
+struct readers;
 
 /* NULL if out of memory. Free it with free(). */
-struct vdo_readers *vdo_readers_create(struct lamina_scheduler *scheduler);
+struct readers *readers_create(struct lamina_scheduler *scheduler);
 
 /* Workers only, and both on the same one. The first returns what the second takes. */
-unsigned vdo_readers_enter(struct vdo_readers *readers);
-void vdo_readers_leave(struct vdo_readers *readers, unsigned phase);
+unsigned readers_enter(struct readers *readers);
+void readers_leave(struct readers *readers, unsigned phase);
 
 /* One at a time. Calls done, on some worker, once all reads that began earlier have left. */
-void vdo_readers_await(struct vdo_readers *readers, void (*done)(void *context), void *context);
+void readers_await(struct readers *readers, void (*done)(void *context), void *context);

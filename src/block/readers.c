@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* A task goes from worker to worker. At each it starts a new phase, and waits out the old one. */
-#include "target/vdo/write/readers.h"
+#include "block/readers.h"
 
 #include <stdalign.h>
 
@@ -13,7 +13,7 @@ struct readers_part {
 	unsigned phase;
 };
 
-struct vdo_readers {
+struct readers {
 	struct lamina_scheduler *scheduler;
 	/* Owner: the worker that the wait has reached. */
 	struct work_task task;
@@ -22,7 +22,7 @@ struct vdo_readers {
 	struct readers_part parts[];
 };
 
-static void move_on(struct vdo_readers *readers)
+static void move_on(struct readers *readers)
 {
 	unsigned next = work_self(readers->scheduler) + 1;
 
@@ -34,7 +34,7 @@ static void move_on(struct vdo_readers *readers)
 
 static void change_phase(struct work_task *task)
 {
-	struct vdo_readers *readers = CONTAINER_OF(task, struct vdo_readers, task);
+	struct readers *readers = CONTAINER_OF(task, struct readers, task);
 	struct readers_part *part = &readers->parts[work_self(readers->scheduler)];
 
 	part->phase = !part->phase;
@@ -42,9 +42,9 @@ static void change_phase(struct work_task *task)
 		move_on(readers);
 }
 
-struct vdo_readers *vdo_readers_create(struct lamina_scheduler *scheduler)
+struct readers *readers_create(struct lamina_scheduler *scheduler)
 {
-	struct vdo_readers *readers =
+	struct readers *readers =
 		per_worker_calloc(scheduler, sizeof(*readers), sizeof(readers->parts[0]));
 
 	if (readers) {
@@ -54,7 +54,7 @@ struct vdo_readers *vdo_readers_create(struct lamina_scheduler *scheduler)
 	return readers;
 }
 
-unsigned vdo_readers_enter(struct vdo_readers *readers)
+unsigned readers_enter(struct readers *readers)
 {
 	struct readers_part *part = &readers->parts[work_self(readers->scheduler)];
 
@@ -62,7 +62,7 @@ unsigned vdo_readers_enter(struct vdo_readers *readers)
 	return part->phase;
 }
 
-void vdo_readers_leave(struct vdo_readers *readers, unsigned phase)
+void readers_leave(struct readers *readers, unsigned phase)
 {
 	struct readers_part *part = &readers->parts[work_self(readers->scheduler)];
 
@@ -70,7 +70,7 @@ void vdo_readers_leave(struct vdo_readers *readers, unsigned phase)
 		move_on(readers);
 }
 
-void vdo_readers_await(struct vdo_readers *readers, void (*done)(void *context), void *context)
+void readers_await(struct readers *readers, void (*done)(void *context), void *context)
 {
 	readers->done = done;
 	readers->context = context;
