@@ -23,8 +23,8 @@ struct node *keyed_add_line(struct layer *layer, const struct keyed_range *range
 	crypt->cipher = arena_print(&layer->graph->arena, error, "%s", crypt->cipher);
 	node->line.key = layer->key;
 	node->line.sector_bytes = range->sector_bytes;
-	*node->line.inputs =
-		(struct line_input){layer->input, range->offset_bytes, range->size_bytes, NULL};
+	*node->line.inputs = (struct line_input){layer->input, range->offset_bytes,
+						 range->size_bytes, .device = NULL};
 	return crypt->cipher ? node : NULL;
 }
 

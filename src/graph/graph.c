@@ -41,7 +41,8 @@ struct node *graph_add_linear(struct graph *graph, struct node *input, uint64_t 
 	struct node *node = graph_add_line(graph, &linear_target, size_bytes, 1, error);
 
 	if (node)
-		*node->line.inputs = (struct line_input){input, offset_bytes, size_bytes, NULL};
+		*node->line.inputs =
+			(struct line_input){input, offset_bytes, size_bytes, .device = NULL};
 	return node;
 }
 

@@ -66,6 +66,13 @@ static int open_lines(struct graph *graph, struct line *table, struct error *err
 	return 0;
 }
 
+static const struct line *sole_line(const struct node *node)
+{
+	if (node->kind == NODE_TABLE && node->line.input_count == 1)
+		node = node->line.inputs->node;
+	return node->kind == NODE_LINE ? &node->line : NULL;
+}
+
 int graph_open_inputs(struct graph *graph, struct node *node, struct error *error)
 {
 	if (node->kind != NODE_LINE)
@@ -78,6 +85,7 @@ int graph_open_inputs(struct graph *graph, struct node *node, struct error *erro
 		input->device = graph_open(graph, input->node, error);
 		if (!input->device)
 			return -1;
+		input->line = sole_line(input->node);
 		if (check_input(input, error) < 0)
 			return node_blame(node, error);
 	}

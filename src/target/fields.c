@@ -160,6 +160,22 @@ int field_bytes(struct fields *fields, const char *name, uint64_t unit_bytes, ui
 	return 0;
 }
 
+int field_block_size(struct fields *fields, uint64_t least_bytes, uint64_t most_bytes,
+		     uint64_t *bytes)
+{
+	const uint64_t least = least_bytes / SECTOR_BYTES;
+	uint64_t sectors;
+
+	if (field_number(fields, "block size", least, most_bytes / SECTOR_BYTES, &sectors) < 0)
+		return -1;
+	if (sectors % least)
+		return error_set(fields->error, ERROR_USAGE,
+				 "the block size '%" PRIu64 "' must be a multiple of %" PRIu64,
+				 sectors, least);
+	*bytes = sectors * SECTOR_BYTES;
+	return 0;
+}
+
 int field_switch(struct fields *fields, const char *name, bool *is_on)
 {
 	const char *word = field_word(fields, name);

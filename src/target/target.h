@@ -20,7 +20,8 @@ struct printer;
 struct line_input {
 	struct node *node; /* The graph's name for that device. NULL: a member that is missing. */
 	uint64_t offset_bytes, length_bytes;
-	struct device *device; /* Adapted. Set before any operation but parse and print. */
+	struct device *device;	 /* Adapted. Set before any operation but parse and print. */
+	const struct line *line; /* Set with that, if the device is one line and nothing more. */
 };
 
 /* A table line, whether it came from text or from a format. */
