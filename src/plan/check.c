@@ -96,10 +96,10 @@ static int check_nodes(struct graph *graph, struct node *top, struct check *chec
 		return -1;
 	if (!traits.repairable)
 		return graph_check(graph, top, check, error);
-	error_format(
-		error, ERROR_DENIED,
-		"a verity line makes the volume read-only; to repair this layer, open it alone, "
-		"as with --table-name or a shorter --stack");
+	error_format(error, ERROR_DENIED,
+		     "a verity or cache line makes the volume read-only; to repair this layer, "
+		     "open it alone, "
+		     "as with --table-name or a shorter --stack");
 	return node_blame(traits.repairable, error);
 }
 

@@ -7,6 +7,9 @@ target_rows = [
   ['crypt', 'crypt'],
   ['verity', 'verity'],
   ['vdo', 'vdo'],
+  ['persistent'],
+  ['thin', 'thin_pool', 'thin'],
+  ['cache', 'cache'],
 ]
 
 target_files = files('fields.c')

@@ -11,6 +11,8 @@ fuzz_targets = [
   ['nbd', [export_dep, memory_device_dep], 3000],
   ['vdo', workload_dep, 120],
   ['vdo-index', small_volume_dep, 300],
+  ['thin', small_pool_dep, 400],
+  ['cache', target_dep, 1000],
   ['verity', [verity_dep, memory_device_dep], 500],
   ['luks', plan_dep, 500],
   ['partition', plan_dep, 300],

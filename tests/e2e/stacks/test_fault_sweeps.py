@@ -19,6 +19,7 @@ from harness.program import Lamina, Server, assert_sound
 from harness.refusal import DAMAGED, IO
 from harness.stores import NbdStore
 from harness.sweep import FAULTY_PROGRAM, Sweep, assert_clear, claims_folder
+from harness.thin import make_pool
 from harness.tools import TIME_LIMIT_SECONDS, assert_same, noise, tool, wait_until
 from harness.vdo import BLOCK, fragment_block, make_vdo
 from harness.verity import ruin
@@ -60,6 +61,7 @@ STACKS = {
     "plain": Stack(["--stack", "plain", *PLAIN]),
     "partition": Stack(["--stack", "partition=1"]),
     "table": Stack([]),
+    "thin": Stack([]),
     "verity": Stack([*TREE, "--root-hash-file", "root"]),
     "luks,verity": Stack(["--stack", "luks,verity", *KEY, *TREE, "--root-hash-file", "root"]),
     "vdo": Stack([]),
@@ -83,7 +85,7 @@ class Bench:
     def make(self, name, is_sealed=True):
         run = self.lamina.run
         self.volume = ["--table", "table"] if name == "table" else ["disk", *STACKS[name].options]
-        self._has_check = "vdo" in name
+        self._has_check = "vdo" in name or name == "thin"
         if STACKS[name].creation:
             run("create", "disk", *STACKS[name].creation, "--from", "old")
         elif name in ("plain", "partition", "table"):
@@ -92,6 +94,9 @@ class Bench:
                 tool("sfdisk", "disk", input=f"label: gpt\n2048,{SECTORS}\n")
             Path("table").write_text(TABLE)
             run("write", *self.volume, "--input", "old")
+        elif name == "thin":
+            shared = {block: block for block in range(5)}
+            self.volume = make_pool({0: shared, 1: shared}, 16, fill=OLD).arguments(0, len(OLD))
         elif "vdo" in name:
             make_vdo("disk", logical_blocks=len(OLD) // BLOCK, slab_blocks=512, slabs=2)
             run("write", "disk", "--input", "old")

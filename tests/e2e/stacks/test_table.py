@@ -187,7 +187,7 @@ def test_verity_line_verifies_repairs_and_makes_the_table_read_only(lamina):
     assert_same(lamina.run("read", *arguments).stdout, image.contents + bytes(BLOCK))
     assert findings(lamina, *arguments) == [("data", "data", 7, 1, True)]
     refused(lamina, DENIED, "read-only", "write", *arguments, input=b"data")
-    refused(lamina, DENIED, "table line 1: vdo: a verity line makes", "check", "--repair",
+    refused(lamina, DENIED, "table line 1: vdo: a verity or cache line", "check", "--repair",
             *table("v: " + make_vdo().table("disk.vdo"), verity_line(image), "2400 8 linear v 0"))
     image.root = "1" * 64
     refused(lamina, DAMAGED, "table line 1: verity: the root hash", "read",

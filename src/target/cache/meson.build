@@ -1,0 +1,1 @@
+target_files += files('cache.c', 'mappings.c')
