@@ -10,6 +10,8 @@ target_rows = [
   ['persistent'],
   ['thin', 'thin_pool', 'thin'],
   ['cache', 'cache'],
+  ['snapshot', 'snapshot', 'snapshot_origin', 'snapshot_merge'],
+  ['writecache.c', 'writecache'],
 ]
 
 target_files = files('fields.c')

@@ -1,0 +1,1 @@
+target_files += files('changes.c', 'exceptions.c', 'scratch.c', 'snapshot.c')
