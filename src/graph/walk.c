@@ -154,6 +154,13 @@ uint32_t node_sector_bytes(struct graph *graph, struct node *top)
 	return largest_sector_bytes(top, ++graph->visit);
 }
 
+const struct node *node_find_unwritable(const struct node *top)
+{
+	while (top && !top->unwritable)
+		top = top->line.input_count == 1 ? top->line.inputs->node : NULL;
+	return top;
+}
+
 struct node *node_locate(struct node *node, uint64_t *offset_bytes)
 {
 	while (node->line.target == &linear_target && !node->line_number) {

@@ -46,6 +46,10 @@ int graph_traits(struct graph *graph, struct node *top, struct traits *traits, s
 /* The sector that Linux would give it. 0 if the user can choose, as for a file. */
 uint32_t node_sector_bytes(struct graph *graph, struct node *top);
 
+/* The node that a format has marked as unwritable and that the top is, or lies wholly in; or NULL.
+ */
+const struct node *node_find_unwritable(const struct node *top);
+
 /* Follows a range down through the lines that only shift it, and gives the node where it lies. */
 struct node *node_locate(struct node *node, uint64_t *offset_bytes);
 

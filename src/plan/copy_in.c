@@ -51,7 +51,8 @@ static int copy_in(struct plan *plan, struct source *source, struct error *error
 				 "no space: %s is larger (%" PRIu64 " bytes) than the volume in %s "
 				 "(%" PRIu64 " bytes); nothing was written",
 				 source->name, source->size_bytes, to->name, to->size_bytes);
-	if (!setup_is_forced(&plan->setup) && check_harm(plan, source, to, error) < 0)
+	if (!setup_is_forced(&plan->setup) && !option_given(&plan->setup.options, "snapshot") &&
+	    check_harm(plan, source, to, error) < 0)
 		return -1;
 	pass_init(&pass, &plan->setup.hooks, source->size_bytes);
 	if (source_copy(source, to, &pass.options, error) < 0) {

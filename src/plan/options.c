@@ -37,6 +37,8 @@ const struct option_spec volume_options[] = {
 	 .help = "the layers, from the store upward, with commas between"},
 	{"read-only", NULL, OPTION_IS_FLAG, FOR_OPENING,
 	 "never change the image, and share it with other readers", .alias = "readonly"},
+	{"snapshot", NULL, OPTION_IS_FLAG, ACTION_OPEN | ACTION_READ | ACTION_WRITE,
+	 .help = "keep writes in a temporary file, and drop them at exit"},
 	{"direct", NULL, OPTION_IS_FLAG, FOR_ALL,
 	 .help = "bypass the page cache for the image"},
 	{"threads", "N", OPTION_IS_NUMBER, FOR_ALL,

@@ -5,6 +5,8 @@
 
 #include "block/blocking.h"
 #include "format/probe/refuse.h"
+#include "graph/walk.h"
+#include "plan/snapshot.h"
 #include "plan/table/table.h"
 #include "target/fields.h"
 
@@ -290,19 +292,47 @@ int plan_guard_inside(const struct plan *plan, struct device *device, struct err
 	return refuse_inner_volume(device, plan->stack.layers[0].format->name, error);
 }
 
+/* If nothing will be written through the volume, no layer below it has cause to write either. */
+static int heed_unwritable(struct plan *plan, struct error *error)
+{
+	struct graph *graph = &plan->setup.graph;
+	const struct node *node = node_find_unwritable(plan_top(plan));
+
+	if (!node || graph->read_only)
+		return 0;
+	if (plan->setup.action == ACTION_WRITE)
+		return error_set(error, ERROR_DENIED, "%s is read-only: %s", node_name(node),
+				 node->unwritable);
+	engine_warn(plan->engine,
+		    "%s is read-only: %s; --snapshot allows writes that are dropped at exit",
+		    node_name(node), node->unwritable);
+	return graph_look(graph, true, error);
+}
+
 struct device *plan_open(struct plan *plan, struct error *error)
 {
-	const bool read_only = !(plan->setup.action & (ACTION_OPEN | ACTION_WRITE));
+	const bool writes = plan->setup.action & (ACTION_OPEN | ACTION_WRITE);
+	const bool is_snapshot = writes && option_given(&plan->setup.options, "snapshot");
 	struct device *device;
 
-	if (plan_open_bases(plan, read_only, error) < 0 ||
+	if (is_snapshot && option_given(&plan->setup.options, "read-only")) {
+		error_format(
+			error, ERROR_USAGE,
+			"--snapshot takes writes, and --read-only refuses them; neither changes "
+			"the image, so give only one");
+		return NULL;
+	}
+	if (plan_open_bases(plan, !writes || is_snapshot, error) < 0 ||
 	    plan_choose_layers(plan, NULL, error) < 0 ||
-	    plan_climb(plan, plan->stack.count, NULL, NULL, error) < 0)
+	    plan_climb(plan, plan->stack.count, NULL, NULL, error) < 0 ||
+	    heed_unwritable(plan, error) < 0)
 		return NULL;
 	device = graph_open(&plan->setup.graph, plan_top(plan), error);
 	if (!device || (!device->read_only && plan_guard_inside(plan, device, error) < 0))
 		return NULL;
-	return device;
+	if (is_snapshot)
+		plan->tops[0] = snapshot_open_over(&plan->setup.graph, plan_top(plan), error);
+	return plan_top(plan) ? graph_open(&plan->setup.graph, plan_top(plan), error) : NULL;
 }
 
 void plan_forget_keys(struct plan *plan)

@@ -7,6 +7,8 @@
 struct file_store_options {
 	bool read_only;
 	bool direct; /* Bypass the page cache. */
+	/* If not 0, its size, towards which writing lengthens it. Read only what was written. */
+	uint64_t grows_to_bytes;
 };
 
 /*
@@ -14,6 +16,12 @@ struct file_store_options {
  * An image in use is ERROR_BUSY. Returns the descriptor, whose closing releases the lock.
  */
 int file_open_locked(const char *path, bool read_only, struct error *error);
+
+/* $TMPDIR, or else /var/tmp, which unlike /tmp is seldom in memory. */
+const char *file_temporary_folder(void);
+
+/* Makes an empty file there that has no name, and returns its descriptor. */
+int file_open_temporary(struct error *error);
 
 /* A store on a duplicate of the descriptor, which it does not lock. direct changes both. */
 struct device *file_store_on(struct engine *engine, int fd, const char *name,

@@ -1,6 +1,6 @@
 store_files = files(
   'file/flush.c', 'file/length.c', 'file/lock.c', 'file/loop_device.c', 'file/space.c',
-  'file/store.c', 'file/transfer.c', 'output.c', 'remote.c', 'store.c')
+  'file/store.c', 'file/temporary.c', 'file/transfer.c', 'output.c', 'remote.c', 'store.c')
 store_deps = [block_dep, crypto_dep, dependency('liburing')]
 
 if optional['nbd-store'].found()

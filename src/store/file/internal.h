@@ -36,6 +36,7 @@ struct file_store {
 	struct device device;
 	int fd;
 	bool is_block_device;
+	bool grows;
 	enum file_medium medium;
 	atomic_bool refuses_nowait;    /* Relaxed: it only saves a system call. */
 	struct file_pace *paces;       /* One for each worker. */

@@ -19,7 +19,7 @@ static uint64_t length_of(const struct file_store *store)
 {
 	struct statx status;
 
-	if (store->is_block_device ||
+	if (store->is_block_device || store->grows ||
 	    statx(store->fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_SIZE, &status) ||
 	    !(status.stx_mask & STATX_SIZE))
 		return store->device.size_bytes;

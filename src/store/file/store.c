@@ -105,7 +105,8 @@ static int examine(struct file_store *store, struct error *error)
 	if (fstat(store->fd, &status))
 		return error_set_errno(error, errno, "cannot examine %s", store->name);
 	if (S_ISREG(status.st_mode)) {
-		store->device.size_bytes = (uint64_t)status.st_size;
+		if (!store->grows)
+			store->device.size_bytes = (uint64_t)status.st_size;
 		store->medium = medium_of_file(store->fd);
 		return 0;
 	}
@@ -196,6 +197,8 @@ struct device *file_store_on(struct engine *engine, int fd, const char *name,
 	pthread_mutex_init(&store->flusher.mutex, NULL);
 	device_init(&store->device, &file_ops, engine, store->name, sizeof(struct file_transfer));
 	store->device.read_only = options->read_only;
+	store->device.size_bytes = options->grows_to_bytes;
+	store->grows = options->grows_to_bytes;
 	store->device.discards = true;
 	store->device.cost_ns_per_kib = COST_NS_PER_KIB;
 	if (set_up(store, fd, options->direct, error)) {

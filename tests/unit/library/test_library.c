@@ -285,6 +285,24 @@ static void a_table_needs_no_image(void **state)
 	close_volume();
 }
 
+static void a_snapshot_takes_writes_and_forgets_them(void **state)
+{
+	char before, written, byte;
+
+	OPEN("disk.luks", "key", "key-file", "snapshot", NULL);
+	assert_false(lamina_volume_is_read_only(volume));
+	assert_int_equal(lamina_volume_read(volume, &before, 1, 0, 0, NULL), 0);
+	written = (char)~before;
+	assert_int_equal(lamina_volume_write(volume, &written, 1, 0, LAMINA_DURABLE, NULL), 0);
+	assert_int_equal(lamina_volume_read(volume, &byte, 1, 0, 0, NULL), 0);
+	assert_int_equal(byte, written);
+	close_volume();
+	OPEN("disk.luks", "key", "key-file", "snapshot", NULL);
+	assert_int_equal(lamina_volume_read(volume, &byte, 1, 0, 0, NULL), 0);
+	assert_int_equal(byte, before);
+	close_volume();
+}
+
 static void bad_requests_are_refused_and_empty_ones_are_not(void **state)
 {
 	char byte = 0;
@@ -608,6 +626,7 @@ int main(int count, char **words)
 		cmocka_unit_test(a_raw_key_in_memory_is_the_same_as_its_file),
 		cmocka_unit_test(a_table_needs_no_image),
 		cmocka_unit_test(bad_requests_are_refused_and_empty_ones_are_not),
+		cmocka_unit_test(a_snapshot_takes_writes_and_forgets_them),
 		cmocka_unit_test(a_completion_cannot_wait),
 		cmocka_unit_test(damage_gives_zeros_and_an_error_or_else_a_warning),
 		cmocka_unit_test(threads_share_a_volume_or_open_their_own),

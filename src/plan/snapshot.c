@@ -1,0 +1,89 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* A transient snapshot, whose store is an unnamed file, encrypted under a key that nothing keeps.
+ */
+#include "plan/snapshot.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "block/adapt.h"
+#include "crypto/secret.h"
+#include "store/file.h"
+#include "target/crypt/crypt.h"
+#include "target/snapshot/snapshot.h"
+
+#define CIPHER "aes-xts-plain64"
+#define KEY_BYTES 64
+
+static int get_random(void *bytes, size_t length, struct error *error)
+{
+	if (TEMP_FAILURE_RETRY(getrandom(bytes, length, 0)) < 0)
+		return error_set_errno(error, errno, "cannot get random bytes");
+	return 0;
+}
+
+static struct node *add_file(struct graph *graph, struct error *error)
+{
+	const char *folder = arena_print(&graph->arena, error, "%s", file_temporary_folder());
+	int fd = folder ? file_open_temporary(error) : -1;
+	struct device *file;
+
+	if (fd < 0)
+		return NULL;
+	file = file_store_on(graph->context.engine, fd, "the snapshot's file",
+			     &(struct file_store_options){.grows_to_bytes = SCRATCH_STORE_BYTES},
+			     error);
+	close(fd);
+	return graph_adopt_store(graph, folder, device_adapt(file, error), error);
+}
+
+static struct node *add_store(struct graph *graph, struct error *error)
+{
+	struct secret *key = graph_keep_key(graph, secret_new(KEY_BYTES, error), error);
+	struct node *file = key ? add_file(graph, error) : NULL;
+	struct node *node =
+		file ? graph_add_line(graph, &crypt_target, SCRATCH_STORE_BYTES, 1, error) : NULL;
+	uint64_t run;
+
+	if (!node || get_random(key->bytes, key->length, error) < 0 ||
+	    get_random(&run, sizeof(run), error) < 0)
+		return NULL;
+	node->line.inputs->node = file;
+	node->line.key = key;
+	node->line.sector_bytes = SCRATCH_CHUNK_BYTES;
+	*(struct crypt_parameters *)node->line.parameters =
+		(struct crypt_parameters){.cipher = CIPHER, .allow_discards = true};
+	/* No other server has these contents, so none may take over this one's clients. */
+	node->identity = arena_print(&graph->arena, error, "%" PRIx64, run);
+	return node->identity ? node : NULL;
+}
+
+static struct node *add_snapshot(struct graph *graph, struct node *origin, struct error *error)
+{
+	const uint64_t size_bytes = origin->device->size_bytes;
+	struct node *store = add_store(graph, error);
+	struct node *node =
+		store ? graph_add_line(graph, &scratch_target, size_bytes, SNAPSHOT_INPUTS, error)
+		      : NULL;
+
+	if (!node)
+		return NULL;
+	node->line.inputs[SNAPSHOT_ORIGIN].node = origin;
+	node->line.inputs[SNAPSHOT_STORE].node = store;
+	return size_bytes % SCRATCH_CHUNK_BYTES
+		       ? graph_add_linear(graph, node, 0, size_bytes, error)
+		       : node;
+}
+
+struct node *snapshot_open_over(struct graph *graph, struct node *origin, struct error *error)
+{
+	struct node *node = add_snapshot(graph, origin, error);
+
+	graph->read_only = false;
+	if (node && !graph_open(graph, node, error))
+		node = NULL;
+	graph->read_only = true;
+	return node;
+}
