@@ -7,6 +7,7 @@ format_rows = [
   ['plain', 'plain'],
   ['verity', 'verity'],
   ['vdo', 'vdo'],
+  ['lvm', 'lvm'],
 ]
 
 format_files = files('keyed.c', 'setup.c')

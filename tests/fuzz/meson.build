@@ -16,6 +16,8 @@ fuzz_targets = [
   ['verity', [verity_dep, memory_device_dep], 500],
   ['luks', plan_dep, 500],
   ['partition', plan_dep, 300],
+  ['lvm', plan_dep, 3000],
+  ['exceptions', plan_dep, 3000],
   ['probe', plan_dep, 500],
 ]
 if optional['vhost-user'].found()

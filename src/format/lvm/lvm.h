@@ -1,0 +1,7 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* lvm=VG/LV: a logical volume. See docs/lvm.md. */
+#pragma once
+
+#include "format/format.h"
+
+extern const struct format lvm_format;
