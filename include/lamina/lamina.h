@@ -119,7 +119,10 @@ enum lamina_actions {
 	LAMINA_ACTION_RESIZE = 1 << 4,
 	LAMINA_ACTION_DESCRIBE = 1 << 5,
 	LAMINA_ACTION_CHECK = 1 << 6,
-	LAMINA_ACTION_TABLE = 1 << 7
+	LAMINA_ACTION_TABLE = 1 << 7,
+	LAMINA_ACTION_LIST = 1 << 12,
+	LAMINA_ACTION_EXTRACT = 1 << 13,
+	LAMINA_ACTION_BROWSE = 1 << 14 /* lamina_files_open. */
 };
 
 /*
@@ -170,6 +173,8 @@ lamina_job_function lamina_resize;   /* With "size" or "physical-size". */
 lamina_job_function lamina_copy_out; /* read, with "output". */
 lamina_job_function lamina_copy_in;  /* write, with "input". */
 lamina_job_function lamina_table;    /* Its list "lines" has the "text" of each. */
+lamina_job_function lamina_list;     /* ls. Its lists are "files" and "problems". */
+lamina_job_function lamina_extract;  /* With "output" or "tar". Its list is "problems". */
 
 /* Volumes. Their threads block every asynchronous signal. */
 
@@ -262,6 +267,87 @@ int lamina_volume_start_discard(struct lamina_volume *volume, uint64_t length_by
 int lamina_volume_start_flush(struct lamina_volume *volume, unsigned flags,
 			      lamina_done_function *done, void *context,
 			      struct lamina_error **error);
+
+/*
+ * Files: the file system in a volume, read-only. All these calls wait, and those on one file system
+ * take turns. The functions that they are given run on the caller's thread, and may make such
+ * calls.
+ */
+
+struct lamina_files;
+
+/* Hard links share one. It stays valid while the file system is open. */
+struct lamina_file_id {
+	uint64_t number, tree;
+};
+
+struct lamina_time {
+	int64_t seconds, nanoseconds;
+};
+
+enum lamina_file_flags {
+	LAMINA_FILE_ENCRYPTED = 1 << 0 /* By the file system itself. Its contents give ENOKEY. */
+};
+
+/* As in struct stat. */
+struct lamina_file {
+	struct lamina_file_id id;
+	uint64_t size_bytes;
+	uint32_t mode, links, uid, gid;
+	uint32_t major, minor; /* Of a device node. */
+	struct lamina_time accessed, modified, changed;
+	uint64_t flags;
+	uint64_t reserved[4];
+};
+
+#define LAMINA_LINK_MAX_BYTES 4096
+
+/* As lamina_volume_open, and finds the file system as ls does. It takes "salvage" too. */
+int lamina_files_open(const char *image, const struct lamina_options *options,
+		      struct lamina_files **opened, struct lamina_error **error);
+
+/* As lamina_volume_close, once no other call on it is running. */
+int lamina_files_close(struct lamina_files *files, struct lamina_error **error);
+
+/* The read-only volume that it lies in, which is closed with it. */
+struct lamina_volume *lamina_files_volume(struct lamina_files *files);
+
+/* Whether it opened only because of "salvage", so that files may be old or inconsistent. */
+bool lamina_files_may_be_stale(const struct lamina_files *files);
+
+/* From the root. Symbolic links stay inside the volume; one at the end is followed only if asked.
+ */
+int lamina_files_resolve(struct lamina_files *files, const char *path, bool follow,
+			 struct lamina_file *found, struct lamina_error **error);
+
+/* One name in a folder. As above, a missing one gives the errno ENOENT. */
+int lamina_files_find(struct lamina_files *files, struct lamina_file_id folder, const char *name,
+		      struct lamina_file *found, struct lamina_error **error);
+
+int lamina_files_get(struct lamina_files *files, struct lamina_file_id id,
+		     struct lamina_file *found, struct lamina_error **error);
+
+/* In the order of their bytes, without "." and "..". A damaged folder gives what it can, and fails.
+ */
+typedef void lamina_name_function(void *context, const char *name, struct lamina_file_id id);
+int lamina_files_list(struct lamina_files *files, struct lamina_file_id folder,
+		      lamina_name_function *each, void *context, struct lamina_error **error);
+
+/* Of a regular file. It reads less only at the file's end. */
+int lamina_files_read(struct lamina_files *files, struct lamina_file_id file, void *buffer,
+		      size_t length_bytes, uint64_t offset_bytes, size_t *read_bytes,
+		      struct lamina_error **error);
+
+/* The target ends with NUL. */
+int lamina_files_read_link(struct lamina_files *files, struct lamina_file_id link,
+			   char target[LAMINA_LINK_MAX_BYTES], struct lamina_error **error);
+
+/* As getxattr(2) would give them. */
+typedef void lamina_xattr_function(void *context, const char *name, const void *value,
+				   size_t value_bytes);
+int lamina_files_list_xattrs(struct lamina_files *files, struct lamina_file_id file,
+			     lamina_xattr_function *each, void *context,
+			     struct lamina_error **error);
 
 #ifdef __cplusplus
 }

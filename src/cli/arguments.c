@@ -19,6 +19,8 @@ const struct argument_spec argument_specs[ARGUMENT_COUNT] = {
 				     "let in clients that have no certificate"},
 	[ARGUMENT_MOUNT] = {"mount", "FILE", "show the volume as FILE, through FUSE"},
 	[ARGUMENT_MOUNT_ACCESS] = {"mount-access", "WHO", "let root, or all, open that file too"},
+	[ARGUMENT_MOUNT_FILES] = {"mount-files", "DIR",
+				  "show its files in DIR as $folder, read-only"},
 	[ARGUMENT_UBLK] = {"ublk", NULL, "make the volume a block device (needs root)"},
 	[ARGUMENT_UBLK_RECOVER] = {"ublk-recover", NULL,
 				   "the same, and it outlives a crash, for the next server"},

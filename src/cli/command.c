@@ -10,6 +10,8 @@
 /* clang-format off */
 #define COMMANDS(ROW) \
 	ROW(serve) \
+	ROW(ls) \
+	ROW(extract) \
 	ROW(read) \
 	ROW(write) \
 	ROW(create) \

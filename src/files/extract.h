@@ -30,8 +30,14 @@ int extract_to_folder(struct file_system *fs, const char *path, const char *name
 int extract_to_tar(struct file_system *fs, const char *path, int fd,
 		   const struct extract_options *options, struct error *error);
 
-/* One file's bytes, in order, holes as zeros. Unless salvaging, nothing after damage is passed. */
+/*
+ * One file's bytes, in order. Holes are the engine's zeros. Unless salvaging, nothing after damage
+ * is passed. 1, with the error filled, if the copy is complete but is not to be trusted.
+ */
 int extract_to_stream(struct file_system *fs, const struct inode *file,
 		      int (*write)(void *context, const void *data, size_t length_bytes,
 				   struct error *error),
 		      const struct extract_options *options, struct error *error);
+
+/* With write(2). Returns 0 or an errno. */
+int write_fully(int fd, const void *data, size_t length_bytes);

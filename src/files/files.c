@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "files/files.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -38,10 +39,13 @@ int files_load(struct file_system *fs, struct inode_id id, struct inode *inode, 
 
 int files_check_contents(const struct inode *inode, struct error *error)
 {
-	if (inode->encrypted)
-		return error_set(error, ERROR_UNSUPPORTED,
-				 "it is encrypted by the file system itself; only a system that "
-				 "mounts the volume and has its key can read it");
+	if (inode->encrypted) {
+		error_format(error, ERROR_UNSUPPORTED,
+			     "it is encrypted by the file system itself; only a system that "
+			     "mounts the volume and has its key can read it");
+		error->code = ENOKEY;
+		return -1;
+	}
 	if (inode->size_bytes > FILE_SIZE_MAX_BYTES)
 		return error_set(error, ERROR_DAMAGED,
 				 "its size of %" PRIu64 " bytes is above the limit of 1 PiB",

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Resolving a path, as Linux would with the file system as its root. */
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -68,9 +69,12 @@ static int take_step(struct resolver *resolver, bool follow, struct inode *inode
 	found = files_find(resolver->fs, inode, name, &next, error);
 	if (found < 0)
 		return error_prefix(error, "cannot look for '%s' in its folder", name);
-	if (!found)
-		return error_set(error, ERROR_UNSUPPORTED,
-				 "no such file or folder in the volume: '%s' is missing", name);
+	if (!found) {
+		error_format(error, ERROR_UNSUPPORTED,
+			     "no such file or folder in the volume: '%s' is missing", name);
+		error->code = ENOENT;
+		return -1;
+	}
 	if (S_ISLNK(next.mode) && (follow || *resolver->rest))
 		return follow_link(resolver, &next, inode, error);
 	if (buffer_append(&resolver->trail, &inode->id, sizeof(inode->id), error))

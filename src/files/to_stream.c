@@ -1,4 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
+#include <errno.h>
+#include <poll.h>
+#include <unistd.h>
+
 #include "files/extract.h"
 #include "files/files.h"
 #include "files/pump.h"
@@ -65,10 +69,26 @@ int extract_to_stream(struct file_system *fs, const struct inode *file,
 	if (write_zeros_until(&stream, file->size_bytes, error))
 		return -1;
 	if (damage->kind)
-		return error_set(error, ERROR_DAMAGED,
-				 "the copy is complete, but has zeros for what cannot be read: %s",
-				 damage->message);
-	if (fs->stale)
-		return error_set(error, ERROR_DAMAGED, "what was read may be old or inconsistent");
+		error_format(error, ERROR_DAMAGED,
+			     "the copy is complete, but has zeros for what cannot be read: %s",
+			     damage->message);
+	else if (fs->stale)
+		error_format(error, ERROR_DAMAGED, "what was read may be old or inconsistent");
+	return damage->kind || fs->stale;
+}
+
+int write_fully(int fd, const void *data, size_t length_bytes)
+{
+	for (size_t done_bytes = 0; done_bytes < length_bytes;) {
+		ssize_t written =
+			write(fd, (const char *)data + done_bytes, length_bytes - done_bytes);
+
+		if (written > 0)
+			done_bytes += (size_t)written;
+		else if (written < 0 && errno == EAGAIN)
+			poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
+		else if (!written || errno != EINTR)
+			return written ? errno : ENOSPC;
+	}
 	return 0;
 }

@@ -6,7 +6,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <locale.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -25,6 +24,7 @@
 
 /* clang-format off */
 #define FUNCTIONS(EACH) \
+	EACH(archive_entry_copy_gname) \
 	EACH(archive_entry_copy_hardlink) EACH(archive_entry_copy_pathname) \
 	EACH(archive_entry_copy_symlink) EACH(archive_entry_free) EACH(archive_entry_new2) \
 	EACH(archive_entry_set_atime) EACH(archive_entry_set_gid) EACH(archive_entry_set_mode) \
@@ -73,18 +73,8 @@ static struct tar *tar_of(const struct item *item)
 
 static int write_out(struct tar *tar, const uint8_t *data, size_t length_bytes)
 {
-	while (length_bytes && !tar->write_errno) {
-		ssize_t written = write(tar->fd, data, length_bytes);
-
-		if (written > 0) {
-			data += written;
-			length_bytes -= (size_t)written;
-		} else if (written < 0 && errno == EAGAIN) {
-			poll(&(struct pollfd){.fd = tar->fd, .events = POLLOUT}, 1, -1);
-		} else if (!written || errno != EINTR) {
-			tar->write_errno = written ? errno : ENOSPC;
-		}
-	}
+	if (!tar->write_errno)
+		tar->write_errno = write_fully(tar->fd, data, length_bytes);
 	return tar->write_errno;
 }
 
@@ -136,6 +126,14 @@ static void describe_holes(const struct member *member, struct archive_entry *en
 			(la_int64_t)(min_u64(run->end_bytes, size_bytes) - run->start_bytes));
 }
 
+static bool has_surrogate(const char *text)
+{
+	while (text && (text = strchr(text, '\xed')))
+		if ((*++text & 0xe0) == 0xa0)
+			return true;
+	return false;
+}
+
 static void describe(const struct member *member, struct archive_entry *entry)
 {
 	const struct item *item = &member->item;
@@ -149,6 +147,13 @@ static void describe(const struct member *member, struct archive_entry *entry)
 	lib.archive_entry_set_mtime(entry, inode->modified.tv_sec, inode->modified.tv_nsec);
 	lib.archive_entry_set_atime(entry, inode->accessed.tv_sec, inode->accessed.tv_nsec);
 	lib.archive_entry_set_size(entry, item_has_data(item) ? (la_int64_t)inode->size_bytes : 0);
+	/*
+	 * libarchive would turn a pair of UTF-16 surrogates into UTF-8. It keeps all of a member's
+	 * names as bytes once one of them is no UTF-8 at all, such as this group that nobody has.
+	 */
+	if (has_surrogate(item->relative_path) || has_surrogate(item->target) ||
+	    (item->is_link && has_surrogate(item->first->relative_path)))
+		lib.archive_entry_copy_gname(entry, "\xff");
 	if (S_ISCHR(inode->mode) || S_ISBLK(inode->mode)) {
 		lib.archive_entry_set_rdevmajor(entry, inode->major);
 		lib.archive_entry_set_rdevminor(entry, inode->minor);

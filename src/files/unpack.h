@@ -11,6 +11,7 @@ enum packing {
 	PACKING_ZLIB,	   /* DEFLATE with zlib's header. */
 	PACKING_ZSTD,	   /* One frame. */
 	PACKING_LZO, /* One LZO1X block. Its input must end with it, and its output must fit. */
+	PACKING_COUNT
 };
 
 /* Not on a worker. It must have succeeded before unpack is used. Cheap after the first time. */

@@ -2,6 +2,8 @@
 /* The inside of the library, shared by its files. */
 #pragma once
 
+#include <pthread.h>
+
 #include "library/private.h"
 #include "plan/plan.h"
 
@@ -47,8 +49,14 @@ struct library_call {
 	bool is_cancelled;
 };
 
+struct lamina_files {
+	struct file_system *fs; /* NULL in a volume that was not opened for its files. */
+	pthread_mutex_t mutex;	/* Held while fs is used. */
+};
+
 /* Constant once it is open. */
 struct lamina_volume {
+	struct lamina_files files;
 	struct library_call call;
 	struct served_volume served;
 	struct intake *intake;

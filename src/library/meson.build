@@ -1,5 +1,5 @@
 library_static = static_library('library',
-  'actions.c', 'call.c', 'callback.c', 'error.c', 'intake.c', 'options.c', 'requests.c',
+  'actions.c', 'call.c', 'callback.c', 'error.c', 'files.c', 'intake.c', 'options.c', 'requests.c',
   'volume.c',
   dependencies: plan_dep)
 library_dep = declare_dependency(link_with: library_static, dependencies: plan_dep)

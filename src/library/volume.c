@@ -7,17 +7,18 @@
 #include "graph/walk.h"
 #include "library/intake.h"
 #include "library/internal.h"
-#include "plan/actions.h"
+#include "plan/files.h"
 
 static int free_volume(struct lamina_volume *volume, int status, struct error *error)
 {
+	file_system_close(volume->files.fs);
 	status = plan_end(&volume->call.plan, status, error);
 	intake_destroy(volume->intake);
 	free(volume);
 	return status;
 }
 
-static int set_up(struct lamina_volume *volume, const char *image,
+static int set_up(struct lamina_volume *volume, enum action action, const char *image,
 		  const struct lamina_options *options, struct error *error)
 {
 	struct plan *plan = &volume->call.plan;
@@ -25,9 +26,15 @@ static int set_up(struct lamina_volume *volume, const char *image,
 	struct traits traits;
 	struct device *device;
 
-	if (call_start(&volume->call, ACTION_OPEN, image, options, error) < 0)
+	if (call_start(&volume->call, action, image, options, error) < 0)
 		return -1;
-	device = plan_open(plan, error);
+	if (action == ACTION_BROWSE) {
+		volume->files = (struct lamina_files){plan_open_files(plan, error),
+						      PTHREAD_MUTEX_INITIALIZER};
+		device = volume->files.fs ? volume->files.fs->device : NULL;
+	} else {
+		device = plan_open(plan, error);
+	}
 	if (!device || graph_identify(&plan->setup.graph, plan_top(plan), &identity, error) < 0 ||
 	    graph_traits(&plan->setup.graph, plan_top(plan), &traits, error) < 0)
 		return -1;
@@ -38,7 +45,7 @@ static int set_up(struct lamina_volume *volume, const char *image,
 	return volume->intake ? 0 : -1;
 }
 
-int lamina_volume_open(const char *image, const struct lamina_options *options,
+static int open_volume(enum action action, const char *image, const struct lamina_options *options,
 		       struct lamina_volume **opened, struct lamina_error **error)
 {
 	struct error failure;
@@ -51,12 +58,38 @@ int lamina_volume_open(const char *image, const struct lamina_options *options,
 	*opened = calloc(1, sizeof(**opened));
 	if (!*opened) {
 		(void)error_no_memory(&failure);
-	} else if (set_up(*opened, image, options, &failure) < 0) {
+	} else if (set_up(*opened, action, image, options, &failure) < 0) {
 		free_volume(*opened, -1, &failure);
 		*opened = NULL;
 	}
 	pthread_setcancelstate(cancellation, NULL);
 	return *opened ? 0 : library_fail_with_options(&failure, options, error);
+}
+
+int lamina_volume_open(const char *image, const struct lamina_options *options,
+		       struct lamina_volume **opened, struct lamina_error **error)
+{
+	return open_volume(ACTION_OPEN, image, options, opened, error);
+}
+
+int lamina_files_open(const char *image, const struct lamina_options *options,
+		      struct lamina_files **opened, struct lamina_error **error)
+{
+	struct lamina_volume *volume;
+	int kind = open_volume(ACTION_BROWSE, image, options, &volume, error);
+
+	*opened = volume ? &volume->files : NULL;
+	return kind;
+}
+
+struct lamina_volume *lamina_files_volume(struct lamina_files *files)
+{
+	return CONTAINER_OF(files, struct lamina_volume, files);
+}
+
+int lamina_files_close(struct lamina_files *files, struct lamina_error **error)
+{
+	return files ? lamina_volume_close(lamina_files_volume(files), error) : 0;
 }
 
 int lamina_volume_close(struct lamina_volume *volume, struct lamina_error **error)

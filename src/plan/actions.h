@@ -14,4 +14,6 @@ int plan_check(struct plan *plan, struct error *error);
 int plan_create(struct plan *plan, struct error *error);
 int plan_resize(struct plan *plan, struct error *error);
 int plan_copy_out(struct plan *plan, struct error *error);
+int plan_list(struct plan *plan, struct error *error);
+int plan_extract(struct plan *plan, struct error *error);
 int plan_copy_in(struct plan *plan, struct error *error);

@@ -12,6 +12,7 @@
 #include "block/salvage.h"
 #include "format/probe/refuse.h"
 #include "plan/actions.h"
+#include "plan/files.h"
 #include "store/file.h"
 #include "util/describe.h"
 
@@ -130,7 +131,8 @@ static int choose_output(struct setup *setup, struct error *error)
 	if (!path && !setup->hooks.owns_process)
 		return error_set(error, ERROR_USAGE, "--output is missing");
 	if (!path || strcmp(path, "-") == 0)
-		return refuse_terminal(STDOUT_FILENO, "standard output", error) < 0
+		return !option_given(&setup->options, "path") &&
+				       refuse_terminal(STDOUT_FILENO, "standard output", error) < 0
 			       ? -1
 			       : setup_guard_standard_output(setup, error);
 	if (stat(path, &file) == 0) {
@@ -146,18 +148,19 @@ static int choose_output(struct setup *setup, struct error *error)
 }
 
 /* The shell may have opened standard output on a device. */
-static int check_harm(const struct setup *setup, const struct device *from, struct error *error)
+static int check_harm(const struct setup *setup, uint64_t size_bytes, struct error *error)
 {
 	const struct file_store_options options = {.read_only = true};
 	const struct output *output = setup->outputs[0];
 	const struct stat *file = &setup->graph.output;
 	const char *name = output ? output->name : "standard output";
 	/* A file that has a name is replaced whole. */
-	uint64_t length_bytes = output && S_ISREG(file->st_mode) ? UINT64_MAX : from->size_bytes;
+	uint64_t length_bytes = output && S_ISREG(file->st_mode) ? UINT64_MAX : size_bytes;
 	struct device *old;
 	int status, fd;
 
-	if (!S_ISBLK(file->st_mode) && !(S_ISREG(file->st_mode) && file->st_size > 0))
+	if (setup_is_forced(setup) ||
+	    (!S_ISBLK(file->st_mode) && !(S_ISREG(file->st_mode) && file->st_size > 0)))
 		return 0;
 	if (!output &&
 	    (lseek(STDOUT_FILENO, 0, SEEK_CUR) > 0 || (fcntl(STDOUT_FILENO, F_GETFL) & O_APPEND)))
@@ -166,7 +169,8 @@ static int check_harm(const struct setup *setup, const struct device *from, stru
 	if (fd < 0)
 		return error_set_errno(error, errno,
 				       "cannot see what %s holds (--force does not look)", name);
-	old = device_adapt(file_store_on(from->engine, fd, name, &options, error), error);
+	old = device_adapt(file_store_on(setup->graph.context.engine, fd, name, &options, error),
+			   error);
 	status = old ? refuse_overwriting(old, 0, length_bytes, error) : -1;
 	status = device_close_after(old, status, error);
 	close(fd);
@@ -176,9 +180,14 @@ static int check_harm(const struct setup *setup, const struct device *from, stru
 int plan_copy_out(struct plan *plan, struct error *error)
 {
 	struct setup *setup = &plan->setup;
-	struct device *from = choose_output(setup, error) < 0 ? NULL : plan_open(plan, error);
+	struct device *from;
 
-	if (!from || (!setup_is_forced(setup) && check_harm(setup, from, error) < 0))
+	if (choose_output(setup, error) < 0)
+		return -1;
+	if (option_given(&setup->options, "path"))
+		return plan_copy_file_out(plan, check_harm, error);
+	from = plan_open(plan, error);
+	if (!from || check_harm(setup, from->size_bytes, error) < 0)
 		return -1;
 	plan_forget_keys(plan);
 	return setup->hooks.damaged ? salvage(plan, from, error) : copy(setup, from, error);

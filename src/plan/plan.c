@@ -190,6 +190,8 @@ int plan_choose_layers(struct plan *plan, const struct format **parts, struct er
 	if (probe_quickly(image, &contents, error) < 0)
 		return -1;
 	format = format_of_contents(&contents);
+	if (plan->wants_files && contents.class == CONTENTS_PLAIN)
+		return plan_assign_options(plan, error);
 	if (format && !format_needs_argument(format)) {
 		if (stack_push(&plan->stack, &plan->setup, format, NULL, error) < 0)
 			return -1;

@@ -29,6 +29,7 @@ struct plan {
 	unsigned base_count, top_count;
 	bool is_settled; /* The options have said which layers there are. */
 	bool is_assigned;
+	bool wants_files;   /* The volume is to be the one that holds a file system. */
 	bool is_doubtful;   /* With --salvage: a layer has opened despite damage. */
 	bool looks_further; /* Set by an action that checks for unused options once it has searched.
 			     */

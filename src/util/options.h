@@ -16,6 +16,9 @@ enum action {
 	ACTION_DESCRIBE = 1 << 5,
 	ACTION_CHECK = 1 << 6,
 	ACTION_TABLE = 1 << 7,
+	ACTION_LIST = 1 << 12,
+	ACTION_EXTRACT = 1 << 13,
+	ACTION_BROWSE = 1 << 14,
 };
 
 #define FOR_CREATING ((unsigned)ACTION_CREATE)

@@ -10,7 +10,7 @@
 #include "export/flow.h"
 
 #define CLIENT_OPTIONS_MAX 64
-#define EXPORT_KINDS_MAX 4
+#define EXPORT_KINDS_MAX 5
 #define CLIENTS_MAX (CLIENT_OPTIONS_MAX + EXPORT_KINDS_MAX)
 
 struct client {

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 /* ublk is last: another's failure to start would remove a device that was just recovered. */
-static const struct export_kind *const export_kinds[] = {&nbd_export, &fuse_export, &vhost_export,
-							 &ublk_export};
+static const struct export_kind *const export_kinds[] = {&nbd_export, &fuse_export, &files_export,
+							 &vhost_export, &ublk_export};
 static_assert(ARRAY_LENGTH(export_kinds) <= EXPORT_KINDS_MAX, "each kind needs room for its state");
 
 /* The name of the first of those options that was given, or NULL. */
@@ -33,7 +33,8 @@ static int check_clients(struct clients *clients, struct error *error)
 	const struct client *nbd = clients_find(clients, nbd_export.client);
 
 	for (size_t i = 0; i < ARRAY_LENGTH(export_kinds); i++) {
-		const struct client *client = clients_find(clients, export_kinds[i]->client);
+		const char *name = export_kinds[i]->client;
+		const struct client *client = name ? clients_find(clients, name) : NULL;
 
 		if (client && !client->is_export)
 			return error_set(
@@ -63,7 +64,7 @@ int exports_prepare(struct exports *exports, const struct arguments *arguments, 
 	if (!any_wanted && !argument(arguments, ARGUMENT_RUN))
 		return error_set(error, ERROR_USAGE,
 				 "serve needs an export; give --socket, --listen, --mount, --ublk, "
-				 "--vhost-user or --run");
+				 "--vhost-user, --mount-files or --run");
 	if (clients_parse(&exports->clients, arguments, error) < 0)
 		return -1;
 
@@ -76,9 +77,11 @@ int exports_prepare(struct exports *exports, const struct arguments *arguments, 
 			if (!exports->states[i])
 				return -1;
 			exports->reasons_to_serve++;
-			clients_add_export(&exports->clients, kind->client,
-					   kind->port_count ? kind->port_count(exports->states[i])
-							    : 1);
+			if (kind->client)
+				clients_add_export(&exports->clients, kind->client,
+						   kind->port_count
+							   ? kind->port_count(exports->states[i])
+							   : 1);
 		} else if (setting) {
 			return error_set(error, ERROR_USAGE,
 					 "--%s is for %s, which is not being served; leave it out",

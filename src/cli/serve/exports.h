@@ -19,6 +19,7 @@ struct endpoint {
 /* Starts zeroed. */
 struct exports {
 	const struct served_volume *volume; /* Set before they start. */
+	struct lamina_files *files;	    /* Likewise, with --mount-files. */
 	struct clients clients;
 	struct endpoint endpoints[ARGUMENTS_MAX];
 	unsigned endpoint_count;
@@ -28,7 +29,7 @@ struct exports {
 
 struct export_kind {
 	const char *name;
-	const char *client; /* The name of the client that it is. */
+	const char *client; /* The name of the client that it is, or NULL. */
 	unsigned arguments; /* The options that ask for it, each as ARGUMENT_BIT. */
 	unsigned settings;  /* The options that only adjust it. */
 	/* Optional. Whether the process's surroundings ask for it. */
@@ -46,6 +47,7 @@ struct export_kind {
 /* With none of its options, it listens on a private socket. */
 extern const struct export_kind nbd_export;
 extern const struct export_kind fuse_export;
+extern const struct export_kind files_export;
 extern const struct export_kind ublk_export;
 extern const struct export_kind vhost_export;
 

@@ -81,6 +81,20 @@ static int prepare_control(struct arguments *arguments, struct error *error)
 	return path ? listener_check_unix(path, error) : 0;
 }
 
+static struct lamina_volume *open_volume(const struct arguments *arguments, struct exports *exports,
+					 struct error *error)
+{
+	struct lamina_volume *volume = NULL;
+	struct lamina_error *failure;
+
+	if (argument(arguments, ARGUMENT_MOUNT_FILES)
+		    ? lamina_files_open(arguments->image, arguments->options, &exports->files,
+					&failure)
+		    : lamina_volume_open(arguments->image, arguments->options, &volume, &failure))
+		command_fail(failure, error);
+	return exports->files ? lamina_files_volume(exports->files) : volume;
+}
+
 static int run(struct arguments *arguments, struct error *error)
 {
 	struct exports exports = {0};
@@ -92,9 +106,8 @@ static int run(struct arguments *arguments, struct error *error)
 	if (notifier_init(&notifier, error) < 0 || janitor_start(error) < 0)
 		return -1;
 	if (exports_prepare(&exports, arguments, error) == 0 &&
-	    prepare_control(arguments, error) == 0 &&
-	    lamina_volume_open(arguments->image, arguments->options, &volume, &failure))
-		command_fail(failure, error);
+	    prepare_control(arguments, error) == 0)
+		volume = open_volume(arguments, &exports, error);
 	if (!volume) {
 		janitor_finish();
 		exports_stop(&exports);
@@ -102,6 +115,9 @@ static int run(struct arguments *arguments, struct error *error)
 	}
 	exports.volume = library_serve(volume);
 	status = serve(arguments, &exports, &notifier, error);
+	if (status == 0 && exports.files && lamina_files_may_be_stale(exports.files))
+		status = error_set(error, ERROR_DAMAGED,
+				   "what was served may be old or inconsistent");
 	if (lamina_volume_close(volume, status < 0 ? NULL : &failure) && status >= 0)
 		return command_fail(failure, error);
 	return status;
@@ -113,7 +129,7 @@ const struct command serve_command = {
 	.summary = "serve a volume as a disk",
 	.details =
 		"Serves the volume on every EXPORT named (--socket, --listen, --mount, --ublk,\n"
-		"--vhost-user), until SIGTERM, SIGINT or SIGHUP;\n"
+		"--vhost-user, --mount-files), until SIGTERM, SIGINT or SIGHUP;\n"
 		"then finishes the requests in flight, and flushes.\n"
 		"With --run it stops when COMMAND ends, and exits with its status. If no export\n"
 		"is named, COMMAND gets a private socket.\n"
@@ -128,7 +144,7 @@ const struct command serve_command = {
 		     ARGUMENT_BIT(ARGUMENT_MOUNT_ACCESS) | ARGUMENT_BIT(ARGUMENT_UBLK) |
 		     ARGUMENT_BIT(ARGUMENT_UBLK_RECOVER) | ARGUMENT_BIT(ARGUMENT_VHOST_USER) |
 		     ARGUMENT_BIT(ARGUMENT_CLIENT) | ARGUMENT_BIT(ARGUMENT_RUN) |
-		     ARGUMENT_BIT(ARGUMENT_CONTROL),
-	.action = LAMINA_ACTION_OPEN,
+		     ARGUMENT_BIT(ARGUMENT_CONTROL) | ARGUMENT_BIT(ARGUMENT_MOUNT_FILES),
+	.action = LAMINA_ACTION_OPEN | LAMINA_ACTION_BROWSE,
 	.run = run,
 };

@@ -3,6 +3,7 @@
 
 #define FUSE_USE_VERSION 35
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <fuse_lowlevel.h>
@@ -47,7 +48,7 @@ LIBRARY_DEFINE(lib, LIBRARY_FILE, FUNCTIONS);
 #define GUARD_SCRIPT                                                                               \
 	"trap '' HUP INT QUIT TERM; read -r _; file=./$1; [ -e \"$file\" ] || "                    \
 	"fusermount3 -u -z \"$file\" || umount -l \"$file\" || exit; "                             \
-	"[ \"$2\" = made ] && [ ! -s \"$file\" ] && rm \"$file\""
+	"[ \"$2\" = made ] && { [ -d \"$file\" ] || [ ! -s \"$file\" ]; } && rm -d \"$file\""
 
 struct fuse_mount {
 	char path[PATH_MAX];
@@ -78,8 +79,21 @@ static int check_folder(const char *path, struct error *error)
 		       : 0;
 }
 
-static int check_path(const char *path, struct error *error)
+static bool has_entries(const char *path)
 {
+	DIR *folder = opendir(path);
+	unsigned count = 0;
+
+	while (folder && count < 3 && readdir(folder))
+		count++;
+	if (folder)
+		closedir(folder);
+	return count > 2; /* Besides "." and "..". */
+}
+
+static int check_path(const struct fuse_mount_options *options, struct error *error)
+{
+	const char *path = options->path;
 	struct statx status;
 
 	if (statx(AT_FDCWD, path, 0, STATX_TYPE | STATX_SIZE, &status)) {
@@ -92,14 +106,18 @@ static int check_path(const char *path, struct error *error)
 					 path);
 		return error_set_errno(error, errno, "cannot mount on %s", path);
 	}
-	if (!S_ISREG(status.stx_mode))
+	if (options->is_folder && !S_ISDIR(status.stx_mode))
+		return error_set(error, ERROR_USAGE,
+				 "%s is not a folder; --mount-files takes the name of a new one",
+				 path);
+	if (!options->is_folder && !S_ISREG(status.stx_mode))
 		return error_set(error, ERROR_USAGE,
 				 "%s is not a regular file; --mount takes the name of a new file",
 				 path);
 	if (status.stx_attributes & STATX_ATTR_MOUNT_ROOT)
 		return error_set(error, ERROR_BUSY,
 				 "%s is mounted already; unmount it or choose another path", path);
-	if (status.stx_size)
+	if (options->is_folder ? has_entries(path) : status.stx_size > 0)
 		return error_set(error, ERROR_USAGE,
 				 "%s is not empty, and mounting would hide it; choose another path",
 				 path);
@@ -172,21 +190,25 @@ int fuse_mount_check_host(bool opens_device, struct error *error)
 
 int fuse_mount_check(const struct fuse_mount_options *options, struct error *error)
 {
-	if (check_path(options->path, error) || lib_load(error) || check_device(error))
+	if (check_path(options, error) || lib_load(error) || check_device(error))
 		return -1;
 	return check_helper(options, error);
 }
 
-static int make_file(struct fuse_mount *mount, const char *path, struct error *error)
+static int make_file(struct fuse_mount *mount, const struct fuse_mount_options *options,
+		     struct error *error)
 {
-	mount->made = mknod(path, S_IFREG | S_IRUSR | S_IWUSR, 0) == 0;
+	const char *path = options->path;
+
+	mount->made = (options->is_folder ? mkdir(path, S_IRWXU)
+					  : mknod(path, S_IFREG | S_IRUSR | S_IWUSR, 0)) == 0;
 	if (!mount->made && errno != EEXIST)
 		return error_set_errno(error, errno, "cannot make %s", path);
 	if (realpath(path, mount->path))
 		return 0;
 	error_format_errno(error, errno, "cannot mount on %s", path);
 	if (mount->made)
-		unlink(path);
+		remove(path);
 	mount->made = false;
 	return -1;
 }
@@ -236,8 +258,9 @@ static int start_session(struct fuse_mount *mount, const struct fuse_mount_optio
 	char *words[] = {name, list};
 	struct fuse_args arguments = FUSE_ARGS_INIT(ARRAY_LENGTH(words), words);
 
-	snprintf(list, sizeof(list), "-ofsname=lamina,default_permissions,%s%s",
-		 options->read_only ? "ro" : "rw", options->shared ? ",allow_other" : "");
+	snprintf(list, sizeof(list), "-ofsname=lamina,%s%s%s",
+		 options->is_folder ? "" : "default_permissions,", options->read_only ? "ro" : "rw",
+		 options->shared ? ",allow_other" : "");
 	snprintf(complaint, sizeof(complaint), "fusermount3 refused");
 	lib.fuse_set_log_func(note_complaint);
 	mount->session =
@@ -259,7 +282,7 @@ struct fuse_mount *fuse_mount_open(const struct fuse_mount_options *options, str
 {
 	struct fuse_mount *mount;
 
-	if (check_path(options->path, error) || lib_load(error))
+	if (check_path(options, error) || lib_load(error))
 		return NULL;
 	mount = calloc(1, sizeof(*mount));
 	if (!mount) {
@@ -267,7 +290,7 @@ struct fuse_mount *fuse_mount_open(const struct fuse_mount_options *options, str
 		return NULL;
 	}
 	mount->guard_fd = -1;
-	if (!make_file(mount, options->path, error) && !start_guard(mount, error) &&
+	if (!make_file(mount, options, error) && !start_guard(mount, error) &&
 	    !start_session(mount, options, error))
 		return mount;
 	fuse_mount_close(mount);
@@ -316,7 +339,8 @@ void fuse_mount_close(struct fuse_mount *mount)
 	if (mount->guard > 0)
 		waitpid(mount->guard, NULL, 0);
 	/* For when the guard did not start. Someone may have written to the real file. */
-	if (mount->made && !lstat(mount->path, &status) && !status.st_size)
-		unlink(mount->path);
+	if (mount->made && !lstat(mount->path, &status) &&
+	    (S_ISDIR(status.st_mode) || !status.st_size))
+		remove(mount->path);
 	free(mount);
 }

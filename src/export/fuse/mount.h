@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* A FUSE file system that is one file, mounted by libfuse. None of this is for a worker. */
+/* A FUSE file system, which may be just one file, mounted by libfuse. None of this is for a worker.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -7,7 +8,8 @@
 #include "util/error.h"
 
 struct fuse_mount_options {
-	const char *path; /* Missing, or an empty file. */
+	const char *path; /* Missing, or empty. */
+	bool is_folder;	  /* The modes in it then keep nothing from the user. */
 	bool read_only;
 	bool shared; /* The file's mode decides who may open it. Otherwise not even root may. */
 };

@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* The files in a plan's volume. */
+#pragma once
+
+#include "files/extract.h"
+#include "plan/plan.h"
+
+/* Opens the volume read-only, and the file system in it. Close that before the plan ends. */
+struct file_system *plan_open_files(struct plan *plan, struct error *error);
+
+/* What --path names. */
+const char *plan_path(const struct plan *plan);
+
+/* plan_copy_out with --path, once the output is chosen. check is given the file's size first. */
+int plan_copy_file_out(struct plan *plan,
+		       int (*check)(const struct setup *setup, uint64_t size_bytes,
+				    struct error *error),
+		       struct error *error);
