@@ -4,8 +4,8 @@ crypto_needs = [util_dep, libgcrypt_dep, dependency('threads'),
   dependency('nettle', version: '>= 3.6').partial_dependency(compile_args: true, includes: true)]
 
 crypto_sources = files(
-  'block_cipher.c', 'block_hash.c', 'cipher_suite.c', 'iv.c', 'libgcrypt.c', 'psk_file.c',
-  'reed_solomon.c', 'secret.c', 'sector_cipher.c', 'sha.c', 'xts.c',
+  'block_cipher.c', 'block_hash.c', 'cipher_suite.c', 'galois.c', 'iv.c', 'libgcrypt.c',
+  'psk_file.c', 'reed_solomon.c', 'secret.c', 'sector_cipher.c', 'sha.c', 'xts.c',
   'mode/adiantum.c', 'mode/adiantum_kernel.c', 'mode/cbc.c', 'mode/ctr.c', 'mode/ecb.c',
   'mode/lrw.c', 'mode/xts.c')
 if host_machine.cpu_family() == 'x86_64'

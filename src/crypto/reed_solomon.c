@@ -1,19 +1,15 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * The field is GF(256) modulo x^8 + x^4 + x^3 + x^2 + 1, and the generator's roots are 2^0, 2^1 and
- * so on. Position p of a codeword is the coefficient of x^(254 - p). Polynomials here are arrays
- * with the constant first.
+ * The generator's roots are 2^0, 2^1 and so on. Position p of a codeword is the coefficient of
+ * x^(254 - p). Polynomials here are arrays with the constant first.
  */
 #include "crypto/reed_solomon.h"
 
 #include <assert.h>
+#include <stdlib.h>
+#include <string.h>
 
-#include "crypto/kernel_choice.h"
-#ifdef __x86_64__
-#include "crypto/x86/hash_kernels.h"
-#endif
-
-#define FIELD_POLYNOMIAL 0x11d
+#include "crypto/galois.h"
 
 struct polynomial {
 	uint8_t terms[RS_ROOTS_MAX + 1];
@@ -21,43 +17,16 @@ struct polynomial {
 
 struct reed_solomon {
 	unsigned roots;
-	void (*add_products)(uint8_t *sums, const uint8_t *data, size_t length_bytes,
-			     const uint8_t products[256]);
-	uint8_t products[256][256];
-	uint8_t powers[RS_SYMBOLS]; /* Of 2. */
-	uint8_t inverses[256];
+	const struct galois *field;
 	/* For a message with a 1 at one position. */
 	uint8_t parity_of_one[RS_SYMBOLS][RS_ROOTS_MAX];
 };
-
-static void add_products(uint8_t *sums, const uint8_t *data, size_t length_bytes,
-			 const uint8_t products[256])
-{
-	for (size_t i = 0; i < length_bytes; i++)
-		sums[i] ^= products[data[i]];
-}
-
-static void make_field(struct reed_solomon *code)
-{
-	unsigned power = 1;
-
-	for (unsigned i = 0; i < RS_SYMBOLS; i++) {
-		code->powers[i] = (uint8_t)power;
-		power = power << 1 ^ (power & 0x80 ? FIELD_POLYNOMIAL : 0);
-	}
-	for (unsigned i = 0; i < RS_SYMBOLS; i++) {
-		code->inverses[code->powers[i]] = code->powers[(RS_SYMBOLS - i) % RS_SYMBOLS];
-		for (unsigned j = 0; j < RS_SYMBOLS; j++)
-			code->products[code->powers[i]][code->powers[j]] =
-				code->powers[(i + j) % RS_SYMBOLS];
-	}
-}
 
 /* Multiplies by 1 + factor * x. */
 static void add_factor(const struct reed_solomon *code, struct polynomial *product, uint8_t factor)
 {
 	for (unsigned i = code->roots; i > 0; i--)
-		product->terms[i] ^= code->products[factor][product->terms[i - 1]];
+		product->terms[i] ^= code->field->products[factor][product->terms[i - 1]];
 }
 
 /* Each is a power of x modulo the generator, highest term first, and gives the next by a shift. */
@@ -67,9 +36,9 @@ static void make_parities(struct reed_solomon *code)
 	uint8_t remainder[RS_ROOTS_MAX + 1] = {1};
 
 	for (unsigned j = 0; j < code->roots; j++)
-		add_factor(code, &reversed_generator, code->powers[j]);
+		add_factor(code, &reversed_generator, code->field->powers[j]);
 	for (unsigned position = RS_SYMBOLS - code->roots; position-- > 0;) {
-		const uint8_t *times_carry = code->products[remainder[0]];
+		const uint8_t *times_carry = code->field->products[remainder[0]];
 
 		for (unsigned j = 0; j < code->roots; j++)
 			remainder[j] =
@@ -86,12 +55,7 @@ struct reed_solomon *reed_solomon_new(unsigned roots)
 	if (!code)
 		return NULL;
 	code->roots = roots;
-	code->add_products = add_products;
-#ifdef __x86_64__
-	if (!kernels_portable() && x86_has_avx2())
-		code->add_products = x86_add_products;
-#endif
-	make_field(code);
+	code->field = galois_field();
 	make_parities(code);
 	return code;
 }
@@ -100,22 +64,22 @@ void reed_solomon_add_parity(const struct reed_solomon *code, uint8_t *planes, u
 			     const uint8_t *row, size_t row_bytes)
 {
 	for (unsigned j = 0; j < code->roots; j++)
-		code->add_products(planes + j * row_bytes, row, row_bytes,
-				   code->products[code->parity_of_one[position][j]]);
+		code->field->add_products(planes + j * row_bytes, row, row_bytes,
+					  code->field->products[code->parity_of_one[position][j]]);
 }
 
 /* What stands for a position in the decoder's polynomials, to that power. */
 static uint8_t locator_of(const struct reed_solomon *code, unsigned position, unsigned power)
 {
-	return code->powers[(RS_SYMBOLS - 1 - position) * power % RS_SYMBOLS];
+	return code->field->powers[(RS_SYMBOLS - 1 - position) * power % RS_SYMBOLS];
 }
 
 void reed_solomon_add_syndromes(const struct reed_solomon *code, uint8_t *planes, unsigned position,
 				const uint8_t *row, size_t row_bytes)
 {
 	for (unsigned j = 0; j < code->roots; j++)
-		code->add_products(planes + j * row_bytes, row, row_bytes,
-				   code->products[locator_of(code, position, j)]);
+		code->field->add_products(planes + j * row_bytes, row, row_bytes,
+					  code->field->products[locator_of(code, position, j)]);
 }
 
 /* One term of the product of two polynomials. */
@@ -125,7 +89,7 @@ static uint8_t product_term(const struct reed_solomon *code, const struct polyno
 	uint8_t term = 0;
 
 	for (unsigned i = 0; i <= degree; i++)
-		term ^= code->products[a->terms[i]][b->terms[degree - i]];
+		term ^= code->field->products[a->terms[i]][b->terms[degree - i]];
 	return term;
 }
 
@@ -140,7 +104,8 @@ static void locate_errors(const struct reed_solomon *code, const struct polynomi
 	for (unsigned step = erased; step < code->roots; step++, shift++) {
 		uint8_t miss = product_term(code, locator, syndromes, step);
 		const uint8_t *scaled =
-			code->products[code->products[miss][code->inverses[previous_miss]]];
+			code->field->products
+				[code->field->products[miss][code->field->inverses[previous_miss]]];
 		struct polynomial before = *locator;
 
 		if (!miss)
@@ -162,21 +127,21 @@ static uint8_t error_at(const struct reed_solomon *code, const struct polynomial
 {
 	uint8_t even_and_odd[2] = {0}, evaluator = 0, power = 1;
 
-	for (unsigned i = 0; i <= code->roots; i++, power = code->products[inverse][power])
-		even_and_odd[i % 2] ^= code->products[power][locator->terms[i]];
+	for (unsigned i = 0; i <= code->roots; i++, power = code->field->products[inverse][power])
+		even_and_odd[i % 2] ^= code->field->products[power][locator->terms[i]];
 	if (even_and_odd[0] != even_and_odd[1])
 		return 0;
 	for (unsigned i = code->roots; i-- > 0;)
-		evaluator = code->products[inverse][evaluator] ^
+		evaluator = code->field->products[inverse][evaluator] ^
 			    product_term(code, locator, syndromes, i);
-	return code->products[evaluator][code->inverses[even_and_odd[1]]];
+	return code->field->products[evaluator][code->field->inverses[even_and_odd[1]]];
 }
 
 void reed_solomon_correct(const struct reed_solomon *code, const uint8_t *syndromes,
 			  const struct erasures *erasures, unsigned position, uint8_t *row,
 			  size_t row_bytes)
 {
-	const uint8_t inverse = code->inverses[locator_of(code, position, 1)];
+	const uint8_t inverse = code->field->inverses[locator_of(code, position, 1)];
 	struct polynomial erased = {{1}};
 
 	assert(erasures->count <= code->roots);
