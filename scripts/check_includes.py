@@ -29,7 +29,7 @@ BELOW: dict[str, list[str]] = {
 # these shared parts.
 SHARED: dict[str, set[str]] = {
     "store": {"remote", "store"},
-    "target": {"check", "fields", "persistent", "target"},
+    "target": {"array", "check", "fields", "persistent", "target"},
     "export": {"flow", "listener", "peer", "port", "request_limits", "status", "stream", "tls"},
 }
 

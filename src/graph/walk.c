@@ -91,7 +91,8 @@ int graph_check(struct graph *graph, struct node *top, struct check *check, stru
 
 static bool has_no_check(const struct node *node)
 {
-	return node->kind != NODE_LINE || !node->line.target->check;
+	return node->kind != NODE_LINE || !node->line.target->check ||
+	       node->line.target->lacks_checksums;
 }
 
 /* For a node at which a walk through the lines that have no check has arrived. */

@@ -233,8 +233,8 @@ static int conclude(const struct checking *checking, bool is_verified, struct er
 		return 0;
 	return error_set(error, ERROR_DAMAGED, "%s failed its check%s", plan_name(checking->plan),
 			 check->removable == check->findings && !check->repairs
-				 ? "; --repair rebuilds its counts from its map, so first copy out "
-				   "what matters"
+				 ? "; --repair rebuilds a vdo layer's counts from its map, or "
+				   "resyncs a mirror, so first copy out what matters"
 			 : check->unrepairable ? "; the findings say what is at fault"
 					       : ", but all the damage is repairable; 'lamina "
 						 "read' gives the true contents");
@@ -247,10 +247,10 @@ static int check_repairable(struct plan *plan, struct error *error)
 	if (graph_traits(&plan->setup.graph, plan_top(plan), &traits, error) < 0)
 		return -1;
 	if (!traits.repairable)
-		return error_set(
-			error, ERROR_UNSUPPORTED,
-			"--repair is supported only for a vdo layer, and the stack of %s has none",
-			plan_name(plan));
+		return error_set(error, ERROR_UNSUPPORTED,
+				 "--repair is supported only for a vdo layer or a mirror, and the "
+				 "stack of %s has none",
+				 plan_name(plan));
 	return 0;
 }
 

@@ -197,6 +197,13 @@ int field_device(struct fields *fields, const char *name, struct line_input *inp
 	return input->node ? 0 : -1;
 }
 
+int field_device_or_none(struct fields *fields, const char *name, struct line_input *input)
+{
+	if (fields->left && strcmp(fields->next, "-") == 0)
+		return field_word(fields, name) ? 0 : -1;
+	return field_device(fields, name, input);
+}
+
 int field_key(struct fields *fields)
 {
 	char *word = field_word(fields, "key");

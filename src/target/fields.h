@@ -51,6 +51,9 @@ int field_bytes(struct fields *fields, const char *name, uint64_t unit_bytes, ui
 int field_switch(struct fields *fields, const char *name, bool *is_on);
 int field_device(struct fields *fields, const char *name, struct line_input *input);
 
+/* The same, but - leaves the input with no node. */
+int field_device_or_none(struct fields *fields, const char *name, struct line_input *input);
+
 /* In sectors. It must be a multiple of the least. */
 int field_block_size(struct fields *fields, uint64_t least_bytes, uint64_t most_bytes,
 		     uint64_t *bytes);

@@ -3,7 +3,11 @@
 target_rows = [
   ['linear.c', 'linear'],
   ['striped.c', 'striped'],
+  ['unstriped.c', 'unstriped'],
   ['blank.c', 'zero', 'error'],
+  ['array'],
+  ['raid', 'raid'],
+  ['mirror.c', 'mirror'],
   ['crypt', 'crypt'],
   ['verity', 'verity'],
   ['vdo', 'vdo'],

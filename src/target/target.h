@@ -50,6 +50,7 @@ struct target {
 	bool caches_writes;	/* Until a flush, they may be only in this process's memory. */
 	bool passes_flushes;	/* All that it does with a flush is to send it to its inputs. */
 	bool hides_sectors;	/* Linux can give it small sectors, whatever its inputs have. */
+	bool lacks_checksums;	/* So passing its check does not verify its data. */
 	bool owns_inputs;	/* Its metadata is there, so no second such line may use them. */
 
 	/* Fills fields->line, whose size is set, from the words after the target's name. */

@@ -1,0 +1,1 @@
+target_files += files('legs.c', 'line.c', 'raid.c')
