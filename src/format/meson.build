@@ -3,6 +3,7 @@
 format_rows = [
   ['probe'],
   ['partition', 'partition', 'offset'],
+  ['md', 'md'],
   ['luks', 'luks'],
   ['plain', 'plain'],
   ['verity', 'verity'],

@@ -4,6 +4,9 @@
 #include <string.h>
 
 #include "block/blocking.h"
+#include "format/md/guard.h"
+#include "format/md/md.h"
+#include "format/md/superblock.h"
 #include "format/probe/refuse.h"
 #include "graph/walk.h"
 #include "plan/snapshot.h"
@@ -237,8 +240,35 @@ int layer_explain(const struct layer *layer, struct error *error)
 	return refuse_contents(layer->lower->name, &contents, format->signature_title, error);
 }
 
+static int guard_members(const struct layer *layer, struct error *error)
+{
+	for (unsigned i = 0; layer->format != &md_format && i < layer->input_count; i++) {
+		struct device *device = graph_open(layer->graph, layer->inputs[i], error);
+
+		if (!device || (!device->read_only && !setup_is_forced(layer->setup) &&
+				md_refuse_member(device, MD_LEVEL_LINEAR, error) < 0))
+			return -1;
+	}
+	return 0;
+}
+
+/* A table can be all that a linear array or a RAID 0 is, but it marks no mirror as dirty. */
+static int guard_table(const struct setup *setup, struct error *error)
+{
+	if (setup->image_count || setup_is_forced(setup))
+		return 0;
+	for (struct node *node = setup->graph.stores; node; node = node->store->next) {
+		if (node->device && !node->device->read_only &&
+		    md_refuse_member(node->device, 1, error) < 0)
+			return -1;
+	}
+	return 0;
+}
+
 int layer_open(struct layer *layer, struct error *error)
 {
+	if (guard_members(layer, error) < 0)
+		return -1;
 	layer->node = layer->format->open(layer, error);
 	return layer->node ? 0 : layer_explain(layer, error);
 }
@@ -330,7 +360,8 @@ struct device *plan_open(struct plan *plan, struct error *error)
 	    heed_unwritable(plan, error) < 0)
 		return NULL;
 	device = graph_open(&plan->setup.graph, plan_top(plan), error);
-	if (!device || (!device->read_only && plan_guard_inside(plan, device, error) < 0))
+	if (!device || (!device->read_only && (guard_table(&plan->setup, error) < 0 ||
+					       plan_guard_inside(plan, device, error) < 0)))
 		return NULL;
 	if (is_snapshot)
 		plan->tops[0] = snapshot_open_over(&plan->setup.graph, plan_top(plan), error);

@@ -56,11 +56,18 @@ def test_file_systems_members_and_trees_are_named(lamina):
     assert "--header" in lamina.run("info", make_sparse("blank", MIB), status=UNSUPPORTED).stderr
 
 
+def assert_taken_for_raid(lamina, path, **options):
+    """It has only the magic, so the md layer that is picked for it fails."""
+    assert "md superblock" in lamina.run("info", path, status=None, **options).stderr
+    assert "md RAID" in lamina.run("read", "--stack", "luks", path, status=UNSUPPORTED,
+                                   **options).stderr
+
+
 @pytest.mark.parametrize("version", ["0.90", "1.0", "1.1", "1.2"])
 def test_raid_wins_over_the_file_system_that_it_mirrors(lamina, version):
     os.truncate(make_ext4("disk"), 4 * MIB + 70 * KIB + 512)
     add_md_superblock("disk", version)
-    assert_named(lamina, "disk", "md RAID")
+    assert_taken_for_raid(lamina, "disk")
 
 
 def test_a_huge_image_is_probed_under_a_limit_on_file_size(lamina):
@@ -69,7 +76,7 @@ def test_a_huge_image_is_probed_under_a_limit_on_file_size(lamina):
     assert_named(lamina, "disk", "ext4")
     assert_named(lamina, "disk", "ext4", **limit)
     add_md_superblock("disk", "1.0")
-    assert_named(lamina, "disk", "md RAID", **limit)
+    assert_taken_for_raid(lamina, "disk", **limit)
 
 
 @pytest.mark.unsanitized
