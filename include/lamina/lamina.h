@@ -120,9 +120,10 @@ enum lamina_actions {
 	LAMINA_ACTION_DESCRIBE = 1 << 5,
 	LAMINA_ACTION_CHECK = 1 << 6,
 	LAMINA_ACTION_TABLE = 1 << 7,
-	LAMINA_ACTION_LIST = 1 << 12,
-	LAMINA_ACTION_EXTRACT = 1 << 13,
-	LAMINA_ACTION_BROWSE = 1 << 14 /* lamina_files_open. */
+	LAMINA_ACTION_SCAN = 1 << 8,
+	LAMINA_ACTION_LIST = 1 << 9,
+	LAMINA_ACTION_EXTRACT = 1 << 10,
+	LAMINA_ACTION_BROWSE = 1 << 11 /* lamina_files_open. */
 };
 
 /*
@@ -165,7 +166,8 @@ typedef int lamina_job_function(const char *image, const struct lamina_options *
 				lamina_record_function *record, void *context,
 				struct lamina_error **error);
 
-lamina_job_function lamina_probe;    /* What the image, or the top of its stack, holds. */
+lamina_job_function lamina_probe; /* What the image, or the top of its stack, holds. */
+lamina_job_function lamina_scan;  /* Its list "volumes" has each "name" for the option "volume". */
 lamina_job_function lamina_describe; /* info. */
 lamina_job_function lamina_check;    /* After any finding, it gives LAMINA_ERROR_DAMAGED. */
 lamina_job_function lamina_create;   /* With "size" or "from". */

@@ -9,6 +9,7 @@
 /* One row for each, in the order of --help. NAME_command is defined in its own file. */
 /* clang-format off */
 #define COMMANDS(ROW) \
+	ROW(scan) \
 	ROW(serve) \
 	ROW(ls) \
 	ROW(extract) \
@@ -34,6 +35,7 @@ const struct command *const commands[] = {COMMANDS(LIST) NULL};
 struct printing {
 	const struct command *command;
 	bool is_json, is_out_of_memory;
+	bool has_verdict; /* As check gives it. The report is then whole, even if the call fails. */
 	struct document document;
 };
 
@@ -56,8 +58,12 @@ static bool print_record(void *context, const char *list, const char *json)
 		printing->is_out_of_memory = true;
 	else if (printing->is_json)
 		printing->is_out_of_memory = document_add(&printing->document, list, record) < 0;
+	else if (record && printing->command->keep)
+		printing->is_out_of_memory = !printing->command->keep(record);
 	else if (record && printing->command->print)
 		printing->command->print(list, record);
+	printing->has_verdict =
+		!list && record_text(record, "status") && !printing->is_out_of_memory;
 	json_object_put(record);
 	return !printing->is_out_of_memory;
 }
@@ -70,7 +76,12 @@ int command_run(const struct command *command, struct arguments *arguments, stru
 	if (command->run)
 		return command->run(arguments, error);
 	command->call(arguments->image, arguments->options, print_record, &printing, &failure);
-	document_end(&printing.document);
+	if (failure && !printing.has_verdict)
+		document_abandon(&printing.document);
+	else
+		document_end(&printing.document);
+	if (command->finish && !printing.is_json)
+		command->finish(!failure);
 	if (!failure)
 		return 0;
 	fflush(stdout);

@@ -28,6 +28,7 @@ struct layer {
 	struct secret *key; /* Where the format keeps a key that it has got, to open again. */
 	bool skips_key;	    /* The nodes will only be printed, so zeros will do for a key. */
 	struct node *node;  /* What open gave last. */
+	bool is_found;	    /* By --volume, which has chosen its inputs and made its node. */
 };
 
 /* One of the things that a layer holds: a partition, a logical volume, an array. */
@@ -100,6 +101,7 @@ struct format {
 	bool read_only; /* Nothing is written through it, so the images are opened read-only. */
 	bool is_range;	/* A part of its input. If the image exists, creating keeps this layer. */
 	bool gathers;	/* Its inputs are the members of a group, in any order. */
+	bool checks_parts; /* Its check needs the argument, so it is done for each part. */
 
 	/* The node is not opened here. A layer with parts may be asked for each in turn. */
 	struct node *(*open)(struct layer *layer, struct error *error);

@@ -121,10 +121,12 @@ int graph_traits(struct graph *graph, struct node *top, struct traits *traits, s
 
 	if (graph_walk(graph, top, NULL, &list, error) < 0)
 		return -1;
+	traits->is_writable = true;
 	for (size_t i = 0; i < list.count; i++) {
 		const struct node *node = list.nodes[i];
 		const struct target *target = node->line.target;
 
+		traits->is_writable &= !node->unwritable && !(target && target->read_only);
 		if (target && target->repair && !traits->repairable)
 			traits->repairable = node;
 		traits->caches_writes |= (target && target->caches_writes) ||

@@ -38,6 +38,7 @@ int graph_check(struct graph *graph, struct node *top, struct check *check, stru
 struct traits {
 	bool is_verified; /* All of its contents come through lines that have a check. */
 	const struct node *repairable; /* The lowest line that has a repair, or NULL. */
+	bool is_writable;	       /* As far as the formats and the kinds of target can tell. */
 	bool caches_writes; /* A write that is not flushed can be lost if only this process dies. */
 };
 

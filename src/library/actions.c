@@ -36,6 +36,7 @@ static int perform(enum action action, int (*work)(struct plan *plan, struct err
 	}
 
 DEFINE_CALL(probe, ACTION_DESCRIBE)
+DEFINE_CALL(scan, ACTION_SCAN)
 DEFINE_CALL(describe, ACTION_DESCRIBE)
 DEFINE_CALL(check, ACTION_CHECK)
 DEFINE_CALL(create, ACTION_CREATE)

@@ -8,6 +8,7 @@
 #include "plan/plan.h"
 
 int plan_probe(struct plan *plan, struct error *error);
+int plan_scan(struct plan *plan, struct error *error);
 int plan_describe(struct plan *plan, struct error *error);
 int plan_table(struct plan *plan, struct error *error);
 int plan_check(struct plan *plan, struct error *error);

@@ -129,7 +129,7 @@ static int read_found(struct checking *checking, bool *is_verified, struct error
 		struct traits traits = {0};
 
 		found->is_read = found->parent_count && found->parents[0]->is_read;
-		if (found->is_read || found->inside)
+		if (found->is_read || (found->inside && !found->inside->part))
 			continue;
 		found->is_read = true;
 		if (found->node &&
@@ -139,7 +139,7 @@ static int read_found(struct checking *checking, bool *is_verified, struct error
 			continue;
 		*is_verified = false;
 		checking->search.stack = found->parent_count ? found->stack : NULL;
-		checking->check.layer = found->format		  ? found->format->name
+		checking->check.layer = found->layer		  ? found->layer->format->name
 					: plan->setup.image_count ? "raw"
 								  : "table";
 		if (read_everything(checking, found->node, error) < 0)
@@ -166,7 +166,7 @@ static int report_problems(struct checking *checking, struct error *error)
 			denied = found;
 		if (!is_damage(found))
 			continue;
-		checking->check.layer = (found->holds ? found->holds : found->format)->name;
+		checking->check.layer = (found->holds ? found->holds : found->layer->format)->name;
 		checking->search.stack = found->inner_stack ? found->inner_stack : found->stack;
 		check_report(&checking->check,
 			     &(struct finding){.part = "header", .message = found->problem});
@@ -177,7 +177,9 @@ static int report_problems(struct checking *checking, struct error *error)
 	if (denied && !search->has_unlocked &&
 	    !(stack->count && key_is_given(&stack->layers[0].options)))
 		return error_set(error, ERROR_DENIED, "%s", denied->problem);
-	return stack_check_options_used(stack, &checking->plan->setup, error);
+	return checking->plan->finds_volume
+		       ? 0
+		       : stack_check_options_used(stack, &checking->plan->setup, error);
 }
 
 static int record_skipped(const struct checking *checking, struct error *error)

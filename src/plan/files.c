@@ -28,7 +28,7 @@ struct file_system *plan_open_files(struct plan *plan, struct error *error)
 	struct contents contents;
 	struct device *device;
 
-	plan->wants_files = true;
+	plan->finds_volume |= !plan->stack.is_named;
 	device = open_volume(plan, &contents, error);
 	if (!device)
 		return NULL;

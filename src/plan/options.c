@@ -40,6 +40,8 @@ const struct option_spec action_options[] = {
 };
 
 const struct option_spec volume_options[] = {
+	{"volume", "NAME", OPTION_IS_TEXT, FOR_TABLES,
+	 .help = "what to open in a disk, as 'lamina scan' names it"},
 	{"stack", "LAYERS", OPTION_IS_TEXT, FOR_ALL,
 	 .help = "the layers, from the store upward, with commas between"},
 	{"read-only", NULL, OPTION_IS_FLAG, FOR_OPENING,

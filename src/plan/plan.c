@@ -9,6 +9,7 @@
 #include "format/md/superblock.h"
 #include "format/probe/refuse.h"
 #include "graph/walk.h"
+#include "plan/find.h"
 #include "plan/snapshot.h"
 #include "plan/table/table.h"
 #include "target/fields.h"
@@ -88,6 +89,7 @@ int plan_start(struct plan *plan, const struct plan_request *request, struct err
 		return -1;
 	/* A table is made of layers, and what is inside a layer is never guessed. */
 	plan->is_settled = settled || !setup->image_count;
+	plan->finds_volume = option_given(&setup->options, "volume");
 	if (request->workers && (options.threads || options.memory_bytes))
 		return error_set(error, ERROR_USAGE,
 				 "shared workers have their own --threads and --memory");
@@ -140,11 +142,12 @@ int plan_assign_options(struct plan *plan, struct error *error)
 	if (plan->is_assigned)
 		return 0;
 	plan->is_assigned = true;
+	if (plan->looks_further || plan->finds_volume)
+		return stack_assign_options(&plan->stack, &plan->setup, error);
 	if (check_image_count(plan, error) < 0 ||
 	    stack_assign_options(&plan->stack, &plan->setup, error) < 0)
 		return -1;
-	return plan->looks_further ? 0
-				   : stack_check_options_used(&plan->stack, &plan->setup, error);
+	return stack_check_options_used(&plan->stack, &plan->setup, error);
 }
 
 int plan_open_bases(struct plan *plan, bool read_only, struct error *error)
@@ -188,13 +191,13 @@ int plan_choose_layers(struct plan *plan, const struct format **parts, struct er
 	const struct format *format;
 	struct contents contents;
 
+	if (plan->finds_volume)
+		return plan_find_volume(plan, error);
 	if (plan->is_settled)
 		return 0;
 	if (probe_quickly(image, &contents, error) < 0)
 		return -1;
 	format = format_of_contents(&contents);
-	if (plan->wants_files && contents.class == CONTENTS_PLAIN)
-		return plan_assign_options(plan, error);
 	if (format && !format_needs_argument(format)) {
 		if (stack_push(&plan->stack, &plan->setup, format, NULL, error) < 0)
 			return -1;
@@ -269,7 +272,8 @@ int layer_open(struct layer *layer, struct error *error)
 {
 	if (guard_members(layer, error) < 0)
 		return -1;
-	layer->node = layer->format->open(layer, error);
+	if (!layer->is_found)
+		layer->node = layer->format->open(layer, error);
 	return layer->node ? 0 : layer_explain(layer, error);
 }
 
@@ -289,14 +293,19 @@ static int visit_layer(struct plan *plan, unsigned index, unsigned image, layer_
 		layer = twin;
 	}
 	layer->state = NULL;
-	layer->node = NULL;
-	if (layer_bind(layer, &plan->tops[image], layer->format->gathers ? plan->top_count : 1,
-		       error) < 0)
+	if (layer->is_found) {
+		status = layer_bind(layer, layer->inputs, layer->input_count, error);
+	} else {
+		layer->node = NULL;
+		status = layer_bind(layer, &plan->tops[image],
+				    layer->format->gathers ? plan->top_count : 1, error);
+	}
+	if (status < 0)
 		return -1;
 	status = visit ? visit(layer, index + 1 == plan->stack.count, context, error)
 		       : layer_open(layer, error);
 	plan->tops[image] = layer->node;
-	if (layer->format->gathers)
+	if (layer->format->gathers || layer->is_found)
 		plan->top_count = 1;
 	return status;
 }

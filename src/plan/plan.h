@@ -29,7 +29,8 @@ struct plan {
 	unsigned base_count, top_count;
 	bool is_settled; /* The options have said which layers there are. */
 	bool is_assigned;
-	bool wants_files;   /* The volume is to be the one that holds a file system. */
+	/* Set by --volume. An action that sets it without that option gets the only file system. */
+	bool finds_volume;
 	bool is_doubtful;   /* With --salvage: a layer has opened despite damage. */
 	bool looks_further; /* Set by an action that checks for unused options once it has searched.
 			     */
@@ -50,7 +51,7 @@ int plan_open_bases(struct plan *plan, bool read_only, struct error *error);
 /*
  * Unless the options settle it, picks the one layer whose signature the images bear. If they hold
  * parts that a layer would have to name, that is an error unless parts is given, which then gets
- * their format and leaves the stack empty.
+ * their format and leaves the stack empty. If the plan finds a volume, adds the layers up to that.
  */
 int plan_choose_layers(struct plan *plan, const struct format **parts, struct error *error);
 

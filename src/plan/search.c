@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "plan/search.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "graph/walk.h"
@@ -21,48 +20,64 @@ static int note_problem(struct search *search, struct found *found, struct error
 	return found->problem ? 0 : -1;
 }
 
-/* The members of a group must all lie under the same layers, each in an image of its own. */
-static const char *stack_below(struct found *const *parents, unsigned count, unsigned image_count)
+static const struct found *image_of(const struct found *found)
 {
-	for (unsigned i = 0; i < count; i++) {
-		if (!parents[i]->stack || strcmp(parents[i]->stack, parents[0]->stack) != 0)
-			return NULL;
-	}
-	return count <= image_count ? parents[0]->stack : NULL;
+	while (found->parent_count)
+		found = found->parents[0];
+	return found;
 }
 
-static int spell(struct search *search, const char *below, const struct layer *layer,
-		 const char **stack, struct error *error)
+/* The members of a group must all lie under the same layers, each in an image of its own. */
+static const char *stack_below(struct found *const *parents, unsigned count)
+{
+	for (unsigned i = 0; i < count; i++) {
+		if (!parents[i]->stack || strcmp(parents[i]->stack, parents[0]->stack) != 0 ||
+		    (i && (parents[i]->parent_count > 1 ||
+			   image_of(parents[i]) == image_of(parents[i - 1]))))
+			return NULL;
+	}
+	return parents[0]->stack;
+}
+
+static int spell(struct search *search, const char *below, const struct format *format,
+		 const char *argument, const char **stack, struct error *error)
 {
 	const bool is_first = below && strcmp(below, "raw") == 0;
 
 	*stack = NULL;
-	if (!below || (layer->argument && strchr(layer->argument, ',')))
+	if (!below || (argument && strchr(argument, ',')))
 		return 0;
 	*stack = arena_print(arena_of(search), error, "%s%s%s%s%s", is_first ? "" : below,
-			     is_first ? "" : ",", layer->format->name, layer->argument ? "=" : "",
-			     layer->argument ? layer->argument : "");
+			     is_first ? "" : ",", format->name, argument ? "=" : "",
+			     argument ? argument : "");
 	return *stack ? 0 : -1;
 }
 
-static struct found *add(struct search *search, struct found *const *parents, unsigned count,
-			 struct error *error)
+/* Copies a volume whose parents last. */
+static struct found *add(struct search *search, struct found volume, struct error *error)
 {
 	struct found *found = arena_allocate(arena_of(search), 1, sizeof(*found), error);
 
-	if (found)
-		found->parents =
-			arena_allocate(arena_of(search), count, sizeof(struct found *), error);
-	if (!found || !found->parents)
+	if (!found)
 		return NULL;
-	for (found->parent_count = 0; found->parent_count < count; found->parent_count++) {
-		found->parents[found->parent_count] = parents[found->parent_count];
-		found->depth =
-			(unsigned)max_u64(found->depth, parents[found->parent_count]->depth + 1);
-	}
+	*found = volume;
+	for (unsigned i = 0; i < found->parent_count; i++)
+		found->depth = (unsigned)max_u64(found->depth, found->parents[i]->depth + 1);
 	*(search->last ? &search->last->next : &search->first) = found;
+	search->last = found;
 	search->count++;
-	return search->last = found;
+	if (search->notice)
+		search->notice(search, found);
+	return found;
+}
+
+static struct found **copy_parents(struct search *search, struct found *const *parents,
+				   unsigned count, struct error *error)
+{
+	struct found **copy =
+		arena_allocate(arena_of(search), count, sizeof(struct found *), error);
+
+	return copy ? memcpy(copy, parents, count * sizeof(struct found *)) : NULL;
 }
 
 /* Makes the layer's node and its device. After damage beyond repair, the node is NULL. */
@@ -77,34 +92,44 @@ static int open_checked(struct search *search, struct layer *layer, struct node 
 	return 0;
 }
 
-static int check_headers(struct search *search, struct layer *layer, const char *stack,
-			 struct error *error)
+static int check_headers(struct search *search, struct layer *layer, struct error *error)
 {
-	search->stack = stack;
 	if (!search->check || !layer->format->check)
 		return 0;
 	search->check->layer = layer->format->name;
 	return layer->format->check(layer, search->check, error);
 }
 
-static int add_part(struct search *search, struct layer *layer, const struct part *part,
-		    struct found *const *parents, unsigned count, struct error *error)
+static int open_part(struct search *search, struct found *found, struct error *error)
 {
-	struct found *found = add(search, parents, count, error);
+	struct layer *layer = found->layer;
 
-	if (!found)
-		return -1;
-	found->format = layer->format;
-	found->part = part;
-	if (layer_set_argument(layer, part->argument, error) < 0)
-		return note_problem(search, found, error);
-	if (spell(search, stack_below(parents, count, search->plan->base_count), layer,
-		  &found->stack, error) < 0)
-		return -1;
 	search->stack = found->stack;
-	return open_checked(search, layer, &found->node, error) < 0
-		       ? note_problem(search, found, error)
-		       : 0;
+	layer->node = NULL;
+	if (layer_set_argument(layer, found->part->argument, error) < 0 ||
+	    (layer->format->checks_parts && check_headers(search, layer, error) < 0))
+		return -1;
+	return open_checked(search, layer, &found->node, error);
+}
+
+static int examine(struct search *search, struct found *found, struct error *error)
+{
+	const struct format *below = found->layer ? found->layer->format : NULL;
+	struct device *device;
+
+	found->is_examined = true;
+	if (below && found->part && open_part(search, found, error) < 0)
+		return note_problem(search, found, error);
+	if (!found->node)
+		return 0;
+	device = graph_open(&search->plan->setup.graph, found->node, error);
+	if (!device || probe_device(device, &found->contents, error) < 0)
+		return note_problem(search, found, error);
+	found->holds = format_of_contents(&found->contents);
+	/* Linux does not look for partitions in a partition, whose boot sector may repeat them. */
+	if (found->holds && found->holds->is_range && found->holds == below)
+		found->holds = NULL;
+	return 0;
 }
 
 static struct layer *make_layer(struct search *search, struct found *const *inputs, unsigned count,
@@ -117,117 +142,225 @@ static struct layer *make_layer(struct search *search, struct found *const *inpu
 
 	if (!layer || !nodes)
 		return NULL;
-	for (unsigned i = 0; i < count; i++)
+	for (unsigned i = 0; i < count; i++) {
+		if (inputs[i]->depth >= STACK_LAYERS_MAX) {
+			error_format(error, ERROR_UNSUPPORTED,
+				     "there are too many layers inside it; the limit is %d",
+				     STACK_LAYERS_MAX);
+			return NULL;
+		}
 		nodes[i] = inputs[i]->node;
+	}
 	return layer_bind(layer, nodes, count, error) < 0 ? NULL : layer;
 }
 
-static bool takes_key(const struct format *format)
+static int list_parts(struct search *search, struct layer *layer, struct part **parts,
+		      size_t *count, struct error *error)
 {
-	return option_spec_find(format->options, "key-file");
-}
-
-static int check_room(const struct search *search, const struct found *found, size_t count,
-		      struct error *error)
-{
-	if (found->depth >= STACK_LAYERS_MAX)
-		return error_set(error, ERROR_UNSUPPORTED,
-				 "there are too many layers inside it; the limit is %d",
-				 STACK_LAYERS_MAX);
-	if (count > SEARCH_VOLUMES_MAX - search->count)
+	if (layer->format->list(layer, parts, count, error) < 0)
+		return -1;
+	if (search->count + *count > SEARCH_VOLUMES_MAX)
 		return error_set(error, ERROR_UNSUPPORTED,
 				 "there are too many volumes; the limit is %d", SEARCH_VOLUMES_MAX);
 	return 0;
 }
 
+static struct found *add_part(struct search *search, struct layer *layer, const struct part *part,
+			      struct found **parents, unsigned count, struct error *error)
+{
+	struct found volume = {.parents = parents, count, .layer = layer, part};
+
+	if (spell(search, stack_below(parents, count), layer->format, part->argument, &volume.stack,
+		  error) < 0)
+		return NULL;
+	return add(search, volume, error);
+}
+
 /* For a layer that has one input. */
 static int enter(struct search *search, struct found *found, struct error *error)
 {
-	struct layer *layer = make_layer(search, &found, 1, error);
-	struct node *node = NULL;
+	struct found **parents = copy_parents(search, &found, 1, error);
+	struct layer *layer = parents ? make_layer(search, parents, 1, error) : NULL;
+	struct found inside = {.parents = parents, 1, .layer = layer};
 	struct part *parts;
 	size_t count;
 
 	found->is_entered = true;
-	if (!layer || spell(search, found->stack, layer, &found->inner_stack, error) < 0 ||
-	    check_room(search, found, 1, error) < 0 ||
-	    check_headers(search, layer, found->inner_stack, error) < 0)
+	if (!layer || spell(search, found->stack, layer->format, NULL, &inside.stack, error) < 0)
 		return note_problem(search, found, error);
-	if (layer->format->list) {
-		if (layer->format->list(layer, &parts, &count, error) < 0 ||
-		    check_room(search, found, count, error) < 0)
-			return note_problem(search, found, error);
-		for (size_t i = 0; i < count; i++) {
-			if (add_part(search, layer, &parts[i], &found, 1, error) < 0)
-				return -1;
-		}
-		return 0;
-	}
-	if (takes_key(layer->format) && !search->prompts && !key_is_given(&layer->options)) {
-		error_format(error, ERROR_USAGE, "it is locked; give --key-file");
+	search->stack = found->inner_stack = inside.stack;
+	if (check_headers(search, layer, error) < 0 ||
+	    (layer->format->list && list_parts(search, layer, &parts, &count, error) < 0))
 		return note_problem(search, found, error);
-	}
-	if (open_checked(search, layer, &node, error) < 0)
-		return note_problem(search, found, error);
-	search->has_unlocked |= takes_key(layer->format);
-	found->inside = add(search, &found, 1, error);
-	if (!found->inside)
-		return -1;
-	found->inside->format = layer->format;
-	found->inside->node = node;
-	found->inside->stack = search->stack;
-	return 0;
-}
-
-static int probe(struct search *search, struct found *found, struct error *error)
-{
-	struct device *device = graph_open(&search->plan->setup.graph, found->node, error);
-
-	found->is_probed = true;
-	if (!device || probe_device(device, &found->contents, error) < 0)
-		return note_problem(search, found, error);
-	found->holds = format_of_contents(&found->contents);
-	/* Linux does not look for partitions in a partition, whose boot sector may repeat the
-	 * table. */
-	if (found->holds && found->holds->is_range && found->holds == found->format)
-		found->holds = NULL;
-	return 0;
-}
-
-static bool is_waiting(const struct found *found)
-{
-	return found->holds && !found->is_entered;
-}
-
-int search_begin(struct search *search, struct error *error)
-{
-	struct plan *plan = search->plan;
-	const char *stack = "raw";
-
-	plan->setup.credentials.tries_all = true;
-	for (unsigned i = 0; i < plan->stack.count; i++) {
-		if (spell(search, stack, &plan->stack.layers[i], &stack, error) < 0)
+	for (size_t i = 0; layer->format->list && i < count; i++) {
+		if (!add_part(search, layer, &parts[i], parents, 1, error))
 			return -1;
 	}
-	for (unsigned i = 0; i < plan->top_count; i++) {
-		struct found *found = add(search, NULL, 0, error);
+	if (layer->format->list)
+		return 0;
+	if (format_takes_key(layer->format) && !search->prompts && !key_is_given(&layer->options))
+		error_format(error, ERROR_USAGE, "it is locked; give --key-file");
+	else if (open_checked(search, layer, &inside.node, error) == 0)
+		found->inside = add(search, inside, error);
+	search->has_unlocked |= found->inside && layer->key;
+	return found->inside ? 0 : note_problem(search, found, error);
+}
 
+static bool is_wanted(struct search *search, struct found *found)
+{
+	return !search->wants || search->wants(search, found);
+}
+
+static bool is_waiting(struct search *search, struct found *found)
+{
+	return found->holds && !found->is_entered && is_wanted(search, found);
+}
+
+/* The parts of one group come together, and share their parents. */
+static int add_groups(struct search *search, struct layer *layer, struct found **members,
+		      bool takes_partial, struct error *error)
+{
+	struct found **parents = NULL;
+	struct part *parts;
+	size_t count;
+
+	if (list_parts(search, layer, &parts, &count, error) < 0)
+		return -1;
+	for (unsigned i = 0; i < layer->input_count; i++)
+		layer->inputs[i]->index = i;
+	for (const struct part *part = parts; part < parts + count; part++) {
+		const bool is_first = part == parts || part->members != part[-1].members;
+		const bool is_last = part + 1 == parts + count || part->members != part[1].members;
+		struct found *found;
+
+		if (part->lacks_members && !takes_partial)
+			continue;
+		if (is_first || !parents)
+			parents = arena_allocate(arena_of(search), part->member_count,
+						 sizeof(struct found *), error);
+		for (unsigned i = 0; parents && i < part->member_count; i++) {
+			parents[i] = members[part->members[i]->index];
+			parents[i]->is_entered = true;
+		}
+		found = parents ? add_part(search, layer, part, parents, part->member_count, error)
+				: NULL;
 		if (!found)
 			return -1;
-		found->node = plan->tops[i];
-		found->stack = stack;
-		found->depth = plan->stack.count;
-		found->format = found->depth ? plan->stack.layers[found->depth - 1].format : NULL;
+		for (unsigned i = 0; is_first && is_last && layer->format->argument_is_optional &&
+				     i < part->member_count;
+		     i++)
+			parents[i]->inside = found;
+	}
+	return 0;
+}
+
+/*
+ * Puts together the groups of that format whose members have all been found. With takes_partial, no
+ * more can be found, and it takes the others too. 1 if it looked at any member.
+ */
+static int gather(struct search *search, const struct format *format, bool takes_partial,
+		  struct error *error)
+{
+	struct found **members;
+	struct layer *layer;
+	unsigned count = 0;
+	bool has_news = false;
+	int status;
+
+	for (struct found *found = search->first; found; found = found->next) {
+		if (found->holds == format && is_waiting(search, found)) {
+			has_news |= takes_partial || !found->is_listed;
+			count++;
+		}
+	}
+	if (!has_news)
+		return 0;
+	members = arena_allocate(arena_of(search), count, sizeof(struct found *), error);
+	if (!members)
+		return -1;
+	count = 0;
+	for (struct found *found = search->first; found; found = found->next) {
+		if (found->holds == format && is_waiting(search, found))
+			members[count++] = found;
+	}
+	layer = make_layer(search, members, count, error);
+	status = layer ? add_groups(search, layer, members, takes_partial, error) : -1;
+	for (unsigned i = 0; i < count; i++) {
+		if (status < 0 && takes_partial && note_problem(search, members[i], error) < 0)
+			return -1;
+		members[i]->is_listed = true;
+		members[i]->is_entered |= takes_partial;
+	}
+	return status < 0 && error->kind == ERROR_MEMORY ? -1 : 1;
+}
+
+/* In the order of the formats, which has arrays before what usually lies on them. */
+static int gather_any(struct search *search, bool takes_partial, struct error *error)
+{
+	int status = 0;
+
+	for (const struct format *const *format = formats; status == 0 && *format; format++)
+		status = (*format)->gathers ? gather(search, *format, takes_partial, error) : 0;
+	return status;
+}
+
+/* All that needs no key and no other member. */
+static int enter_open_layers(struct search *search, struct error *error)
+{
+	for (struct found *found = search->first; found; found = found->next) {
+		if (!found->is_examined && is_wanted(search, found) &&
+		    examine(search, found, error) < 0)
+			return -1;
+		if (is_waiting(search, found) && !found->holds->gathers &&
+		    !format_takes_key(found->holds) && enter(search, found, error) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+/* One at a time, since what is inside may be all that is wanted. 1 if there was one. */
+static int enter_locked_layer(struct search *search, struct error *error)
+{
+	for (struct found *found = search->first; found; found = found->next) {
+		if (is_waiting(search, found) && !found->holds->gathers)
+			return enter(search, found, error) < 0 ? -1 : 1;
 	}
 	return 0;
 }
 
 int search_run(struct search *search, struct error *error)
 {
-	for (struct found *found = search->first; found; found = found->next) {
-		if (found->node && !found->is_probed && probe(search, found, error) < 0)
+	int status;
+
+	do {
+		status = enter_open_layers(search, error);
+		if (status == 0)
+			status = gather_any(search, false, error);
+		if (status == 0)
+			status = enter_locked_layer(search, error);
+		if (status == 0)
+			status = gather_any(search, true, error);
+	} while (status > 0);
+	return status;
+}
+
+int search_begin(struct search *search, struct error *error)
+{
+	struct plan *plan = search->plan;
+	struct found top = {.depth = plan->stack.count,
+			    .stack = plan->stack.has_no_spelling ? NULL : "raw"};
+
+	plan->setup.credentials.tries_all = true;
+	for (unsigned i = 0; i < plan->stack.count; i++) {
+		top.layer = &plan->stack.layers[i];
+		if (spell(search, top.stack, top.layer->format, top.layer->argument, &top.stack,
+			  error) < 0)
 			return -1;
-		if (is_waiting(found) && enter(search, found, error) < 0)
+	}
+	for (unsigned i = 0; i < plan->top_count; i++) {
+		top.node = plan->tops[i];
+		top.name = node_name(top.node);
+		if (!add(search, top, error))
 			return -1;
 	}
 	return 0;

@@ -2,6 +2,9 @@
 /*
  * Looking inside volumes: every layer that the probe finds is opened, down to the file systems.
  * What cannot be opened is noted, and hides nothing else.
+ *
+ * A group, such as an array, is put together once, from the members that are known by then. So what
+ * is found inside it, where a guest may have written anything, never joins it.
  */
 #pragma once
 
@@ -16,23 +19,29 @@ struct found {
 	struct found *next;
 	struct found **parents; /* Several, for a part of a group. */
 	unsigned parent_count;
-	unsigned depth;		     /* How many layers lie below it. */
-	const struct format *format; /* Of the highest of those, or NULL. */
-	const struct part *part;     /* NULL unless it is one. */
-	const char *stack;	     /* The --stack that opens it. NULL if none can say it. */
+	unsigned depth;		 /* How many layers lie below it. */
+	struct layer *layer;	 /* The highest of those. The parts of a layer share it. */
+	const struct part *part; /* NULL unless it is one. */
+	const char *stack;	 /* The --stack that opens it. NULL if none can say it. */
 
+	/* Once it is examined. */
 	struct node *node; /* NULL if it cannot be opened. */
 	struct contents contents;
 	const struct format *holds; /* The format that opens its contents, or NULL. */
-	const char *inner_stack;    /* With that format added, once it has been tried. */
-	struct found *inside;	    /* What that format made of it, if that is a single thing. */
+
+	/* Once that format has been tried. */
+	const char *inner_stack; /* With that format added. */
+	struct found *inside;	 /* What the format made of it, if that is a single thing. */
 
 	/* Why it cannot be opened, or else why what it holds cannot. NULL if nothing is wrong. */
 	const char *problem;
 	enum error_kind problem_kind;
 
-	bool is_probed, is_entered;
-	bool is_read; /* For the caller. */
+	bool is_examined, is_entered, is_listed;
+	/* For the caller. */
+	const char *name;
+	bool is_read, is_ambiguous;
+	unsigned mark;
 };
 
 struct search {
@@ -40,6 +49,10 @@ struct search {
 	struct plan *plan;
 	struct check *check; /* Optional. Each layer is then checked before it is opened. */
 	bool prompts; /* Whether a locked layer may ask for a passphrase that was not given. */
+	/* Optional. Told of each volume as it is found, and asked before any work is done on one.
+	 */
+	void (*notice)(struct search *search, struct found *found);
+	bool (*wants)(struct search *search, struct found *found);
 
 	struct found *first, *last; /* Each comes after its parents. */
 	const char *stack;	    /* Of the layer that is being entered. */
@@ -50,5 +63,13 @@ struct search {
 /* Makes the plan's tops the first that are found. */
 int search_begin(struct search *search, struct error *error);
 
-/* Looks inside them. An error only if memory ran out, or the caller cancelled. */
+/*
+ * Looks inside them, and can be called again if more is wanted. An error only if memory ran out, or
+ * the caller cancelled.
+ */
 int search_run(struct search *search, struct error *error);
+
+static inline bool format_takes_key(const struct format *format)
+{
+	return option_spec_find(format->options, "key-file");
+}

@@ -221,8 +221,9 @@ struct layer *stack_make_found_layer(struct stack *stack, struct setup *setup,
 /* An option that only other actions take. */
 static int refuse_for_action(const struct option_spec *spec, struct error *error)
 {
-	static const char *const gerunds[] = {"serving",  "reading",	"writing",  "creating",
-					      "resizing", "describing", "checking", "printing"};
+	static const char *const gerunds[] = {"serving",  "reading",	"writing",    "creating",
+					      "resizing", "describing", "checking",   "printing",
+					      "scanning", "listing",	"extracting", "mounting"};
 	char uses[128] = "opening";
 
 	if (__builtin_popcount(spec->actions) <= (int)ARRAY_LENGTH(gerunds))
@@ -265,7 +266,8 @@ int stack_check_action(const struct setup *setup, struct error *error)
 
 		if (spec->actions & setup->action)
 			continue;
-		if (strncmp(spec->name, "table", strlen("table")) == 0)
+		if (strncmp(spec->name, "table", strlen("table")) == 0 ||
+		    strcmp(spec->name, "volume") == 0)
 			return error_set(
 				error, ERROR_USAGE, "%s takes no --%s; give an image and --stack",
 				setup->action == ACTION_CREATE ? "create" : "resize", spec->name);

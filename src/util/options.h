@@ -16,9 +16,10 @@ enum action {
 	ACTION_DESCRIBE = 1 << 5,
 	ACTION_CHECK = 1 << 6,
 	ACTION_TABLE = 1 << 7,
-	ACTION_LIST = 1 << 12,
-	ACTION_EXTRACT = 1 << 13,
-	ACTION_BROWSE = 1 << 14,
+	ACTION_SCAN = 1 << 8,
+	ACTION_LIST = 1 << 9,
+	ACTION_EXTRACT = 1 << 10,
+	ACTION_BROWSE = 1 << 11,
 };
 
 #define FOR_CREATING ((unsigned)ACTION_CREATE)

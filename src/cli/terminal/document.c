@@ -2,9 +2,13 @@
 #include "cli/terminal/document.h"
 
 #include <json.h>
+#include <stdio_ext.h>
 #include <string.h>
 
 #include "cli/terminal/text.h"
+
+/* This much is held back, so that a command that fails has usually printed nothing. */
+static char held_back[1 << 20];
 
 static void end_list(struct document *document)
 {
@@ -32,8 +36,10 @@ static int print_value(struct json_object *value)
 
 int document_add(struct document *document, const char *list, struct json_object *record)
 {
-	if (!document->is_begun)
+	if (!document->is_begun) {
+		setvbuf(stdout, held_back, _IOFBF, sizeof(held_back));
 		putchar('{');
+	}
 	document->is_begun = true;
 	if (!list) {
 		struct json_object_iter member;
@@ -64,4 +70,10 @@ void document_end(struct document *document)
 	end_list(document);
 	if (document->is_begun)
 		puts("\n}");
+}
+
+void document_abandon(const struct document *document)
+{
+	if (document->is_begun)
+		__fpurge(stdout);
 }

@@ -17,3 +17,6 @@ int document_add(struct document *document, const char *list, struct json_object
 
 /* Prints nothing if there was no record. */
 void document_end(struct document *document);
+
+/* In place of document_end. What has been printed by then, if anything, is no valid JSON. */
+void document_abandon(const struct document *document);

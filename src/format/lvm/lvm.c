@@ -221,9 +221,11 @@ static int make_part(const struct lvm_volume *volume, struct arena *arena, struc
 		.member_count = group->member_count,
 		.lacks_members = group->lacks_members,
 	};
-	part->name = part->argument;
-	if (!part->argument || lvm_check_openable(volume, &problem) == 0)
-		return part->argument ? 0 : -1;
+	part->name = arena_print(arena, error, "%s/%s", group->name, volume->name);
+	if (!part->argument || !part->name)
+		return -1;
+	if (lvm_check_openable(volume, &problem) == 0)
+		return 0;
 	part->problem = arena_print(arena, error, "%s", problem.message);
 	return part->problem ? 0 : -1;
 }
@@ -257,6 +259,7 @@ const struct format lvm_format = {
 	.argument_name = "VG/LV",
 	.signatures = (const char *const[]){"LVM2_member", NULL},
 	.gathers = true,
+	.checks_parts = true,
 	.open = lvm_open,
 	.describe = lvm_describe,
 	.check = lvm_check,

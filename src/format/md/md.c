@@ -309,6 +309,7 @@ const struct format md_format = {
 	.gathers = true,
 	.open = md_open,
 	.describe = md_describe,
+	.checks_parts = true,
 	.check = md_check,
 	.list = md_list,
 };

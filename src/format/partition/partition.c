@@ -212,7 +212,7 @@ static struct node *partition_open(struct layer *layer, struct error *error)
 
 	if (!node)
 		return NULL;
-	if (!layer->lower->read_only)
+	if (!layer->graph->read_only)
 		warn_of_overlap(layer->state, partition);
 	node->name = arena_print(arena, error, "partition %u of %s", partition->number,
 				 layer->lower->name);

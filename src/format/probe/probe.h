@@ -33,6 +33,7 @@ struct contents {
 	char title[80]; /* Completes "it holds ...". */
 	char uuid[PROBE_TEXT_BYTES];
 	char label[PROBE_TEXT_BYTES];
+	bool is_file_system;
 	const char *word;   /* What --stack or cryptsetup's --type calls it, or NULL. */
 	const char *advice; /* How to get at it, or NULL. */
 	/* "gpt", "dos" or NULL. A mirror's member or a fixed VHD shows its disk's table too. */

@@ -18,16 +18,21 @@ int refuse_contents(const char *name, const struct contents *contents, const cha
 	if (contents->table)
 		return error_set(
 			error, ERROR_UNSUPPORTED,
-			"%s %sis a whole disk; 'lamina info' lists its partitions, each with "
-			"the --stack partition=N that opens it, and --stack raw gives all "
-			"of it",
+			"%s %sis a whole disk; 'lamina scan' lists what is in it, each with "
+			"the --volume that opens it, and --stack raw gives all of it",
 			name, lack);
 	if (contents->class == CONTENTS_UNKNOWN)
 		return error_set(error, ERROR_UNSUPPORTED,
 				 "%s has no LUKS header or other known signature; give --header if "
 				 "its header is detached, or --stack raw to use its bytes as they "
-				 "are",
+				 "are ('lamina scan' shows what an image holds)",
 				 name);
+	if (contents->class == CONTENTS_MEMBER && !contents->advice)
+		return error_set(
+			error, ERROR_UNSUPPORTED,
+			"%s %sholds %s; 'lamina scan' lists what is in its group, each with "
+			"the --volume that opens it",
+			name, lack, contents->title);
 	if (contents->word && !contents->advice)
 		return error_set(error, ERROR_UNSUPPORTED,
 				 "%s %sholds %s; that layer is called %s in --stack", name, lack,

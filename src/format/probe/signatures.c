@@ -80,6 +80,7 @@ void contents_init(struct contents *contents, const char *type, const char *usag
 
 	*contents = (struct contents){.sector_sizes = SECTOR_SIZES_ALL, .sector_bytes = 512};
 	snprintf(contents->type, sizeof(contents->type), "%s", type);
+	contents->is_file_system = strcmp(usage, "filesystem") == 0;
 	for (size_t i = 0; i < ARRAY_LENGTH(known_types); i++) {
 		if (contents_are(contents, known_types[i].type))
 			known = &known_types[i];

@@ -77,7 +77,7 @@ def test_listing_says_what_each_holds_and_how_to_open_it(lamina):
     layers = listing(lamina, "--stack", "partition=2,luks")["layers"]
     assert (layers[0]["uuid"], layers[1]["type"]) == (partitions[1]["uuid"], "luks1")
     for words in [], ["--stack", "luks"]:
-        refused(lamina, UNSUPPORTED, "'lamina info' lists its partitions", "read", DISK, *words)
+        refused(lamina, UNSUPPORTED, "'lamina scan' lists what is in it", "read", DISK, *words)
 
 
 def test_partitions_that_cannot_be_opened(lamina):

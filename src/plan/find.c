@@ -1,0 +1,311 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "plan/find.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "plan/names.h"
+
+#define MATCHES_LISTED 4
+
+struct finding_volume {
+	struct search search;
+	const char *name;
+	struct found *match; /* The first that has the name, unless that is one of contents. */
+	bool wants_match;    /* Now that all that could have the name has been seen. */
+	bool wants_layer;    /* The one that the match holds. */
+	bool wants_all;
+	struct layer last; /* One that an option calls for on top of the volume. It may have no
+			      format. */
+};
+
+static void notice(struct search *search, struct found *found)
+{
+	struct finding_volume *quest = CONTAINER_OF(search, struct finding_volume, search);
+
+	if (quest->match || !found_has_name(found, quest->name))
+		return;
+	quest->match = found;
+	/* What else is locked matters only if it has that name too. Nobody is asked for that. */
+	search->prompts = false;
+}
+
+static bool wants(struct search *search, struct found *found)
+{
+	const struct finding_volume *quest = CONTAINER_OF(search, struct finding_volume, search);
+	const struct found *match = quest->match;
+
+	if (!match || quest->wants_all)
+		return true;
+	for (const struct found *inner = match; quest->wants_match && inner;
+	     inner = inner->inside) {
+		if (found == inner)
+			return !found->is_examined || (quest->wants_layer && found == match);
+	}
+	return found != match && !(found->parents && found->parents == match->parents) &&
+	       !found_is_inside_group_of(found, match);
+}
+
+/* What wraps a single thing is opened too. */
+static struct found *innermost(struct found *found)
+{
+	while (found->inside)
+		found = found->inside;
+	return found;
+}
+
+static bool is_file_system(const struct found *found)
+{
+	return found->contents.class == CONTENTS_PLAIN && found->contents.is_file_system;
+}
+
+static bool fits(const struct finding_volume *quest, const struct found *found)
+{
+	if (!quest->name)
+		return is_file_system(found);
+	if (name_is_of_contents(quest->name))
+		return found_has_contents_named(found, quest->name);
+	return found_has_name(found, quest->name) && !found_is_inside_group_of(found, quest->match);
+}
+
+/* The likeliest reason for a volume to have been missed. */
+static const struct found *find_obstacle(const struct search *search)
+{
+	const struct found *obstacle = NULL;
+
+	for (const struct found *found = search->first; found; found = found->next) {
+		if (found->problem &&
+		    (!obstacle || (found->holds && format_takes_key(found->holds) &&
+				   obstacle->problem_kind != ERROR_DENIED)))
+			obstacle = found;
+	}
+	return obstacle;
+}
+
+static int refuse_missing(struct finding_volume *quest, const char *complaint, struct error *error)
+{
+	const struct found *obstacle = find_obstacle(&quest->search);
+	const char *name = quest->name ? quest->name : "";
+
+	if (search_name_all(&quest->search, error) < 0)
+		return -1;
+	if (!obstacle)
+		return error_set(error, ERROR_UNSUPPORTED,
+				 "%s%s; 'lamina scan' lists what there is", complaint, name);
+	return error_set(
+		error, obstacle->problem_kind,
+		"%s%s, as far as can be seen ('lamina scan' lists what there is); %s could "
+		"not be opened: %s",
+		complaint, name, obstacle->name, obstacle->problem);
+}
+
+static int refuse_ambiguous(struct finding_volume *quest, struct error *error)
+{
+	char list[ERROR_MESSAGE_BYTES / 2] = "";
+	unsigned count = 0;
+
+	if (search_name_all(&quest->search, error) < 0)
+		return -1;
+	for (struct found *found = quest->search.first; found; found = found->next) {
+		if (fits(quest, found) && count++ < MATCHES_LISTED)
+			snprintf(list + strlen(list), sizeof(list) - strlen(list), "%s'%s'",
+				 count > 1 ? ", " : "", found->name);
+	}
+	return error_set(error, ERROR_USAGE,
+			 "%s%s: %s%s; name one of them with --volume ('lamina scan' lists all)",
+			 quest->name ? quest->name : "there are several file systems",
+			 quest->name ? " fits several volumes" : "", list,
+			 count > MATCHES_LISTED ? " and more" : "");
+}
+
+static struct found *choose(struct finding_volume *quest, struct error *error)
+{
+	const struct found *obstacle = find_obstacle(&quest->search);
+	struct found *chosen = NULL;
+
+	for (struct found *found = quest->search.first; found; found = found->next) {
+		if (!fits(quest, found))
+			continue;
+		/* The members of an array all have its UUID. */
+		if (chosen && innermost(chosen) != innermost(found)) {
+			refuse_ambiguous(quest, error);
+			return NULL;
+		}
+		chosen = chosen ? chosen : found;
+	}
+	if (!chosen && !quest->name && !obstacle && quest->search.count == 1)
+		return quest->search.first; /* Whoever wanted the files can say more of it. */
+	if (!chosen)
+		refuse_missing(quest,
+			       quest->name ? "there is no volume " : "there is no file system",
+			       error);
+	else if (!quest->name && obstacle && obstacle != chosen)
+		refuse_missing(quest, "give --volume, since there may be more than one file system",
+			       error);
+	else
+		return chosen;
+	return NULL;
+}
+
+static int refuse_entering(const struct found *found, struct error *error)
+{
+	if (found->stack && !found->holds->gathers)
+		return error_set(
+			error, ERROR_USAGE,
+			"%s holds %s; to write, give --stack %s%s%s for the inner volume, or "
+			"--stack %s for the outer one",
+			node_name(found->node), found->contents.title,
+			found->depth ? found->stack : "", found->depth ? "," : "",
+			found->holds->name, found->stack);
+	return error_set(
+		error, ERROR_USAGE,
+		"%s holds %s; to write, name what is inside it, as 'lamina scan' lists it%s%s",
+		node_name(found->node), found->contents.title,
+		found->stack ? ", or give --stack " : "", found->stack ? found->stack : "");
+}
+
+static bool wraps_one(const struct format *format)
+{
+	return format && !format_needs_argument(format);
+}
+
+/* Opens the volume that has the name, and what wraps a single thing there. */
+static struct found *unwrap(struct finding_volume *quest, struct found *found, struct error *error)
+{
+	struct search *search = &quest->search;
+	const struct setup *setup = &search->plan->setup;
+	/* The UUID or the label of a header calls for its layer. */
+	bool is_called_for = quest->name && name_is_of_contents(quest->name);
+
+	quest->wants_match = search->prompts = true;
+	for (;; found = found->inside, is_called_for = false) {
+		quest->match = found;
+		quest->wants_layer = false;
+		if (search_run(search, error) < 0)
+			return NULL;
+		if (found->node && (!wraps_one(found->holds) || found->holds == quest->last.format))
+			return found;
+		if (found->node && !setup->graph.read_only && !is_called_for &&
+		    !(format_takes_key(found->holds) && key_is_given(&setup->options))) {
+			refuse_entering(found, error);
+			return NULL;
+		}
+		/* An array's other members can be anywhere. */
+		quest->wants_layer = true;
+		quest->wants_all = found->node && found->holds->gathers;
+		if (search_run(search, error) < 0)
+			return NULL;
+		if (!found->inside)
+			break;
+	}
+	if (found->problem)
+		error_format(error, found->problem_kind, "%s", found->problem);
+	else
+		error_format(error, ERROR_DAMAGED,
+			     "%s holds %s, which belongs to nothing that opens",
+			     node_name(found->node), found->contents.title);
+	return NULL;
+}
+
+/* So that every action sees them as if --stack had named them. */
+static int push_layers(struct stack *stack, const struct found *found, struct error *error)
+{
+	struct layer *layer;
+
+	if (!found->parent_count)
+		return 0;
+	if (push_layers(stack, found->parents[0], error) < 0)
+		return -1;
+	layer = &stack->layers[stack->count++];
+	*layer = *found->layer;
+	layer->node = found->node;
+	layer->is_found = true;
+	return found->part ? layer_set_argument(layer, found->part->argument, error) : 0;
+}
+
+/*
+ * An option such as --header or --root-hash calls for a layer. That lies on the image, unless the
+ * image shows that it holds something else; then it is meant for the volume.
+ */
+static int set_last_aside(struct finding_volume *quest, struct error *error)
+{
+	struct plan *plan = quest->search.plan;
+	struct stack *stack = &plan->stack;
+	struct contents contents;
+
+	if (!stack->count || stack->is_named)
+		return 0;
+	if (probe_device(graph_open(&plan->setup.graph, plan->bases[0], error), &contents, error) <
+	    0)
+		return -1;
+	if (contents.class != CONTENTS_UNKNOWN &&
+	    format_of_contents(&contents) != stack->layers[0].format)
+		quest->last = stack->layers[--stack->count];
+	return 0;
+}
+
+static int adopt(struct finding_volume *quest, const struct found *found, struct error *error)
+{
+	struct plan *plan = quest->search.plan;
+	struct stack *stack = &plan->stack;
+	const struct found *first = found;
+
+	if (quest->last.format && found->depth == STACK_LAYERS_MAX)
+		return error_set(error, ERROR_UNSUPPORTED,
+				 "there are too many layers; the limit is %d", STACK_LAYERS_MAX);
+	while (first->parent_count)
+		first = first->parents[0];
+	for (unsigned i = 0; i < stack->count; i++)
+		stack->layers[i].is_found = true;
+	if (stack->count)
+		stack->layers[stack->count - 1].node = first->node;
+	else
+		plan->bases[0] = first->node;
+	plan->base_count = 1;
+	stack->has_no_spelling = !found->stack;
+	if (push_layers(stack, found, error) < 0)
+		return -1;
+	if (quest->last.format)
+		stack->layers[stack->count++] = quest->last;
+	return 0;
+}
+
+/* For reading, a key that nothing needs is harmless. A writer would take plain text for safe. */
+static int check_key_used(struct plan *plan, struct error *error)
+{
+	const struct options *options = &plan->setup.options;
+	bool is_locked = false;
+
+	for (unsigned i = 0; i < plan->stack.count; i++)
+		is_locked |= key_is_given(&plan->stack.layers[i].options);
+	if (!plan->setup.graph.read_only && key_is_given(options) && !is_locked)
+		return error_set(
+			error, ERROR_USAGE,
+			"a key was given, but that volume is not encrypted; check --volume, or "
+			"leave the key out");
+	for (unsigned i = 0; i < options->count; i++)
+		plan->stack.is_used[i] |= strncmp(options->settings[i].spec->name, "key", 3) == 0;
+	return plan->looks_further ? 0
+				   : stack_check_options_used(&plan->stack, &plan->setup, error);
+}
+
+int plan_find_volume(struct plan *plan, struct error *error)
+{
+	const char *name = option(&plan->setup.options, "volume").text;
+	struct finding_volume quest = {{plan, .prompts = true, .wants = wants}, .name = name};
+	struct graph *graph = &plan->setup.graph;
+	struct found *found;
+
+	if (name && !name_is_of_contents(name))
+		quest.search.notice = notice;
+	if (set_last_aside(&quest, error) < 0 || graph_look(graph, true, error) < 0 ||
+	    plan_climb(plan, plan->stack.count, NULL, NULL, error) < 0 ||
+	    search_begin(&quest.search, error) < 0 || search_run(&quest.search, error) < 0)
+		return -1;
+	found = choose(&quest, error);
+	found = found ? unwrap(&quest, found, error) : NULL;
+	if (!found || adopt(&quest, found, error) < 0 || check_key_used(plan, error) < 0)
+		return -1;
+	/* What was opened only to be looked at is closed, and gives its memory back. */
+	return graph_look(graph, false, error);
+}

@@ -1,0 +1,74 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Listing everything that is inside the images. */
+#include "graph/walk.h"
+#include "plan/actions.h"
+#include "plan/names.h"
+#include "util/describe.h"
+
+static bool describe_parents(const struct found *found, struct json_object *item)
+{
+	struct json_object *parents = describe_array(item, "parents");
+
+	for (unsigned i = 0; parents && i < found->parent_count; i++) {
+		struct json_object *name = json_object_new_string(found->parents[i]->name);
+
+		if (!name || json_object_array_add(parents, name) < 0) {
+			json_object_put(name);
+			return false;
+		}
+	}
+	return parents;
+}
+
+static int record_found(struct setup *setup, const struct found *found, struct error *error)
+{
+	const struct part *part = found->part;
+	const struct part *entry = part && found->layer->format->is_range ? part : NULL;
+	const char *problem = found->problem || !part ? found->problem : part->problem;
+	struct traits traits = {.is_writable = false};
+	struct json_object *item;
+
+	if (found->node && graph_traits(&setup->graph, found->node, &traits, error) < 0)
+		return -1;
+	/* Such as BitLocker, or a member of an array of a kind that Lamina lacks. */
+	if (!problem && !found->holds && found->contents.class >= CONTENTS_VOLUME)
+		problem = found->contents.advice ? found->contents.advice : "that is not supported";
+	item = json_object_new_object();
+	return setup_record(
+		setup, "volumes", item,
+		item && describe_text(item, "name", found->name) && describe_parents(found, item) &&
+			describe_if_set(item, "type", found->contents.type) &&
+			describe_number(item, "size_bytes",
+					found->node ? found->node->line.size_bytes
+					: part	    ? part->size_bytes
+						    : 0) &&
+			describe_if_set(item, "uuid", found->contents.uuid) &&
+			describe_if_set(item, "label", found->contents.label) &&
+			describe_text(item, "partition_uuid", entry ? entry->uuid : NULL) &&
+			describe_text(item, "partition_label", entry ? entry->label : NULL) &&
+			describe_text(item, "stack", found->node ? found->stack : NULL) &&
+			describe_flag(item, "writable", traits.is_writable) &&
+			describe_text(item, "problem", problem),
+		error);
+}
+
+int plan_scan(struct plan *plan, struct error *error)
+{
+	struct setup *setup = &plan->setup;
+	const struct key_request request = {&setup->credentials, &setup->options, NULL};
+	struct search search = {plan, .prompts = key_is_typed(&request)};
+
+	plan->looks_further = true;
+	if (setup_guard_standard_output(setup, error) < 0 ||
+	    plan_open_bases(plan, true, error) < 0 ||
+	    (plan->finds_volume && plan_choose_layers(plan, NULL, error) < 0) ||
+	    plan_climb(plan, plan->stack.count, NULL, NULL, error) < 0 ||
+	    search_begin(&search, error) < 0 || search_run(&search, error) < 0 ||
+	    search_name_all(&search, error) < 0)
+		return -1;
+	for (const struct found *found = search.first; found; found = found->next) {
+		if (record_found(setup, found, error) < 0)
+			return -1;
+	}
+	return 0;
+}
