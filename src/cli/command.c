@@ -2,6 +2,7 @@
 #include "cli/command.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #include "cli/terminal/document.h"
 #include "cli/terminal/message.h"
@@ -35,7 +36,7 @@ const struct command *const commands[] = {COMMANDS(LIST) NULL};
 struct printing {
 	const struct command *command;
 	bool is_json, is_out_of_memory;
-	bool has_verdict; /* As check gives it. The report is then whole, even if the call fails. */
+	bool has_verdict; /* The report then says what failed, and is printed all the same. */
 	struct document document;
 };
 
@@ -63,7 +64,8 @@ static bool print_record(void *context, const char *list, const char *json)
 	else if (record && printing->command->print)
 		printing->command->print(list, record);
 	printing->has_verdict =
-		!list && record_text(record, "status") && !printing->is_out_of_memory;
+		!printing->is_out_of_memory &&
+		(list ? strcmp(list, "problems") == 0 : record_text(record, "status") != NULL);
 	json_object_put(record);
 	return !printing->is_out_of_memory;
 }
