@@ -2,7 +2,7 @@ liblamina(3)
 
 # NAME
 
-liblamina - read and write LUKS, dm-verity and VDO volumes from a program
+liblamina - scan, open, create and check Linux's storage volumes from a program
 
 # SYNOPSIS
 
@@ -28,6 +28,43 @@ typedef void lamina_warning_function(void *context,
     const char *message);
 void lamina_options_on_warning(struct lamina_options *options,
     lamina_warning_function *warn, void *context);
+int lamina_options_add_image(struct lamina_options *options,
+    const char *image, struct lamina_error **error);
+typedef bool lamina_progress_function(void *context,
+    uint64_t done_bytes, uint64_t total_bytes);
+void lamina_options_on_progress(struct lamina_options *options,
+    lamina_progress_function *progress, void *context);
+typedef const char *lamina_prompt_function(void *context,
+    const char *name, bool is_repeat, char *buffer,
+    size_t *length_bytes);
+void lamina_options_on_prompt(struct lamina_options *options,
+    lamina_prompt_function *prompt, void *context);
+
+typedef void lamina_temporary_file_function(void *context,
+    const char *path);
+void lamina_options_for_command_line(struct lamina_options *options,
+    lamina_temporary_file_function *temporary_file, void *context);
+int lamina_option_takes_value(const char *name);
+typedef void lamina_option_function(void *context, const char *layer,
+    const char *name, const char *value_name, const char *help);
+void lamina_list_options(int action, lamina_option_function *each,
+    void *context);
+
+int lamina_workers_create(unsigned threads, uint64_t memory_bytes,
+    struct lamina_workers **created, struct lamina_error **error);
+void lamina_workers_destroy(struct lamina_workers *workers);
+void lamina_options_use_workers(struct lamina_options *options,
+    struct lamina_workers *workers);
+
+typedef bool lamina_record_function(void *context, const char *list,
+    const char *json);
+typedef int lamina_job_function(const char *image,
+    const struct lamina_options *options,
+    lamina_record_function *record, void *context,
+    struct lamina_error **error);
+lamina_job_function lamina_probe, lamina_scan, lamina_describe,
+    lamina_table, lamina_check, lamina_create, lamina_resize,
+    lamina_copy_out, lamina_copy_in, lamina_list, lamina_extract;
 
 int lamina_volume_open(const char *image,
     const struct lamina_options *options,
@@ -51,6 +88,10 @@ int lamina_volume_discard(struct lamina_volume *volume,
     uint64_t length_bytes, uint64_t offset_bytes, unsigned flags,
     struct lamina_error **error);
 int lamina_volume_flush(struct lamina_volume *volume, unsigned flags,
+    struct lamina_error **error);
+int lamina_volume_extent(struct lamina_volume *volume,
+    uint64_t length_bytes, uint64_t offset_bytes,
+    uint64_t *extent_bytes, unsigned *extent_flags,
     struct lamina_error **error);
 
 typedef void lamina_done_function(void *context,
@@ -95,17 +136,18 @@ to free with *lamina_error_free*().
 The kinds are the exit statuses of *lamina*(1), from 1: *LAMINA_ERROR_USAGE*,
 *LAMINA_ERROR_DENIED* (a wrong key, too), *LAMINA_ERROR_MEMORY*,
 *LAMINA_ERROR_UNSUPPORTED* (missing, too), *LAMINA_ERROR_BUSY*,
-*LAMINA_ERROR_DAMAGED* and *LAMINA_ERROR_IO*. A later release may add some.
+*LAMINA_ERROR_DAMAGED* and *LAMINA_ERROR_IO*. After them comes
+*LAMINA_ERROR_CANCELLED*. A later release may add some.
 
 *lamina_error_kind*(), *lamina_error_message*()
-	The kind, and the line that *lamina*(1) would print. The text lasts as long
+	The kind, and one line that names the cause. The text lasts as long
 	as the error, may change between versions, and may quote any bytes of an
 	image.
 
 *lamina_error_errno*()
 	For a request, its errno: *ENOSPC* for a full disk, *EBADMSG* for data that
-	failed verification. Otherwise one that stands for the kind, such as
-	*EOPNOTSUPP* for a missing file; a later release may be more exact.
+	failed verification. *ENOENT* for a missing file. Otherwise one that stands
+	for the kind; a later release may be more exact.
 
 ## Options
 
@@ -117,7 +159,7 @@ As on the command line, a name that is set again takes the later value, or goes
 to the next layer of its kind. A set holds 128 settings, repeats included.
 
 *lamina_options_set*()
-	Copies a volume option of *lamina*(1), named without its dashes: "stack",
+	Copies an option of *lamina*(1), named without its dashes: "volume",
 	"read-only", "luks.key-file". A flag's value is NULL. A bad value is refused
 	here, and an option that no layer uses when the volume is opened.
 
@@ -129,6 +171,76 @@ to the next layer of its kind. A set holds 128 settings, repeats included.
 	Names a function for what stops nothing, such as a block that was repaired.
 	It runs on any thread, and on several at once, from the start of an open to
 	the end of the close. Without one, warnings are dropped.
+
+*lamina_options_add_image*()
+	Names a further image, such as another member of an array.
+
+*lamina_options_on_progress*()
+	Names a function that runs on the caller's thread, about ten times a second
+	during each pass over a volume. The total is 0 while it is not known. If it
+	gives false, the call ends with *LAMINA_ERROR_CANCELLED*, and leaves what it
+	was writing as a failure would.
+
+*lamina_options_on_prompt*()
+	Names a function that asks for a passphrase if no key was given.
+	_\*length_bytes_ comes as the room in the buffer, and leaves as the length of
+	the passphrase. It gives NULL, or a message that says why it cannot ask.
+
+*lamina_options_for_command_line*()
+	For a program that takes these options on its own command line. Messages then
+	spell them with dashes, and standard input and output are used as by
+	*lamina*(1). The function, which may be NULL, is told the name of each
+	unfinished file, to remove if a signal ends the process.
+
+*lamina_option_takes_value*(), *lamina_list_options*()
+	For parsing such a command line, and for its help. The first gives 1, or 0 for
+	a flag, or -1 for an unknown name. The second takes one *LAMINA_ACTION\_\**.
+
+## Sharing workers
+
+Each volume has its own workers and its own memory limit, unless its options
+name shared ones with *lamina_options_use_workers*(). *lamina_workers_create*()
+starts those; 0 stands for the default of "threads" or "memory". After
+*lamina_workers_destroy*(), they go on until their last volume is closed.
+
+## Jobs
+
+Each of these does what a command does, with that command's options, and waits.
+
+[[ *Call*
+:[ *Command*
+:[ *Its lists*
+|  lamina_probe
+:  none: the "type", "uuid", "label" and "size_bytes" of what the image holds
+: 
+|  lamina_scan
+:  scan
+:  volumes
+|  lamina_describe
+:  info
+:  layers, partitions
+|  lamina_table
+:  table
+:  lines, each with its "text"
+|  lamina_check
+:  check; any finding gives DAMAGED
+:  findings, skipped
+|  lamina_create, lamina_resize
+:  create, resize
+: 
+|  lamina_copy_out, lamina_copy_in
+:  read, with "output"; write, with "input"
+: 
+|  lamina_list, lamina_extract
+:  ls, extract
+:  files, problems
+
+The result is the document that the command prints with *--json*. It comes in
+_records_, so that a long one takes little memory. Each is a JSON object, whose
+strings may hold bytes that are not UTF-8. If _list_ is NULL, its members are the
+document's. Otherwise it is the next item of that list, and a _json_ of NULL says
+only that there is such a list. The record function may be NULL. It runs on the
+caller's thread, and cancels the job by giving false.
 
 ## Volumes
 
@@ -174,7 +286,12 @@ Reads and flushes take no flags yet: give 0.
 	Makes durable every change that completed before it, on any thread. After
 	one has failed, all do. A change with *LAMINA_DURABLE* needs no flush.
 
-Each has a twin that does not wait: *lamina_volume_start_read*(),
+*lamina_volume_extent*()
+	Finds holes. The first _\*extent_bytes_ of the range all have the flags that it
+	gives: *LAMINA_EXTENT_HOLE* if no space is allocated, and *LAMINA_EXTENT_ZERO*
+	if they read as zeros.
+
+Each but the last has a twin that does not wait: *lamina_volume_start_read*(),
 *lamina_volume_start_write*(), *lamina_volume_start_zero*(),
 *lamina_volume_start_discard*() and *lamina_volume_start_flush*(). If it gives
 0, its _completion_ runs exactly once, and the buffer is the library's until
@@ -211,7 +328,8 @@ A refused call changes nothing, so that last close leaves the volume open.
 
 # THE PROCESS
 
-The library does not print, exit, prompt or read standard input. It installs no
+The library does not print, exit or prompt, and leaves standard input and output
+alone unless the options are for a command line. It installs no
 signal handler, and changes no limit and no variable of the environment. Its
 threads block every asynchronous signal, but for those of Argon2 during an open,
 which have the caller's mask. Its descriptors are close-on-exec.
@@ -221,7 +339,7 @@ hwloc and Ceph print diagnostics as their own settings say.
 So these are left to the program:
 
 - Keep descriptors 0 to 2 open, or an image may become one of them.
-- Have _/proc_ mounted, for LUKS.
+- Have _/proc_ mounted.
 - Forbid core dumps, if they must not hold plain text.
 - If it uses libgcrypt, initialise that before the first open. If not, call
   *lamina_own_libgcrypt*() before then, to let the library do it. Only in that

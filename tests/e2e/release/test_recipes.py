@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import MIB, ROOT
+from harness import MIB, ROOT, disks, lvm
 from harness.ceph import ON_CEPH, POOL
 from harness.images import CHEAP_KDFS, PASSPHRASE
 from harness.tools import assert_same, noise, require, sha256, tool
@@ -37,7 +37,38 @@ def rootfs():
 
 def test_every_recipe_has_a_test():
     names = {"test_" + title.lower().replace(" ", "_") for title in RECIPES}
-    assert len(names) == 5 and names <= set(globals())
+    assert len(names) == 7 and names <= set(globals())
+
+
+def test_open_an_encrypted_laptop(lamina, rootfs):
+    Path("tree").mkdir()
+    Path("rootfs").rename("tree/home")
+    tool("mke2fs", "-q", "-t", "ext4", "-d", "tree", "root", "4M")
+    group = disks.physical_volume({"root": Path("root").read_bytes(), "swap": bytes(MIB)})
+    disks.save(disks.gpt(disks.ext4("boot"), disks.luks(lamina, group)), "laptop.raw")
+    tool("qemu-img", "convert", "-f", "raw", "-O", "qcow2", "laptop.raw", "laptop.qcow2")
+    assert "--volume vg/root" in follow(lamina, *RECIPES["Open an encrypted laptop"]).text
+    assert sha256("rescued/hello") == sha256("tree/home/hello")
+    assert sha256("root.img") == sha256("root")
+
+
+def test_open_a_rhel_server_with_vdo(lamina):
+    require("nbdcopy")
+    vdo, group = make_vdo(logical_blocks=2 * MIB // BLOCK, slabs=1), lvm.Group("rhel")
+    half = vdo.path.stat().st_size // group.extent_bytes // 2 + 1
+    store = group.add_part("pool_vdata", *(lvm.linear(group.add_pv(name, half), 0, half)
+                                           for name in ["sda.img", "sdb.img"]))
+    extents = MIB // group.extent_bytes
+    pool = group.add_volume("pool", lvm.segment("vdo-pool", 2 * half, data=store,
+                                                virtual_extents=extents, header_size=1024))
+    volume = group.add_volume("data", lvm.segment("vdo", extents, vdo_pool=pool, vdo_offset=0))
+    group.write()
+    store.write(vdo.path.read_bytes())
+    lamina.run("write", *volume.arguments, input=noise(MIB))
+    before = sha256("sda.img"), sha256("sdb.img")
+    assert "--volume rhel/data" in follow(lamina, *RECIPES["Open a RHEL server with VDO"]).text
+    assert_same(Path("data.img").read_bytes(), noise(MIB))
+    assert (sha256("sda.img"), sha256("sdb.img")) == before
 
 
 def test_encrypt_an_image_in_ci(lamina, rootfs):
