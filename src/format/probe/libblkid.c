@@ -182,10 +182,9 @@ static const char *value_of(blkid_probe probe, const char *name)
 	return value ? value : "";
 }
 
-int sparse_copy_find_contents(int fd, struct contents *contents, struct error *error)
+static int find_among(int fd, int filter, char **types, struct contents *contents,
+		      struct error *error)
 {
-	/* It would take the second copy of an old header for a volume. */
-	char *left_out[] = {(char *)TYPE_LUKS, NULL};
 	blkid_probe probe = start_probe(fd, error);
 	int status = 0;
 
@@ -193,7 +192,7 @@ int sparse_copy_find_contents(int fd, struct contents *contents, struct error *e
 		return -1;
 	libblkid.blkid_probe_set_superblocks_flags(probe,
 						   BLKID_SUBLKS_DEFAULT | BLKID_SUBLKS_USAGE);
-	if (libblkid.blkid_probe_filter_superblocks_type(probe, BLKID_FLTR_NOTIN, left_out) < 0) {
+	if (libblkid.blkid_probe_filter_superblocks_type(probe, filter, types) < 0) {
 		status = error_no_memory(error);
 	} else if (libblkid.blkid_do_safeprobe(probe) == 0) {
 		contents_init(contents, value_of(probe, "TYPE"), value_of(probe, "USAGE"),
@@ -203,4 +202,18 @@ int sparse_copy_find_contents(int fd, struct contents *contents, struct error *e
 	}
 	libblkid.blkid_free_probe(probe);
 	return status;
+}
+
+/*
+ * The library would take the second copy of an old LUKS header for a volume. Looking for ZFS costs
+ * more than all the rest, so that comes last.
+ */
+int sparse_copy_find_contents(int fd, struct contents *contents, struct error *error)
+{
+	char *left_out[] = {(char *)TYPE_LUKS, (char *)"zfs_member", NULL};
+
+	if (find_among(fd, BLKID_FLTR_NOTIN, left_out, contents, error) < 0)
+		return -1;
+	return contents->class ? 0
+			       : find_among(fd, BLKID_FLTR_ONLYIN, left_out + 1, contents, error);
 }
