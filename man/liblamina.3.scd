@@ -115,6 +115,39 @@ int lamina_volume_start_discard(struct lamina_volume *volume,
 int lamina_volume_start_flush(struct lamina_volume *volume,
     unsigned flags, lamina_done_function *done, void *context,
     struct lamina_error **error);
+
+lamina_job_function lamina_list;
+lamina_job_function lamina_extract;
+int lamina_files_open(const char *image,
+    const struct lamina_options *options,
+    struct lamina_files **opened, struct lamina_error **error);
+int lamina_files_close(struct lamina_files *files,
+    struct lamina_error **error);
+struct lamina_volume *lamina_files_volume(struct lamina_files *files);
+bool lamina_files_may_be_stale(const struct lamina_files *files);
+
+int lamina_files_resolve(struct lamina_files *files, const char *path,
+    bool follow, struct lamina_file *found,
+    struct lamina_error **error);
+int lamina_files_find(struct lamina_files *files,
+    struct lamina_file_id folder, const char *name,
+    struct lamina_file *found, struct lamina_error **error);
+int lamina_files_get(struct lamina_files *files,
+    struct lamina_file_id id, struct lamina_file *found,
+    struct lamina_error **error);
+int lamina_files_list(struct lamina_files *files,
+    struct lamina_file_id folder, lamina_name_function *each,
+    void *context, struct lamina_error **error);
+int lamina_files_read(struct lamina_files *files,
+    struct lamina_file_id file, void *buffer, size_t length_bytes,
+    uint64_t offset_bytes, size_t *read_bytes,
+    struct lamina_error **error);
+int lamina_files_read_link(struct lamina_files *files,
+    struct lamina_file_id link, char target[LAMINA_LINK_MAX_BYTES],
+    struct lamina_error **error);
+int lamina_files_list_xattrs(struct lamina_files *files,
+    struct lamina_file_id file, lamina_xattr_function *each,
+    void *context, struct lamina_error **error);
 ```
 
 cc program.c $(pkg-config --cflags --libs lamina)
@@ -325,6 +358,82 @@ flight together than one at a time.
 :  EDEADLK
 
 A refused call changes nothing, so that last close leaves the volume open.
+
+# FILES IN A VOLUME
+
+These calls read the file system in a volume, and never change the image.
+Names are any bytes but NUL and the slash: escape them for display.
+
+## Whole jobs
+
+*lamina_list*() is *lamina ls*, and *lamina_extract*() is *lamina extract*. With
+the option _path_, *lamina_copy_out*() copies one file. Extraction reads many
+files at once, and is the fastest way to get a tree out. With _tar_ it writes to
+standard output.
+
+Each file that is damaged gives a record in the list _problems_, with a _path_
+and a _message_. The job goes on, and then gives LAMINA_ERROR_DAMAGED.
+
+## A file system that stays open
+
+*lamina_files_open*() opens the volume read-only and finds its file system. One
+whose log holds changes that cannot be applied is refused, unless the option
+_salvage_ is set; *lamina_files_may_be_stale*() then says so.
+*lamina_files_volume*() gives the volume itself, which *lamina_files_close*()
+closes too.
+
+Any thread may make the other calls. They wait, and those on one file system take
+turns. A function that is passed to one runs on the caller's thread, and may make
+such calls itself.
+
+A *struct lamina_file* has the fields of *stat*(2), and an _id_ that hard links
+share. Ids need no releasing, and last while the file system is open.
+
+*lamina_files_resolve*()
+	Looks up a path from the root. Symbolic links resolve inside the volume.
+	One at the very end is followed only with _follow_.
+
+*lamina_files_find*()
+	Looks up one name in a folder, and follows no link. It ignores case where
+	the folder does.
+
+*lamina_files_get*()
+	Gives the attributes of an id.
+
+*lamina_files_list*()
+	Calls _each_ with every name but . and .. in the order of their bytes. For a
+	damaged folder it gives the names that it can, and then fails. A damaged
+	file system may have a folder inside itself: a recursive walk should
+	remember the ids of the folders that it has entered.
+
+*lamina_files_read*()
+	Reads a regular file, with zeros for its holes. It reads less than
+	_length_bytes_ only at the file's end. Damage anywhere in the range fails
+	the call.
+
+*lamina_files_read_link*()
+	Gives a symbolic link's target, with a NUL at its end.
+
+*lamina_files_list_xattrs*()
+	Calls _each_ with every extended attribute, as *getxattr*(2) would give it.
+
+## Failures
+
+[[ *What*
+:[ *Kind*
+:[ *Errno*
+|  A name is missing
+:  UNSUPPORTED
+:  ENOENT
+|  The contents of a file with LAMINA_FILE_ENCRYPTED
+:  UNSUPPORTED
+:  ENOKEY
+|  The id is of another type of file
+:  USAGE
+:  ENOTDIR, EINVAL
+|  Damage
+:  DAMAGED
+:  EBADMSG
 
 # THE PROCESS
 

@@ -15,7 +15,7 @@ void help_program(void)
 	     "\n"
 	     "Commands:");
 	for (const struct command *const *command = commands; *command; command++)
-		printf("  %-8s%s\n", (*command)->name, (*command)->summary);
+		printf("  %-11s%s\n", (*command)->name, (*command)->summary);
 	puts("\nExample:\n  lamina read disk.luks --key-file key --output plain.img\n");
 	puts("'lamina COMMAND --help' lists the options; 'lamina --version' gives the version.\n"
 	     "\n"

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "block/blocking.h"
@@ -14,7 +15,6 @@
 
 #define BATCHES_MIN 32
 #define BATCHES_PER_WORKER 4
-/* Each may hold a descriptor, of which a process often has only 1024. */
 #define TRANSFERS_MAX 256
 #define SALVAGE_BYTES 4096
 
@@ -29,7 +29,7 @@ struct pump {
 
 	struct transfer *oldest, *newest;
 	struct transfer *adding; /* The newest, while it is being mapped. */
-	unsigned transfer_count;
+	unsigned transfer_count, transfer_limit;
 
 	/* Batches are numbered for ever: retired <= awaited <= started, which is being filled. */
 	uint64_t retired, awaited, started;
@@ -46,6 +46,7 @@ struct pump *pump_create(struct file_system *fs, struct error *error)
 	uint64_t ring_size = min_u64(max_u64(BATCHES_MIN, BATCHES_PER_WORKER * threads),
 				     limit_bytes / BATCH_BYTES);
 	struct pump *pump = calloc(1, sizeof(*pump) + ring_size * sizeof(struct batch *));
+	struct rlimit descriptors = {0};
 
 	if (pump)
 		pump->workers = aligned_alloc(CACHE_LINE_BYTES, threads * sizeof(*pump->workers));
@@ -57,6 +58,9 @@ struct pump *pump_create(struct file_system *fs, struct error *error)
 	pump->fs = fs;
 	pump->ring_size = (unsigned)ring_size;
 	pump->limit_bytes = limit_bytes;
+	/* Each transfer may hold a descriptor. */
+	getrlimit(RLIMIT_NOFILE, &descriptors);
+	pump->transfer_limit = (unsigned)min_u64(TRANSFERS_MAX, descriptors.rlim_cur / 4 + 1);
 	/* These only save time. */
 	if (threads * BATCH_BYTES <= limit_bytes / 2)
 		pump->workers_memory = aligned_alloc(4096, threads * BATCH_BYTES);
@@ -351,7 +355,7 @@ static int add_transfer(struct pump *pump, struct transfer *transfer, const stru
 	pump->adding = NULL;
 	if (finish_transfers(pump, NULL, error))
 		return -1;
-	while (pump->transfer_count >= TRANSFERS_MAX)
+	while (pump->transfer_count >= pump->transfer_limit)
 		if (start_batch(pump, error) || retire_some(pump, error))
 			return -1;
 	return 0;

@@ -117,7 +117,7 @@ def extraction(session: Session, label: str, command: Command, amount: float) ->
 
 
 def beside(session: Session, arguments: Command, label: str, peer: Command) -> Iterator[str]:
-    ours = [session.lamina, "extract", *arguments, "--output", output(session)]
+    ours: Command = [session.lamina, "extract", *arguments, "--output", output(session)]
     return compare(session, "MiB/s", extraction(session, "lamina", ours, tree_mib(session)),
                    [extraction(session, label, peer, tree_mib(session))], EXTRACT_TARGET)
 
@@ -170,8 +170,8 @@ def growth(session: Session) -> Iterator[str]:
         top = tree(session, files, 1000)
         image = make_ext4(top, files, files // 180)
         shutil.rmtree(top)
-        command = [session.lamina, "extract", image, f"--memory={MEMORY_MIB}M", "--output",
-                   output(session)]
+        command: Command = [session.lamina, "extract", image, f"--memory={MEMORY_MIB}M",
+                            "--output", output(session)]
         contestants.append(extraction(session, f"{files} files", command, files))
     small, large = race(session, "files/s", contestants).values()
     ratio = GROWTH * small.speed / large.speed
