@@ -578,6 +578,39 @@ int main(int count, char **words)
 }
 ```
 
+Print one file of an image:
+
+```
+/* cat.c */
+#include <lamina/lamina.h>
+#include <stdio.h>
+
+int main(int count, char **words)
+{
+	struct lamina_error *error = NULL;
+	struct lamina_files *files;
+	struct lamina_file file;
+	char buffer[65536];
+	size_t bytes;
+
+	if (count != 3)
+		return 1;
+	if (!lamina_files_open(words[1], NULL, &files, &error) &&
+	    !lamina_files_resolve(files, words[2], true, &file, &error)) {
+		for (uint64_t at = 0;
+		     !lamina_files_read(files, file.id, buffer,
+			sizeof(buffer), at, &bytes, &error) && bytes;
+		     at += bytes)
+			fwrite(buffer, 1, bytes, stdout);
+	}
+	lamina_files_close(files, NULL);
+	if (!error)
+		return 0;
+	fprintf(stderr, "%s\\n", lamina_error_message(error));
+	return lamina_error_kind(error);
+}
+```
+
 # SEE ALSO
 
 *lamina*(1), *lamina-work*(3)

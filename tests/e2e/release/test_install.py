@@ -15,6 +15,7 @@ from pathlib import Path
 import pytest
 
 from harness import ROOT
+from harness.ext4 import make_ext4, write_files
 from harness.images import make_luks
 from harness.program import Lamina
 from harness.tools import TIME_LIMIT_SECONDS, assert_same, missing, noise, require, tool
@@ -112,6 +113,9 @@ def test_examples_of_the_manual_work(root, installed, image):
     # The library itself prints nothing.
     image.path.write_bytes(b"LUKS\xba\xbe\0\2" + noise(1 << 20))
     assert run_example(root, total, image.path, image.key_file, status=6).stderr == ""
+    write_files({"etc/motd": b"welcome\n"})
+    cat = compile_example(root, "liblamina", "cat", "lamina")
+    assert run_example(root, cat, make_ext4(), "/etc/motd").stdout == "welcome\n"
     for name in WORK_EXAMPLES:
         run_example(root, compile_example(root, "lamina-work", name, "lamina-work"))
 
