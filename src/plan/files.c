@@ -13,13 +13,6 @@
 #include "plan/actions.h"
 #include "util/describe.h"
 
-static struct device *open_volume(struct plan *plan, struct contents *contents, struct error *error)
-{
-	struct device *device = plan_open(plan, error);
-
-	return device && probe_device(device, contents, error) == 0 ? device : NULL;
-}
-
 struct file_system *plan_open_files(struct plan *plan, struct error *error)
 {
 	const struct file_system_options options = {
@@ -29,8 +22,8 @@ struct file_system *plan_open_files(struct plan *plan, struct error *error)
 	struct device *device;
 
 	plan->finds_volume |= !plan->stack.is_named;
-	device = open_volume(plan, &contents, error);
-	if (!device)
+	device = plan_open(plan, error);
+	if (!device || probe_device(device, &contents, error) < 0)
 		return NULL;
 	if (contents.class != CONTENTS_PLAIN && !file_system_is_known(contents.type)) {
 		error_format(error, ERROR_UNSUPPORTED,
