@@ -128,8 +128,8 @@ bool item_is_dangling(struct item *item)
 
 	if (!item->is_link || item->first->is_written)
 		return false;
-	error_format(&cause, item->extraction->walk.problem_kind, "left out: it is another name of %s",
-		     item->first->relative_path);
+	error_format(&cause, item->extraction->walk.problem_kind,
+		     "left out: it is another name of %s", item->first->relative_path);
 	walk_report(&item->extraction->walk, item->path, &cause);
 	return true;
 }

@@ -90,7 +90,8 @@ static struct file_extent random_extent(uint64_t *seed, const struct file_extent
 	if (previous && previous->kind == FILE_EXTENT_CODED && next_random(seed) % 2)
 		extent = *previous;
 	result_bytes = extent.decoded_bytes ? extent.decoded_bytes : extent.stored_bytes;
-	extent.skip_bytes = next_random(seed) % 2 ? (uint32_t)(next_random(seed) % result_bytes) : 0;
+	extent.skip_bytes =
+		next_random(seed) % 2 ? (uint32_t)(next_random(seed) % result_bytes) : 0;
 	extent.length_bytes = result_bytes - extent.skip_bytes;
 	return extent;
 }
