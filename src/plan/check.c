@@ -128,7 +128,10 @@ static int read_found(struct checking *checking, bool *is_verified, struct error
 	for (struct found *found = checking->search.first; found; found = found->next) {
 		struct traits traits = {0};
 
-		found->is_read = found->parent_count && found->parents[0]->is_read;
+		/* A volume can fail where its parent does not, as an invalid snapshot does. */
+		found->is_read = found->parent_count && found->parents[0]->is_read &&
+				 !(found->part && found->layer->format->gathers &&
+				   found->problem_kind == ERROR_IO);
 		if (found->is_read || (found->inside && !found->inside->part))
 			continue;
 		found->is_read = true;

@@ -27,6 +27,7 @@ struct lvm_disk {
 	struct lvm_group *owner; /* As its own copies have it. NULL if they do not say. */
 	struct lvm_pv *pv;	 /* What it is in a group, or NULL. */
 	struct lvm_group *group; /* That group. */
+	bool is_checked;
 };
 
 struct lvm_disks {

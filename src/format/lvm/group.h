@@ -125,6 +125,8 @@ struct lvm_group {
 	struct node **members;
 	unsigned member_count;
 	bool lacks_members;
+
+	bool is_checked;
 };
 
 /*

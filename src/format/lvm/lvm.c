@@ -197,6 +197,7 @@ static int lvm_describe(struct layer *layer, struct json_object *object, struct 
 static int lvm_check(struct layer *layer, struct check *check, struct error *error)
 {
 	struct lvm_disks *disks = disks_of(layer, error);
+	const struct lvm_volume *volume;
 	struct error ignored;
 
 	if (!disks)
@@ -204,7 +205,8 @@ static int lvm_check(struct layer *layer, struct check *check, struct error *err
 	if (!disks->group_count && require_group(disks, error) < 0 && error->kind != ERROR_DAMAGED)
 		return -1;
 	disks->has_warned = true;
-	return lvm_check_disks(disks, find_volume(disks, layer->argument, &ignored), check, error);
+	volume = layer->argument ? find_volume(disks, layer->argument, &ignored) : NULL;
+	return lvm_check_disks(disks, volume, check, error);
 }
 
 static int make_part(const struct lvm_volume *volume, struct arena *arena, struct part *part,

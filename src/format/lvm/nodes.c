@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "format/lvm/nodes.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "format/lvm/disks.h"
@@ -109,17 +110,16 @@ static struct node *make_line(struct graph *graph, struct lvm_volume *volume,
 {
 	static lvm_line_maker *const makers[] = {
 		[LVM_STRIPED] = striped_line,	    [LVM_ZERO] = blank_line,
-		[LVM_ERROR] = blank_line,	    [LVM_THIN_POOL] = lvm_thin_pool_line,
+		[LVM_ERROR] = blank_line,	    [LVM_MIRROR] = lvm_mirror_line,
+		[LVM_RAID] = lvm_raid_line,	    [LVM_THIN_POOL] = lvm_thin_pool_line,
 		[LVM_THIN] = lvm_thin_line,	    [LVM_CACHE] = lvm_cache_line,
 		[LVM_WRITECACHE] = writecache_line, [LVM_VDO_POOL] = lvm_vdo_pool_line,
 		[LVM_VDO] = lvm_vdo_line,
 	};
 
-	if (makers[segment->type])
-		return makers[segment->type](graph, volume, segment, error);
-	error_format(error, ERROR_UNSUPPORTED, "the segment type '%s' is not supported",
-		     segment->type_name);
-	return NULL;
+	/* A cache pool and a snapshot's tie are no devices, and no volume may use them as such. */
+	assert(makers[segment->type]);
+	return makers[segment->type](graph, volume, segment, error);
 }
 
 static struct node *make_table(struct graph *graph, struct lvm_volume *volume, struct error *error)

@@ -33,6 +33,7 @@ struct node *lvm_add_line(struct graph *graph, const struct target *target,
 typedef struct node *lvm_line_maker(struct graph *graph, struct lvm_volume *volume,
 				    const struct lvm_segment *segment, struct error *error);
 
+lvm_line_maker lvm_mirror_line, lvm_raid_line;
 lvm_line_maker lvm_thin_pool_line, lvm_thin_line;
 lvm_line_maker lvm_cache_line;
 lvm_line_maker lvm_vdo_pool_line, lvm_vdo_line;

@@ -130,55 +130,71 @@ static int check_copy(const struct lvm_disk *disk, const struct lvm_copy *copy, 
 	return 0;
 }
 
-/* What the volume can do without is repairable, in that its true contents can be had. */
-static void check_group(const struct lvm_group *group, bool is_harmless, struct check *check)
+static int check_disk(struct lvm_disk *disk, bool has_groups, struct check *check,
+		      struct error *error)
 {
-	struct finding finding = {.part = "metadata", .message = group->conflict};
+	disk->is_checked = true;
+	if (disk->fault.text)
+		check_report(check, &(struct finding){.part = "label",
+						      .message = disk->fault.text,
+						      .repairable = has_groups});
+	for (unsigned i = 0; i < disk->label.area_count; i++) {
+		if (check_copy(disk, &disk->copies[i], check, error) < 0)
+			return -1;
+	}
+	return 0;
+}
 
-	if (finding.message)
-		check_report(check, &finding);
-	finding.repairable = is_harmless;
+/* These count as repairable, since only some volumes need them. Those have findings of their own.
+ */
+static void check_group(struct lvm_group *group, struct check *check)
+{
+	struct finding finding = {.part = "member", .repairable = true};
+
+	group->is_checked = true;
 	for (uint32_t i = 0; i < group->pv_count; i++) {
-		const struct lvm_pv *pv = &group->pvs[i];
-
-		finding.part = "member";
-		finding.message = pv->doubt ? pv->doubt : pv->absence;
+		finding.message = group->pvs[i].doubt ? group->pvs[i].doubt : group->pvs[i].absence;
 		if (finding.message)
 			check_report(check, &finding);
 	}
+	finding.part = "metadata";
 	for (uint32_t i = 0; i < group->volume_count; i++) {
 		const struct lvm_volume *volume = &group->volumes[i];
 
-		finding.part = "metadata";
 		finding.message = volume->fault.text;
 		if (volume->is_blamed && volume->fault.kind == ERROR_DAMAGED)
 			check_report(check, &finding);
 	}
 }
 
-int lvm_check_disks(const struct lvm_disks *disks, const struct lvm_volume *volume,
-		    struct check *check, struct error *error)
+static void check_volume(const struct lvm_volume *volume, struct check *check)
 {
-	struct error ignored;
-	const bool opens = volume && lvm_check_openable(volume, &ignored) == 0;
+	struct error error;
 
+	/* A type that is not supported is no damage. */
+	if (lvm_check_openable(volume, &error) == 0 || volume->merges_into ||
+	    (volume->fault.text && volume->fault.kind == ERROR_UNSUPPORTED))
+		return;
+	error_format_prefix(&error, "%s/%s cannot be read", volume->group->name, volume->name);
+	check_report(check, &(struct finding){.part = "volume", .message = error.message});
+}
+
+int lvm_check_disks(struct lvm_disks *disks, const struct lvm_volume *volume, struct check *check,
+		    struct error *error)
+{
 	for (unsigned i = 0; i < disks->disk_count; i++) {
-		const struct lvm_disk *disk = &disks->disks[i];
+		struct lvm_disk *disk = &disks->disks[i];
 
-		if (disk->fault.text)
-			check_report(check, &(struct finding){.part = "label",
-							      .message = disk->fault.text,
-							      .repairable = opens});
-		if (volume && disk->group && disk->group != volume->group)
-			continue;
-		for (unsigned j = 0; j < disk->label.area_count; j++) {
-			if (check_copy(disk, &disk->copies[j], check, error) < 0)
-				return -1;
-		}
+		if (!disk->is_checked &&
+		    (!volume || !disk->group || disk->group == volume->group) &&
+		    check_disk(disk, disks->group_count, check, error) < 0)
+			return -1;
 	}
 	for (unsigned i = 0; i < disks->group_count; i++) {
-		if (!volume || volume->group == disks->groups[i])
-			check_group(disks->groups[i], opens, check);
+		if (!disks->groups[i]->is_checked && (!volume || volume->group == disks->groups[i]))
+			check_group(disks->groups[i], check);
 	}
+	if (volume)
+		check_volume(volume, check);
 	return 0;
 }

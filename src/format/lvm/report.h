@@ -12,6 +12,6 @@ uint64_t lvm_size_bytes(const struct lvm_volume *volume);
 bool lvm_describe_volume(const struct lvm_volume *volume, struct json_object *object);
 bool lvm_describe_groups(const struct lvm_disks *disks, struct json_object *object);
 
-/* The disks are open. With a volume, other groups are left out. */
-int lvm_check_disks(const struct lvm_disks *disks, const struct lvm_volume *volume,
-		    struct check *check, struct error *error);
+/* The disks are open. With a volume, other groups are left out. Nothing is reported twice. */
+int lvm_check_disks(struct lvm_disks *disks, const struct lvm_volume *volume, struct check *check,
+		    struct error *error);

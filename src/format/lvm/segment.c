@@ -4,12 +4,10 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "target/array/shape.h"
 #include "target/fields.h"
-
-/* The kernel's limits. */
-#define MIRROR_LEGS_MAX 9
-#define RAID_MEMBERS_MAX 253
-#define THIN_DEVICE_IDS (1U << 24)
+#include "target/mirror.h"
+#include "target/thin/thin.h"
 
 struct decoder {
 	const struct lvm_group *group;
@@ -194,7 +192,8 @@ static int decode_raid(const struct decoder *decoder)
 	const struct lvm_item *name;
 	uint64_t count;
 
-	if (lvm_number(decoder->item, count_key, 1, RAID_MEMBERS_MAX, &count, decoder->error) < 0 ||
+	if (lvm_number(decoder->item, count_key, 1, ARRAY_MEMBERS_MAX, &count, decoder->error) <
+		    0 ||
 	    shape_raid(decoder, count) < 0)
 		return -1;
 	name = has_metadata ? find_values(decoder, "raids", 2 * count)
@@ -232,7 +231,7 @@ static int decode_thin(const struct decoder *decoder)
 	struct lvm_segment *segment = decoder->segment;
 	uint64_t id;
 
-	if (lvm_number(decoder->item, "device_id", 0, THIN_DEVICE_IDS - 1, &id, decoder->error) <
+	if (lvm_number(decoder->item, "device_id", 0, THIN_DEVICE_ID_MAX, &id, decoder->error) <
 		    0 ||
 	    make_uses(decoder, 2) < 0 || use_key(decoder, "thin_pool", 0) < 0)
 		return -1;

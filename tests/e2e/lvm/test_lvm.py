@@ -214,6 +214,17 @@ def test_two_groups_of_one_name(lamina):
         name = f"lvm={group.uuid}/root"
         assert f"{name} (on {pv.path.name})" in message.stderr
         assert_same(lamina.run("read", *"ab", "--stack", name).stdout, contents)
+    refused(lamina, USAGE, "vg/root", "read", *"ab", "--volume", "vg/root")
+    listed = json.loads(lamina.run("scan", *"ab", "--json").text)["volumes"][2:]
+    assert {lamina.run("read", *"ab", "--volume", volume["name"]).stdout for volume in listed} == {
+        contents for *_, contents in made}
+
+
+def test_check_of_whole_disks_reports_each_thing_once(lamina):
+    group, _, _ = three_disks()
+    group.write(group.pvs[:1])
+    assert [message.split()[:3] for message in findings(lamina, "a", "b")] == [
+        ["b", "has", "old"], ["the", "physical", "volume"], ["my-vg/mixed", "cannot", "be"]]
 
 
 def test_wrong_names_and_disks(lamina):

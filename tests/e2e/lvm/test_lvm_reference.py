@@ -9,8 +9,7 @@ from harness.refusal import IO, UNSUPPORTED
 
 
 @pytest.mark.parametrize("case", cases(
-    "disks", lambda case: case.name.startswith("lvm-") and case.path == "-"
-    and not any(word in case.layers for word in ("raid", "mirror"))))
+    "disks", lambda case: case.name.startswith("lvm-") and case.path == "-"))
 def test_reference(lamina, case):
     below = "partition=1," if case.layers.startswith("gpt") else ""
     status = {"refuse": UNSUPPORTED, "ioerror": IO}.get(case.expect, 0)

@@ -142,6 +142,7 @@ def test_invalid_snapshot_opens_and_cannot_be_read(lamina):
     result = lamina.run("read", *snapshot.arguments, status=IO)
     assert "marked the snapshot in vg/snap invalid" in result.stderr and not result.stdout
     assert_same(lamina.contents(origin), ORIGIN)
+    assert "lvm=vg/snap" in lamina.run("check", "a", "b", status=DAMAGED).text
 
 
 def test_merging_origin_has_the_snapshots_contents(lamina):
