@@ -119,7 +119,7 @@ int arguments_parse(struct arguments *arguments, const struct command *command, 
 	for (int used = 1; *words; words += used, used = 1) {
 		const char *word = *words;
 
-		if (options_ended || word[0] != '-') {
+		if (options_ended || word[0] != '-' || !word[1]) {
 			used = add_image(arguments, command, word, error);
 		} else if (strcmp(word, "--") == 0) {
 			options_ended = true;

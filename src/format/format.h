@@ -29,6 +29,12 @@ struct layer {
 	bool skips_key;	    /* The nodes will only be printed, so zeros will do for a key. */
 	struct node *node;  /* What open gave last. */
 	bool is_found;	    /* By --volume, which has chosen its inputs and made its node. */
+
+	/* For a container. It shows only when it is opened whether it needs a key. */
+	bool is_guessed;   /* From its signature: --stack has not named it. */
+	bool shares_keys;  /* Its key files may be meant for other layers. */
+	bool never_asks;   /* If it is locked and no key is given, that is an error. */
+	bool has_used_key; /* Set by open. */
 };
 
 /* One of the things that a layer holds: a partition, a logical volume, an array. */
@@ -102,6 +108,8 @@ struct format {
 	bool is_range;	/* A part of its input. If the image exists, creating keeps this layer. */
 	bool gathers;	/* Its inputs are the members of a group, in any order. */
 	bool checks_parts; /* Its check needs the argument, so it is done for each part. */
+	/* Only an image can be one. Anywhere else, a guest may have written its signature. */
+	bool is_container;
 
 	/* The node is not opened here. A layer with parts may be asked for each in turn. */
 	struct node *(*open)(struct layer *layer, struct error *error);
@@ -122,7 +130,8 @@ extern const struct format *const formats[];
 
 /* Each gives NULL if there is none. */
 const struct format *format_find(const char *name, size_t name_length);
-const struct format *format_of_contents(const struct contents *contents);
+const struct format *format_of_contents(const struct contents *contents); /* Never a container. */
+const struct format *format_of_container(const struct contents *contents);
 const struct format *format_of_type(const char *type);
 
 static inline bool format_needs_argument(const struct format *format)

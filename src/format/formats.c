@@ -45,7 +45,16 @@ const struct format *format_of_contents(const struct contents *contents)
 {
 	const struct format *format = format_of_signature(contents->type);
 
-	return format || !contents->table ? format : format_of_signature(contents->table);
+	if (format && !format->is_container)
+		return format;
+	return contents->table ? format_of_signature(contents->table) : NULL;
+}
+
+const struct format *format_of_container(const struct contents *contents)
+{
+	const struct format *format = format_of_signature(contents->type);
+
+	return format && format->is_container ? format : NULL;
 }
 
 const struct format *format_of_type(const char *type)

@@ -9,6 +9,7 @@ format_rows = [
   ['verity', 'verity'],
   ['vdo', 'vdo'],
   ['lvm', 'lvm'],
+  ['container', 'qcow2', 'vmdk', 'vhdx', 'vhd', 'vdi', 'unpack'],
 ]
 
 format_files = files('keyed.c', 'setup.c')

@@ -36,7 +36,18 @@ struct node {
 	bool is_lost; /* Its check, or that of a node below, found damage beyond repair. */
 };
 
+/* What a store's bytes are to the image that it is named after. */
+enum store_origin {
+	STORE_AS_NAMED,
+	STORE_PIPED,	    /* A copy, in a file that has no name. */
+	STORE_UNPACKED,	    /* The same, without the compression. */
+	STORE_IN_CONTAINER, /* The disk that it holds. */
+};
+
 struct node_store {
+	enum store_origin origin;
+	int fd;		       /* Of its file while that is open, or -1. */
+	struct node *contents; /* The disk in it, once it has been opened as a container. */
 	const char *image; /* As it was given. It may hold a secret, which the node's name lacks. */
 	struct store_options options;
 	struct stat file;  /* Of a path, once it is open. */

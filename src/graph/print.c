@@ -129,6 +129,15 @@ static int name_tables(struct graph *graph, struct printout *printout, struct er
 		struct node *node = printout->list.nodes[i];
 		const char *wish, *name;
 
+		if (node->store && node->store->origin != STORE_AS_NAMED)
+			return error_set(error, ERROR_UNSUPPORTED,
+					 "no table can describe this volume: %s is %s, which "
+					 "device-mapper cannot read; 'lamina read' makes a plain "
+					 "image of it",
+					 node->name,
+					 node->store->origin == STORE_IN_CONTAINER
+						 ? "a container"
+						 : "compressed, or a pipe");
 		if (node->store || is_inside[i])
 			continue;
 		for (unsigned j = 0; j < node_line_count(node); j++)
@@ -189,7 +198,8 @@ static int identify_store(const struct node_store *store, FILE *file, struct err
 {
 	struct statx facts = {0};
 
-	if (!store_is_path(store->image))
+	if (!store_is_path(store->image) ||
+	    (store->origin != STORE_AS_NAMED && strcmp(store->image, "-") == 0))
 		fputs(store->image, file);
 	else if (statx(AT_FDCWD, store->image, 0, STATX_TYPE | STATX_INO | STATX_BTIME, &facts))
 		return error_set_errno(error, errno, "cannot examine %s", store->image);

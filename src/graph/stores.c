@@ -24,6 +24,8 @@ struct node *graph_add_store(struct graph *graph, const char *image, bool read_o
 	if (!node->name || !node->store)
 		return NULL;
 	node->store->image = image;
+	node->store->fd = -1;
+	node->store->options.descriptor = &node->store->fd;
 	node->store->options.read_only = read_only;
 	node->store->next = graph->stores;
 	return graph->stores = node;
@@ -63,7 +65,7 @@ struct node *graph_adopt_store(struct graph *graph, const char *image, struct de
 static struct node *find_open(const struct graph *graph, const struct node_store *store)
 {
 	for (struct node *other = graph->stores; other; other = other->store->next) {
-		if (other->device &&
+		if (other->device && other->store->origin == STORE_AS_NAMED &&
 		    (strcmp(store->image, other->store->image) == 0 ||
 		     (store->file.st_mode && store_same_file(&store->file, &other->store->file))))
 			return node_resolve(other);

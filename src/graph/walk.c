@@ -129,8 +129,10 @@ int graph_traits(struct graph *graph, struct node *top, struct traits *traits, s
 		traits->is_writable &= !node->unwritable && !(target && target->read_only);
 		if (target && target->repair && !traits->repairable)
 			traits->repairable = node;
-		traits->caches_writes |= (target && target->caches_writes) ||
-					 (node->store && !store_is_path(node->store->image));
+		traits->caches_writes |=
+			(target && target->caches_writes) ||
+			(node->store && (!store_is_path(node->store->image) ||
+					 node->store->origin == STORE_IN_CONTAINER));
 	}
 	free(list.nodes);
 	return 0;
@@ -149,7 +151,9 @@ static uint32_t largest_sector_bytes(struct node *node, unsigned mark)
 			bytes = (uint32_t)max_u64(bytes,
 						  largest_sector_bytes(line->inputs[i].node, mark));
 	}
-	return node->store ? store_sector_bytes(node->store->image) : bytes;
+	return node->store && node->store->origin == STORE_AS_NAMED
+		       ? store_sector_bytes(node->store->image)
+		       : bytes;
 }
 
 uint32_t node_sector_bytes(struct graph *graph, struct node *top)

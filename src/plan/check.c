@@ -26,7 +26,8 @@ static const char *place_finding(const struct graph *graph, const struct finding
 	*offset_bytes = finding->offset_bytes;
 	if (node)
 		node = node_locate(node, offset_bytes);
-	if (node && (node->store || node->line_number || node->kind == NODE_TABLE))
+	if (node && ((node->store && node->store->origin <= STORE_PIPED) || node->line_number ||
+		     node->kind == NODE_TABLE))
 		return node_name(node);
 	*offset_bytes = finding->offset_bytes;
 	return NULL;

@@ -351,6 +351,9 @@ int plan_create(struct plan *plan, struct error *error)
 	struct json_object *result;
 	int status;
 
+	if (plan->setup.hooks.owns_process && strcmp(plan->setup.images[0], "-") == 0)
+		return error_set(error, ERROR_USAGE,
+				 "a volume cannot be created in standard input; name a file");
 	if (!stack->is_named && !option_given(&plan->setup.options, "type"))
 		return error_set(error, ERROR_USAGE,
 				 "a new volume needs its layers named, as in --stack luks");

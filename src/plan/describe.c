@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* What a volume is: by its headers, by the probe, and as tables. */
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "graph/print.h"
 #include "graph/walk.h"
 #include "plan/actions.h"
+#include "plan/images.h"
 #include "util/describe.h"
 
 /* The volume's size is that of the last layer described, and null if that is not known. */
@@ -95,6 +97,39 @@ static int describe_lines(struct plan *plan, struct json_object *kept, bool is_f
 	return status;
 }
 
+/* Describes any container too. One that is locked, or names other files, is not entered. */
+static int choose_layers(struct plan *plan, const struct format **parts, struct json_object *layers,
+			 struct error *error)
+{
+	const struct plan_container *container = &plan->containers[0];
+
+	if (container->obstacle && container->obstacle->kind != ERROR_USAGE) {
+		*error = *container->obstacle;
+		return -1;
+	}
+	plan->is_settled |= container->obstacle != NULL;
+	if (plan_choose_layers(plan, parts, error) < 0)
+		return -1;
+	return container->layer ? describe_layer(container->layer, true, layers, error) : 0;
+}
+
+/* Each part's --stack starts from what the image holds, so it needs that word in front. */
+static bool spell_from_image(struct json_object *head, const char *word)
+{
+	struct json_object *parts = json_object_object_get(head, "partitions");
+
+	for (size_t i = 0; word && parts && i < json_object_array_length(parts); i++) {
+		struct json_object *part = json_object_array_get_idx(parts, i);
+		const char *rest = json_object_get_string(json_object_object_get(part, "stack"));
+		char stack[128];
+
+		snprintf(stack, sizeof(stack), "%s,%s", word, rest ? rest : "");
+		if (rest && !describe_text(part, "stack", stack))
+			return false;
+	}
+	return true;
+}
+
 static int describe_image(struct plan *plan, const struct format *parts, struct json_object *layers,
 			  struct json_object *head, struct error *error)
 {
@@ -104,12 +139,14 @@ static int describe_image(struct plan *plan, const struct format *parts, struct 
 		count ? json_object_object_get(json_object_array_get_idx(layers, count - 1),
 					       "size_bytes")
 		      : NULL;
+	const struct layer *container = plan->containers[0].layer;
 	struct layer *layer;
 
 	if (!image)
 		return -1;
 	if (!describe_text(head, "image", image->name) ||
-	    !describe_number(head, "image_bytes", image->size_bytes) ||
+	    !describe_number(head, "image_bytes",
+			     container ? container->lower->size_bytes : image->size_bytes) ||
 	    !(size	       ? describe_value(head, "size_bytes", json_object_get(size))
 	      : count || parts ? describe_text(head, "size_bytes", NULL)
 			       : describe_number(head, "size_bytes", image->size_bytes)))
@@ -123,7 +160,9 @@ static int describe_image(struct plan *plan, const struct format *parts, struct 
 	if (stack_check_options_used(&plan->stack, &plan->setup, error) < 0)
 		return error_prefix(error, "%s holds several volumes, which are only listed",
 				    image->name);
-	return parts->describe(layer, head, error);
+	if (parts->describe(layer, head, error) < 0)
+		return -1;
+	return spell_from_image(head, images_stack(plan, 0)) ? 0 : error_no_memory(error);
 }
 
 static int describe(struct plan *plan, struct json_object *head, struct json_object *layers,
@@ -132,8 +171,10 @@ static int describe(struct plan *plan, struct json_object *head, struct json_obj
 	struct setup *setup = &plan->setup;
 	const struct format *parts = NULL;
 
+	plan->only_looks = true;
 	if (setup_guard_standard_output(setup, error) < 0 ||
-	    plan_open_bases(plan, true, error) < 0 || plan_choose_layers(plan, &parts, error) < 0 ||
+	    plan_open_bases(plan, true, error) < 0 ||
+	    choose_layers(plan, &parts, layers, error) < 0 ||
 	    plan_climb(plan, plan->stack.count, describe_layer, layers, error) < 0 ||
 	    describe_image(plan, parts, layers, head, error) < 0 ||
 	    describe_lines(plan, lines, true, error) < 0 ||

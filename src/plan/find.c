@@ -186,6 +186,7 @@ static struct found *unwrap(struct finding_volume *quest, struct found *found, s
 		if (found->node && (!wraps_one(found->holds) || found->holds == quest->last.format))
 			return found;
 		if (found->node && !setup->graph.read_only && !is_called_for &&
+		    !found->holds->is_container &&
 		    !(format_takes_key(found->holds) && key_is_given(&setup->options))) {
 			refuse_entering(found, error);
 			return NULL;
@@ -261,6 +262,9 @@ static int adopt(struct finding_volume *quest, const struct found *found, struct
 		stack->layers[stack->count - 1].node = first->node;
 	else
 		plan->bases[0] = first->node;
+	/* Any container is among the layers that were found. */
+	if (!stack->count)
+		plan->containers[0] = (struct plan_container){0};
 	plan->base_count = 1;
 	stack->has_no_spelling = !found->stack;
 	if (push_layers(stack, found, error) < 0)
@@ -276,8 +280,12 @@ static int check_key_used(struct plan *plan, struct error *error)
 	const struct options *options = &plan->setup.options;
 	bool is_locked = false;
 
-	for (unsigned i = 0; i < plan->stack.count; i++)
-		is_locked |= key_is_given(&plan->stack.layers[i].options);
+	for (unsigned i = 0; i < plan->stack.count; i++) {
+		const struct layer *layer = &plan->stack.layers[i];
+
+		is_locked |= layer->format->is_container ? layer->has_used_key
+							 : key_is_given(&layer->options);
+	}
 	if (!plan->setup.graph.read_only && key_is_given(options) && !is_locked)
 		return error_set(
 			error, ERROR_USAGE,

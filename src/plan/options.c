@@ -48,6 +48,8 @@ const struct option_spec volume_options[] = {
 	 "never change the image, and share it with other readers", .alias = "readonly"},
 	{"snapshot", NULL, OPTION_IS_FLAG, ACTION_OPEN | ACTION_READ | ACTION_WRITE,
 	 .help = "keep writes in a temporary file, and drop them at exit"},
+	{"follow-backing", NULL, OPTION_IS_FLAG, FOR_ALL,
+	 .help = "open the files that a qcow2 or VMDK image names"},
 	{"direct", NULL, OPTION_IS_FLAG, FOR_ALL,
 	 .help = "bypass the page cache for the image"},
 	{"threads", "N", OPTION_IS_NUMBER, FOR_ALL,

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "plan/plan.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "block/blocking.h"
@@ -10,6 +11,7 @@
 #include "format/probe/refuse.h"
 #include "graph/walk.h"
 #include "plan/find.h"
+#include "plan/images.h"
 #include "plan/snapshot.h"
 #include "plan/table/table.h"
 #include "target/fields.h"
@@ -142,6 +144,7 @@ int plan_assign_options(struct plan *plan, struct error *error)
 	if (plan->is_assigned)
 		return 0;
 	plan->is_assigned = true;
+	plan->stack.layers[0].shares_keys = plan->looks_further || plan->finds_volume;
 	if (plan->looks_further || plan->finds_volume)
 		return stack_assign_options(&plan->stack, &plan->setup, error);
 	if (check_image_count(plan, error) < 0 ||
@@ -167,14 +170,15 @@ int plan_open_bases(struct plan *plan, bool read_only, struct error *error)
 	for (unsigned i = 0; i < plan->base_count; i++) {
 		plan->bases[i] =
 			setup->image_count
-				? graph_add_store(graph, setup->images[i], read_only, error)
+				? images_add(plan, i, read_only, error)
 				: table_load(graph, option(&setup->options, "table").text,
 					     option(&setup->options, "table-name").text, error);
 		if (!plan->bases[i])
 			return -1;
 	}
 	for (struct node *node = graph->stores; node; node = node->store->next)
-		node->store->options.direct = option_given(&setup->options, "direct");
+		node->store->options.direct =
+			!node->device && option_given(&setup->options, "direct");
 	for (unsigned i = 0; i < setup->image_count; i++) {
 		if (!graph_open(graph, plan->bases[i], error))
 			return -1;
@@ -182,7 +186,8 @@ int plan_open_bases(struct plan *plan, bool read_only, struct error *error)
 			return error_set(error, ERROR_USAGE, "%s and %s are the same image",
 					 plan->bases[i]->store->same->name, plan->bases[i]->name);
 	}
-	return plan_climb(plan, 0, NULL, NULL, error);
+	return images_open_containers(plan, error) < 0 ? -1
+						       : plan_climb(plan, 0, NULL, NULL, error);
 }
 
 int plan_choose_layers(struct plan *plan, const struct format **parts, struct error *error)
@@ -199,10 +204,14 @@ int plan_choose_layers(struct plan *plan, const struct format **parts, struct er
 		return -1;
 	format = format_of_contents(&contents);
 	if (format && !format_needs_argument(format)) {
-		if (stack_push(&plan->stack, &plan->setup, format, NULL, error) < 0)
+		if (images_check_entering(plan, format, &contents, error) < 0 ||
+		    stack_push(&plan->stack, &plan->setup, format, NULL, error) < 0)
 			return -1;
 		return plan_assign_options(plan, error);
 	}
+	/* What was taken out of a container is a disk, whatever it holds. */
+	if ((!format || !parts) && images_stack(plan, 0))
+		return plan_assign_options(plan, error);
 	if (!format || !parts)
 		return refuse_unopened(image, &contents, error);
 	*parts = format;
@@ -238,7 +247,8 @@ int layer_explain(const struct layer *layer, struct error *error)
 	if (!format->signature_title ||
 	    (error->kind != ERROR_DAMAGED && error->kind != ERROR_UNSUPPORTED) ||
 	    probe_quickly(layer->lower, &contents, &ignored) < 0 ||
-	    contents.class == CONTENTS_UNKNOWN || format_of_contents(&contents) == format)
+	    contents.class == CONTENTS_UNKNOWN || format_of_contents(&contents) == format ||
+	    format_of_container(&contents) == format)
 		return -1;
 	return refuse_contents(layer->lower->name, &contents, format->signature_title, error);
 }
@@ -318,7 +328,7 @@ int plan_climb(struct plan *plan, unsigned layer_count, layer_visitor *visit, vo
 	memcpy(plan->tops, plan->bases, sizeof(plan->tops));
 	plan->top_count = plan->base_count;
 	/* One passphrase, from a pipe or a person, is likely to serve every member. */
-	plan->setup.credentials.tries_all = plan->base_count > 1;
+	plan->setup.credentials.tries_all |= plan->base_count > 1;
 	for (unsigned i = 0; i < layer_count; i++) {
 		for (unsigned image = 0; status == 0 && image < plan->top_count; image++)
 			status = visit_layer(plan, i, image, visit, context, error);
@@ -328,9 +338,14 @@ int plan_climb(struct plan *plan, unsigned layer_count, layer_visitor *visit, vo
 
 int plan_guard_inside(const struct plan *plan, struct device *device, struct error *error)
 {
+	const char *below = images_stack(plan, 0);
+	char words[64];
+
 	if (plan->stack.count != 1 || plan->stack.is_named)
 		return 0;
-	return refuse_inner_volume(device, plan->stack.layers[0].format->name, error);
+	snprintf(words, sizeof(words), "%s%s%s", below ? below : "", below ? "," : "",
+		 plan->stack.layers[0].format->name);
+	return refuse_inner_volume(device, words, error);
 }
 
 /* If nothing will be written through the volume, no layer below it has cause to write either. */

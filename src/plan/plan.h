@@ -19,6 +19,14 @@ struct plan_request {
 	bool is_metered;	/* Keep statistics: see block/meter.h. */
 };
 
+/* The container that an image was found to be. */
+struct plan_container {
+	struct layer *layer;		 /* NULL if it is none. */
+	const struct contents *contents; /* What the probe said of the image. */
+	const struct error
+		*obstacle; /* Why it has stayed closed, and the base is still the file. */
+};
+
 /* It starts zeroed, and never moves. */
 struct plan {
 	struct setup setup;
@@ -27,6 +35,8 @@ struct plan {
 	/* The images, or the table; and then what the layers so far have made of them. */
 	struct node *bases[IMAGES_MAX], *tops[IMAGES_MAX];
 	unsigned base_count, top_count;
+	struct plan_container containers[IMAGES_MAX];
+	bool only_looks; /* Set by an action that goes on when a container does not open. */
 	bool is_settled; /* The options have said which layers there are. */
 	bool is_assigned;
 	/* Set by --volume. An action that sets it without that option gets the only file system. */

@@ -30,6 +30,10 @@ static int record_found(struct setup *setup, const struct found *found, struct e
 
 	if (found->node && graph_traits(&setup->graph, found->node, &traits, error) < 0)
 		return -1;
+	if (!problem && !found->holds && found->contents.class == CONTENTS_CONTAINER &&
+	    found->contents.word)
+		problem = "that is opened only as an IMAGE of its own; copy it out with 'lamina "
+			  "read'";
 	/* Such as BitLocker, or a member of an array of a kind that Lamina lacks. */
 	if (!problem && !found->holds && found->contents.class >= CONTENTS_VOLUME)
 		problem = found->contents.advice ? found->contents.advice : "that is not supported";
@@ -58,7 +62,7 @@ int plan_scan(struct plan *plan, struct error *error)
 	const struct key_request request = {&setup->credentials, &setup->options, NULL};
 	struct search search = {plan, .prompts = key_is_typed(&request)};
 
-	plan->looks_further = true;
+	plan->looks_further = plan->only_looks = true;
 	if (setup_guard_standard_output(setup, error) < 0 ||
 	    plan_open_bases(plan, true, error) < 0 ||
 	    (plan->finds_volume && plan_choose_layers(plan, NULL, error) < 0) ||

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "graph/walk.h"
+#include "plan/images.h"
 
 static struct arena *arena_of(const struct search *search)
 {
@@ -344,23 +345,62 @@ int search_run(struct search *search, struct error *error)
 	return status;
 }
 
-int search_begin(struct search *search, struct error *error)
+/* A container is opened with its image, and never by the search. This only lists the two. */
+static int add_container(struct search *search, const struct plan_container *container,
+			 struct found image, struct error *error)
+{
+	struct layer *layer = container->layer;
+	struct found inside = {.parent_count = 1, .layer = layer, .node = layer->node};
+	struct found *found;
+
+	image.node = layer->input;
+	if (layer->input->store->origin == STORE_UNPACKED)
+		image.stack = "unpack";
+	image.holds = layer->format;
+	image.contents = *container->contents;
+	image.is_examined = image.is_entered = true;
+	found = add(search, image, error);
+	if (!found || spell(search, image.stack, layer->format, NULL, &inside.stack, error) < 0)
+		return -1;
+	found->inner_stack = inside.stack;
+	if (container->obstacle) {
+		*error = *container->obstacle;
+		return note_problem(search, found, error);
+	}
+	search->has_unlocked |= layer->has_used_key;
+	inside.parents = copy_parents(search, &found, 1, error);
+	found->inside = inside.parents ? add(search, inside, error) : NULL;
+	return found->inside ? 0 : -1;
+}
+
+static int add_top(struct search *search, unsigned index, struct error *error)
 {
 	struct plan *plan = search->plan;
+	const bool lists_container = plan->containers[index].layer && !plan->stack.count;
+	const char *below = lists_container ? NULL : images_stack(plan, index);
 	struct found top = {.depth = plan->stack.count,
-			    .stack = plan->stack.has_no_spelling ? NULL : "raw"};
+			    .stack = plan->stack.has_no_spelling ? NULL
+				     : below			 ? below
+								 : "raw",
+			    .node = plan->tops[index],
+			    .name = node_name(plan->tops[index])};
 
-	plan->setup.credentials.tries_all = true;
 	for (unsigned i = 0; i < plan->stack.count; i++) {
 		top.layer = &plan->stack.layers[i];
 		if (spell(search, top.stack, top.layer->format, top.layer->argument, &top.stack,
 			  error) < 0)
 			return -1;
 	}
-	for (unsigned i = 0; i < plan->top_count; i++) {
-		top.node = plan->tops[i];
-		top.name = node_name(top.node);
-		if (!add(search, top, error))
+	if (lists_container)
+		return add_container(search, &plan->containers[index], top, error);
+	return add(search, top, error) ? 0 : -1;
+}
+
+int search_begin(struct search *search, struct error *error)
+{
+	search->plan->setup.credentials.tries_all = true;
+	for (unsigned i = 0; i < search->plan->top_count; i++) {
+		if (add_top(search, i, error) < 0)
 			return -1;
 	}
 	return 0;

@@ -184,6 +184,12 @@ int stack_assign_options(struct stack *stack, struct setup *setup, struct error 
 			if (takes(stack, i, setting))
 				fits[count++] = &stack->layers[i];
 		}
+		/* A container shows only when it is opened whether it needs a key. */
+		if (count > 1 && fits[0]->format->is_container) {
+			give(fits[0], setting);
+			fits[0]->shares_keys = true;
+			memmove(fits, fits + 1, --count * sizeof(struct layer *));
+		}
 		if (count > 1 && (!setting->qualifier ||
 				  count_namesakes(options, options->count, setting) != count))
 			return error_set(

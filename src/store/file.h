@@ -27,6 +27,9 @@ int file_open_temporary(struct error *error);
 struct device *file_store_on(struct engine *engine, int fd, const char *name,
 			     const struct file_store_options *options, struct error *error);
 
+/* The store's own, which has any lock. Not for an adapted device. */
+int file_store_descriptor(struct device *device);
+
 /* file_open_locked, then file_store_on. */
 struct device *file_store_open(struct engine *engine, const char *path,
 			       const struct file_store_options *options, struct error *error);

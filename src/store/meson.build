@@ -1,10 +1,12 @@
 store_files = files(
   'file/flush.c', 'file/length.c', 'file/lock.c', 'file/loop_device.c', 'file/space.c',
-  'file/store.c', 'file/temporary.c', 'file/transfer.c', 'output.c', 'remote.c', 'store.c')
-store_deps = [block_dep, crypto_dep, dependency('liburing')]
+  'file/store.c', 'file/temporary.c', 'file/transfer.c', 'file/unpack.c',
+  'output.c', 'remote.c', 'store.c')
+store_deps = [block_dep, crypto_dep, dependency('liburing'), dependency('zlib'),
+  dependency('libarchive', version: '>= 3.4').partial_dependency(compile_args: true, includes: true)]
 
 if optional['nbd-store'].found()
-  store_files += files('nbd/store.c', 'nbd/transmit.c', 'nbd/uri.c')
+  store_files += files('nbd/qemu.c', 'nbd/sandbox.c', 'nbd/store.c', 'nbd/transmit.c', 'nbd/uri.c')
   store_deps += optional['nbd-store'].partial_dependency(compile_args: true, includes: true)
 endif
 if optional['rbd-store'].found()

@@ -134,8 +134,13 @@ struct device *store_open(struct engine *engine, const char *name,
 	const struct file_store_options file = {.read_only = options->read_only,
 						.direct = options->direct};
 
-	if (!kind)
-		return device_adapt(file_store_open(engine, name, &file, error), error);
+	if (!kind) {
+		struct device *device = file_store_open(engine, name, &file, error);
+
+		if (device && options->descriptor)
+			*options->descriptor = file_store_descriptor(device);
+		return device_adapt(device, error);
+	}
 	if (!kind->open) {
 		error_format(error, ERROR_UNSUPPORTED,
 			     "%s: the %s store was left out of this build; if this is a file's "

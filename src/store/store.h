@@ -11,6 +11,8 @@ struct store_options {
 	bool read_only;
 	bool direct;		  /* For a path. */
 	unsigned timeout_seconds; /* For a store elsewhere. 0: the defaults. */
+	int *descriptor; /* Optional. For a path, it gets the file's, which lasts as the device
+			    does. */
 };
 
 bool store_is_path(const char *name);

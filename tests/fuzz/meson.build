@@ -19,6 +19,7 @@ fuzz_targets = [
   ['lvm', plan_dep, 3000],
   ['exceptions', plan_dep, 3000],
   ['probe', plan_dep, 500],
+  ['container', plan_dep, 3000],
 ]
 if optional['vhost-user'].found()
   fuzz_targets += [['vhost-user', export_dep, 3000]]

@@ -5,7 +5,7 @@
  *
  * 1. A member of a group, or a container, by a signature at the end or after the first sector.
  * 2. A partition table. Partitioning keeps the first 440 bytes, and so an old header's magic.
- * 3. A header at the start.
+ * 3. A header at the start. A container's beats the first too, unless that is an exact fixed VHD.
  * 4. Whatever else libblkid knows.
  * 5. The second copy of a LUKS2 header.
  */
@@ -236,6 +236,9 @@ static int judge(struct subject *subject, const struct ends *ends, struct conten
 		table = "dos";
 	}
 
+	/* The end of a container's file may be its guest's data. */
+	if (contents->class == CONTENTS_CONTAINER && !table && !signature_of_fixed_vhd(ends))
+		return 0;
 	if (signature_at_end(ends, table, contents) || contents->class == CONTENTS_MEMBER) {
 		/* The library has more to say of it, unless it could not be shown enough. */
 		if (contents_are(contents, found.type))
@@ -319,6 +322,38 @@ int probe_quickly(struct device *device, struct contents *contents, struct error
 	if (probe_header(device, contents, error) < 0)
 		return -1;
 	return contents->class ? 0 : probe_device(device, contents, error);
+}
+
+bool probe_container_magic(const void *start, struct contents *contents)
+{
+	uint8_t head[ENDS_HEAD_MIN_BYTES + 1] = {0};
+
+	memcpy(head, start, PROBE_MAGIC_BYTES);
+	contents_init(contents, "", "", 0);
+	signature_at_start(&(struct ends){.head = head, .head_bytes = ENDS_HEAD_MIN_BYTES},
+			   contents);
+	return contents->class == CONTENTS_CONTAINER;
+}
+
+int probe_container(struct device *device, struct contents *contents, struct error *error)
+{
+	uint8_t start[PROBE_MAGIC_BYTES], end[VHD_FOOTER_BYTES];
+	struct subject subject = {.device = device, .readable_bytes = device->size_bytes};
+	const struct ends ends = {device->size_bytes, .tail = end, .tail_bytes = sizeof(end)};
+
+	if (fetch(&subject, 0, start, sizeof(start), error) < 0)
+		return -1;
+	if (fetch(&subject, device->size_bytes - sizeof(end), end, sizeof(end), error) < 0 &&
+	    subject.is_out_of_memory)
+		return -1;
+	if (signature_of_fixed_vhd(&ends))
+		contents_init(contents, "vhd", "", 0);
+	else if (probe_container_magic(start, contents) &&
+		 probe_device(device, contents, error) < 0)
+		return -1;
+	if (contents->class != CONTENTS_CONTAINER)
+		contents_init(contents, "", "", 0);
+	return 0;
 }
 
 int probe_descriptor(int fd, const char *name, uint64_t size_bytes, struct contents *contents,

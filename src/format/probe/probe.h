@@ -61,6 +61,20 @@ int probe_header(struct device *device, struct contents *contents, struct error 
 /* probe_header, and probe_device if that finds nothing. */
 int probe_quickly(struct device *device, struct contents *contents, struct error *error);
 
+/*
+ * For opening an image: two small reads, which find only a container. A fixed VHD must have a sound
+ * footer.
+ */
+int probe_container(struct device *device, struct contents *contents, struct error *error);
+
+/* Whether that much of the start has a container's signature. probe_device has the last word. */
+#define PROBE_MAGIC_BYTES 512
+bool probe_container_magic(const void *start, struct contents *contents);
+
+/* The size of the disk before the footer of a fixed VHD. 0 if this is no sound one. */
+#define VHD_FOOTER_BYTES 512
+uint64_t vhd_fixed_bytes(const uint8_t *footer);
+
 /* For a file or block device that is not open as a device. Its position stays. */
 int probe_descriptor(int fd, const char *name, uint64_t size_bytes, struct contents *contents,
 		     struct error *error);
@@ -72,4 +86,10 @@ int probe_stream(const void *bytes, size_t length_bytes, struct contents *conten
 static inline bool contents_are(const struct contents *contents, const char *type)
 {
 	return strcmp(contents->type, type) == 0;
+}
+
+/* Whether it is compressed data. The type is then the method. */
+static inline bool contents_are_packed(const struct contents *contents)
+{
+	return contents->word && strcmp(contents->word, "unpack") == 0;
 }

@@ -9,6 +9,8 @@
 
 #define TYPE_MD "linux_raid_member"
 #define MD_MAGIC 0xa92b4efcU
+#define VHD_FIXED 2
+#define VHD_CHECKSUM_OFFSET 64
 #define LUKS2_JSON_OFFSET (4 * KIB)
 /* Where a header's length is not known: as far as the signatures reach. */
 #define USUAL_HEADER_BYTES (8 * KIB)
@@ -17,7 +19,6 @@
 #define MAGIC(offset, text) offset, text, sizeof(text) - 1
 
 #define CONVERT "convert it with 'qemu-img convert -O raw', or serve it with qemu-nbd"
-#define UNPACK "unpack it first"
 
 /* clang-format off */
 static const struct known_type {
@@ -48,18 +49,18 @@ static const struct known_type {
 	{CONTENTS_TABLE, .type = "dos", "an MBR partition table"},
 	{CONTENTS_PLAIN, .type = "swap", "swap space"},
 	{CONTENTS_CONTAINER, .type = "qcow", "a qcow image", CONVERT},
-	{CONTENTS_CONTAINER, .type = "qcow2", "a qcow2 image", CONVERT},
+	{CONTENTS_CONTAINER, .type = "qcow2", "a qcow2 image", .word = "qcow2"},
 	{CONTENTS_CONTAINER, .type = "qed", "a QED image", CONVERT},
-	{CONTENTS_CONTAINER, .type = "vmdk", "a VMDK image", CONVERT},
-	{CONTENTS_CONTAINER, .type = "vhdx", "a VHDX image", CONVERT},
-	{CONTENTS_CONTAINER, .type = "vhd", "a VHD image", CONVERT},
-	{CONTENTS_CONTAINER, .type = "vdi", "a VDI image", CONVERT},
+	{CONTENTS_CONTAINER, .type = "vmdk", "a VMDK image", .word = "vmdk"},
+	{CONTENTS_CONTAINER, .type = "vhdx", "a VHDX image", .word = "vhdx"},
+	{CONTENTS_CONTAINER, .type = "vhd", "a VHD image", .word = "vhd"},
+	{CONTENTS_CONTAINER, .type = "vdi", "a VDI image", .word = "vdi"},
 	{CONTENTS_CONTAINER, .type = "android_sparse", "an Android sparse image",
 	 "unpack it with simg2img"},
-	{CONTENTS_CONTAINER, .type = "xz", "data compressed with xz", UNPACK, .is_expendable = true},
-	{CONTENTS_CONTAINER, .type = "zstd", "data compressed with zstd", UNPACK, .is_expendable = true},
-	{CONTENTS_CONTAINER, .type = "gzip", "data compressed with gzip", UNPACK, .is_expendable = true},
-	{CONTENTS_CONTAINER, .type = "bzip2", "data compressed with bzip2", UNPACK, .is_expendable = true},
+	{CONTENTS_CONTAINER, .type = "xz", "data compressed with xz", .word = "unpack", .is_expendable = true},
+	{CONTENTS_CONTAINER, .type = "zstd", "data compressed with zstd", .word = "unpack", .is_expendable = true},
+	{CONTENTS_CONTAINER, .type = "gzip", "data compressed with gzip", .word = "unpack", .is_expendable = true},
+	{CONTENTS_CONTAINER, .type = "bzip2", "data compressed with bzip2", .word = "unpack", .is_expendable = true},
 };
 /* clang-format on */
 
@@ -264,6 +265,26 @@ static bool ends_with_md(const struct ends *ends, bool has_table)
 	return super && !has_table &&
 	       (get_le32(super) == MD_MAGIC || get_be32(super) == MD_MAGIC) &&
 	       get_le32(super + 4) == 0;
+}
+
+uint64_t vhd_fixed_bytes(const uint8_t *footer)
+{
+	uint32_t sum = 0;
+
+	for (size_t i = 0; i < VHD_FOOTER_BYTES; i++)
+		sum += i / 4 == VHD_CHECKSUM_OFFSET / 4 ? 0 : footer[i];
+	if (!HAS(footer, 0, "conectix") || get_be32(footer + 60) != VHD_FIXED ||
+	    get_be32(footer + VHD_CHECKSUM_OFFSET) != ~sum)
+		return 0;
+	return get_be64(footer + 48);
+}
+
+bool signature_of_fixed_vhd(const struct ends *ends)
+{
+	uint64_t offset_bytes;
+	const uint8_t *footer = near_end(ends, 1, VHD_FOOTER_BYTES, &offset_bytes);
+
+	return footer && offset_bytes && vhd_fixed_bytes(footer) == offset_bytes;
 }
 
 bool signature_at_end(const struct ends *ends, bool has_table, struct contents *contents)

@@ -23,6 +23,9 @@ bool signature_at_start(const struct ends *ends, struct contents *contents);
 bool signature_at_end(const struct ends *ends, bool has_table, struct contents *contents);
 bool signature_of_windows(const struct ends *ends, struct contents *contents);
 
+/* Whether it ends with a sound footer that gives its very size. */
+bool signature_of_fixed_vhd(const struct ends *ends);
+
 /* LUKS2's second header, in SIGNATURE_LUKS_BYTES that were read from that offset. */
 #define SIGNATURE_LUKS_BYTES 512
 bool signature_of_second_luks(const uint8_t *bytes, uint64_t offset_bytes,

@@ -208,6 +208,11 @@ struct device *file_store_on(struct engine *engine, int fd, const char *name,
 	return &store->device;
 }
 
+int file_store_descriptor(struct device *device)
+{
+	return CONTAINER_OF(device, struct file_store, device)->fd;
+}
+
 struct device *file_store_open(struct engine *engine, const char *path,
 			       const struct file_store_options *options, struct error *error)
 {

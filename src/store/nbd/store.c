@@ -24,7 +24,7 @@
 	EACH(nbd_can_meta_context) EACH(nbd_can_trim) EACH(nbd_can_zero) EACH(nbd_close) \
 	EACH(nbd_create) EACH(nbd_get_block_size) EACH(nbd_get_errno) EACH(nbd_get_error) \
 	EACH(nbd_get_size) EACH(nbd_is_read_only) EACH(nbd_poll) \
-	EACH(nbd_set_uri_allow_local_file)
+	EACH(nbd_set_uri_allow_local_file) EACH(nbd_aio_connect_socket)
 /* clang-format on */
 LIBRARY_DEFINE(lib, "libnbd.so.0", FUNCTIONS);
 
@@ -64,7 +64,8 @@ static int connect_error(const struct nbd_store *store, struct error *error)
 			 after_function ? after_function + 2 : cause);
 }
 
-static int negotiate(struct nbd_store *store, const char *uri, unsigned limit_seconds,
+/* With no URI, on the socket, which is -1 once libnbd has it. */
+static int negotiate(struct nbd_store *store, const char *uri, int *fd, unsigned limit_seconds,
 		     struct error *error)
 {
 	uint64_t deadline_ns = now_ns(store) + limit_seconds * NS_PER_S;
@@ -75,8 +76,15 @@ static int negotiate(struct nbd_store *store, const char *uri, unsigned limit_se
 	/* The URI is the user's own, so it may name files of keys. */
 	if (lib.nbd_set_uri_allow_local_file(store->handle, true) < 0 ||
 	    lib.nbd_add_meta_context(store->handle, LIBNBD_CONTEXT_BASE_ALLOCATION) < 0 ||
-	    lib.nbd_aio_connect_uri(store->handle, uri) < 0)
+	    (uri && lib.nbd_aio_connect_uri(store->handle, uri) < 0))
 		return connect_error(store, error);
+	if (!uri) {
+		const int status = lib.nbd_aio_connect_socket(store->handle, *fd);
+
+		*fd = -1;
+		if (status < 0)
+			return connect_error(store, error);
+	}
 	while (lib.nbd_aio_is_connecting(store->handle)) {
 		int result = wait_until(store, deadline_ns);
 
@@ -104,7 +112,7 @@ static int connect_to(struct nbd_store *store, const char *uri, unsigned limit_s
 	if (nbd_store_check_uri(&store->remote.device, uri, error) < 0)
 		return -1;
 	tidy = nbd_store_tidy_uri(uri, &keys_fd, error);
-	status = tidy ? negotiate(store, tidy, limit_seconds, error) : -1;
+	status = tidy ? negotiate(store, tidy, NULL, limit_seconds, error) : -1;
 	free(tidy);
 	if (keys_fd >= 0)
 		close(keys_fd);
@@ -211,14 +219,17 @@ static void leave(struct nbd_store *store)
 static int store_close(struct device *device, struct error *error)
 {
 	struct nbd_store *store = CONTAINER_OF(device, struct nbd_store, remote.device);
+	int status = 0;
 
 	engine_call(device->engine, REMOTE_OWNER, nbd_transmit_stop, store);
 	if (store->watch.fd >= 0)
 		close(store->watch.fd);
 	if (store->handle)
 		leave(store);
+	if (store->server)
+		status = store->server->stop(store->server, device, error);
 	free(store);
-	return 0;
+	return status;
 }
 
 static const struct device_ops store_ops = {
@@ -228,8 +239,8 @@ static const struct device_ops store_ops = {
 	.close = store_close,
 };
 
-struct device *nbd_store_open(struct engine *engine, const char *uri,
-			      const struct remote_options *options, struct error *error)
+static struct nbd_store *open_store(struct engine *engine, const char *uri, int *fd,
+				    const struct remote_options *options, struct error *error)
 {
 	struct nbd_store *store = calloc(1, sizeof(*store));
 
@@ -240,11 +251,33 @@ struct device *nbd_store_open(struct engine *engine, const char *uri,
 	remote_init(&store->remote, &store_ops, engine, options, sizeof(struct nbd_store_command));
 	store->request_limit_ns = options->request_seconds * NS_PER_S;
 	if (nbd_transmit_init(store, error) < 0 || lib_load(error) < 0 ||
-	    connect_to(store, uri, options->connect_seconds, error) < 0 ||
+	    (uri ? connect_to(store, uri, options->connect_seconds, error)
+		 : negotiate(store, NULL, fd, options->connect_seconds, error)) < 0 ||
 	    learn_commands(store, error) < 0 || learn_sizes(store, error) < 0 ||
 	    take_socket(store, error) < 0) {
 		store_close(&store->remote.device, error);
 		return NULL;
 	}
+	return store;
+}
+
+struct device *nbd_store_open(struct engine *engine, const char *uri,
+			      const struct remote_options *options, struct error *error)
+{
+	struct nbd_store *store = open_store(engine, uri, NULL, options, error);
+
+	return store ? &store->remote.device : NULL;
+}
+
+struct device *nbd_store_open_own(struct engine *engine, int fd, struct nbd_server *server,
+				  const struct remote_options *options, struct error *error)
+{
+	struct nbd_store *store = open_store(engine, NULL, &fd, options, error);
+
+	if (fd >= 0)
+		close(fd);
+	if (!store)
+		return NULL;
+	store->server = server;
 	return &store->remote.device;
 }

@@ -242,6 +242,10 @@ static void send_command(struct request *request)
 
 	if (command->base.op == REQUEST_EXTENT)
 		request->extent = (struct extent){.length_bytes = command->base.length_bytes};
+	if (store->server && store->server->answer(store->server, request)) {
+		remote_answer(request, 0);
+		return;
+	}
 	if (!server_offers(store, request)) {
 		remote_answer(request, command->base.op == REQUEST_ZERO ? -EOPNOTSUPP : 0);
 		return;

@@ -366,10 +366,9 @@ def test_unlocking_leaves_no_key_of_a_keyslot_in_ordinary_memory(lamina):
 
 
 def test_image_that_is_not_there_or_not_a_disk(lamina):
-    os.mkfifo("pipe")
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind("socket")
-    for name in "missing", ".", "pipe", "socket":
+    for name in "missing", ".", "socket":
         refused(lamina, UNSUPPORTED, name, "read", name)
 
 

@@ -37,7 +37,7 @@ def test_words_are_completed(program):
         "read --luks.header my": r"read --luks.header my\ disk.luks ",
         "read --pbkdf-m": "read --pbkdf-m",
         "create --pbkdf-m": "create --pbkdf-memory ",
-        "read --stack luks,vd": "read --stack luks,vdo",
+        "read --stack luks,ve": "read --stack luks,verity",
         "read --stack=ra": "read --stack=raw",
         "write --compression of": "write --compression off ",
         "serve --tls-certificates cert": "serve --tls-certificates certificates/",

@@ -1,9 +1,6 @@
 """Saying what an image holds."""
 
-import bz2
-import gzip
 import json
-import lzma
 import os
 from pathlib import Path
 
@@ -32,12 +29,11 @@ def assert_named(lamina, path, name, **options):
     ("vmdk", ["-o", "subformat=monolithicFlat"], "VMDK")])
 def test_containers_are_named(lamina, kind, options, name):
     tool("qemu-img", "create", "-f", kind, *options, "disk", "1M")
-    assert_named(lamina, "disk", name)
+    for stack in "luks", "vdo":
+        refused(lamina, UNSUPPORTED, name, "read", "disk", "--stack", stack)
 
 
 @pytest.mark.parametrize("name, start", [
-    ("xz", lzma.compress(b"x", preset=0)), ("gzip", gzip.compress(b"x", mtime=0)),
-    ("bzip2", bz2.compress(b"x")), ("zstd", b"\x28\xb5\x2f\xfd"),
     ("Android sparse", b"\x3a\xff\x26\xed\1\0"), ("dm-integrity", b"integrt\0\1"),
     ("BitLocker", b"\xeb\x58\x90-FVE-FS-"), ("ntfs", b"\xeb\x52\x90NTFS    ")],
     ids=lambda value: value if isinstance(value, str) else "")

@@ -1,0 +1,1 @@
+format_files += files('chain.c', 'container.c', 'header.c', 'qcow2.c', 'vhdx.c', 'vmdk.c')

@@ -1,0 +1,276 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "store/file/unpack.h"
+
+#include <archive.h>
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+#define ZLIB_CONST
+#include <zlib.h>
+
+#include "block/pass.h"
+#include "store/file.h"
+#include "util/library.h"
+
+#define BUFFER_BYTES (256 * KIB)
+#define PAGE_BYTES (4 * KIB)
+#define GZIP_WINDOW_BITS (16 + MAX_WBITS)
+
+/* clang-format off */
+#define FUNCTIONS(EACH) \
+	EACH(archive_errno) EACH(archive_error_string) EACH(archive_filter_bytes) \
+	EACH(archive_read_append_filter) EACH(archive_read_data_block) EACH(archive_read_free) \
+	EACH(archive_read_new) EACH(archive_read_next_header) EACH(archive_read_open) \
+	EACH(archive_read_support_format_raw)
+/* clang-format on */
+LIBRARY_DEFINE(lib, "libarchive.so.13", FUNCTIONS);
+
+struct unpacking {
+	const struct packed *packed;
+	struct pass pass;
+	int fd;
+	uint64_t taken_bytes, written_bytes;
+	struct error *error;
+	bool has_failed; /* In taking, which has set the error. */
+	uint8_t input[BUFFER_BYTES], output[BUFFER_BYTES];
+};
+
+ssize_t packed_read(const struct packed *packed, void *buffer, size_t length_bytes,
+		    struct error *error)
+{
+	size_t done_bytes = 0;
+
+	while (done_bytes < length_bytes) {
+		ssize_t count =
+			read(packed->fd, (char *)buffer + done_bytes, length_bytes - done_bytes);
+
+		if (count == 0)
+			break;
+		if (count > 0)
+			done_bytes += (size_t)count;
+		else if (errno == EAGAIN)
+			poll(&(struct pollfd){.fd = packed->fd, .events = POLLIN}, 1, -1);
+		else if (errno != EINTR)
+			return error_set_errno(error, errno, "cannot read %s", packed->name);
+	}
+	return (ssize_t)done_bytes;
+}
+
+/* The next part of the input. 0 at its end, or -1. */
+static ssize_t take(struct unpacking *unpacking, const void **bytes)
+{
+	const struct packed *packed = unpacking->packed;
+	ssize_t count = (ssize_t)packed->head_bytes;
+
+	*bytes = packed->head;
+	if (unpacking->taken_bytes >= packed->head_bytes) {
+		*bytes = unpacking->input;
+		count = packed_read(packed, unpacking->input, BUFFER_BYTES, unpacking->error);
+	}
+	unpacking->has_failed |= count < 0;
+	unpacking->taken_bytes += count < 0 ? 0 : (size_t)count;
+	return count;
+}
+
+static int refuse_writing(const struct unpacking *unpacking, int code)
+{
+	return error_set(
+		unpacking->error, ERROR_IO,
+		"cannot unpack %s into %s: %s; set TMPDIR to a folder that has room for it",
+		unpacking->packed->name, file_temporary_folder(), strerror(code));
+}
+
+static bool is_blank(const uint8_t *bytes, size_t length_bytes)
+{
+	return !length_bytes || (bytes[0] == 0 && memcmp(bytes, bytes + 1, length_bytes - 1) == 0);
+}
+
+/* Appends to the file. Pages of zeros stay holes. */
+static int give(struct unpacking *unpacking, const uint8_t *bytes, size_t length_bytes)
+{
+	const uint64_t base = unpacking->written_bytes;
+
+	for (size_t start = 0, end = 0, step = 0; start < length_bytes; start = end += step) {
+		for (step = 0; end < length_bytes; end += step, step = 0) {
+			step = min_u64(PAGE_BYTES - (base + end) % PAGE_BYTES, length_bytes - end);
+			if (is_blank(bytes + end, step))
+				break;
+		}
+		while (start < end) {
+			ssize_t count = pwrite(unpacking->fd, bytes + start, end - start,
+					       (off_t)(base + start));
+
+			if (count <= 0 && (count == 0 || errno != EINTR))
+				return refuse_writing(unpacking, count ? errno : ENOSPC);
+			start += count < 0 ? 0 : (size_t)count;
+		}
+	}
+	unpacking->written_bytes += length_bytes;
+	/* The total itself would end the pass. */
+	return copy_report(&unpacking->pass.options, unpacking->taken_bytes - 1, unpacking->error);
+}
+
+static int refuse_damage(const struct unpacking *unpacking, const char *cause)
+{
+	if (unpacking->has_failed)
+		return -1;
+	return error_set(unpacking->error, ERROR_DAMAGED,
+			 "cannot unpack %s, whose %s data is damaged or cut short: %s",
+			 unpacking->packed->name, unpacking->packed->method,
+			 cause ? cause : "it makes no sense");
+}
+
+/* After the last stream there may be zeros, as on a tape. Anything else may be a damaged stream. */
+static int finish_input(struct unpacking *unpacking, const void *bytes, ssize_t count)
+{
+	do {
+		if (!is_blank(bytes, (size_t)count))
+			return refuse_damage(unpacking, "what follows a stream is not another");
+		count = take(unpacking, &bytes);
+	} while (count > 0);
+	return (int)count;
+}
+
+static int copy_plainly(struct unpacking *unpacking)
+{
+	const void *bytes;
+	ssize_t count;
+
+	while ((count = take(unpacking, &bytes)) > 0) {
+		if (give(unpacking, bytes, (size_t)count) < 0)
+			return -1;
+	}
+	return (int)count;
+}
+
+static int inflate_streams(struct unpacking *unpacking, z_stream *stream)
+{
+	for (int result = Z_OK;;) {
+		const void *bytes = stream->next_in;
+		const ssize_t count =
+			stream->avail_in ? (ssize_t)stream->avail_in : take(unpacking, &bytes);
+
+		if (count < 0)
+			return -1;
+		if (result == Z_STREAM_END && (count == 0 || is_blank(bytes, 1)))
+			return finish_input(unpacking, bytes, count);
+		if (result == Z_STREAM_END)
+			inflateReset(stream);
+		stream->next_in = bytes;
+		stream->avail_in = (uInt)count;
+		stream->next_out = unpacking->output;
+		stream->avail_out = BUFFER_BYTES;
+		result = inflate(stream, Z_NO_FLUSH);
+		if (result == Z_MEM_ERROR)
+			return error_no_memory(unpacking->error);
+		if (result != Z_OK && result != Z_STREAM_END)
+			return refuse_damage(unpacking,
+					     stream->msg ? stream->msg : "it ends early");
+		if (give(unpacking, unpacking->output, BUFFER_BYTES - stream->avail_out) < 0)
+			return -1;
+	}
+}
+
+/* libarchive does not check gzip's checksums, and would give wrong bytes for a damaged file. */
+static int unpack_gzip(struct unpacking *unpacking)
+{
+	z_stream stream = {0};
+	int status;
+
+	if (inflateInit2(&stream, GZIP_WINDOW_BITS) != Z_OK)
+		return error_no_memory(unpacking->error);
+	status = inflate_streams(unpacking, &stream);
+	inflateEnd(&stream);
+	return status;
+}
+
+static la_ssize_t feed_archive(struct archive *archive, void *unpacking, const void **bytes)
+{
+	return take(unpacking, bytes);
+}
+
+static int read_archive(struct unpacking *unpacking, struct archive *archive)
+{
+	const char *method = unpacking->packed->method;
+	struct archive_entry *entry;
+	const void *bytes;
+	la_int64_t offset;
+	size_t count;
+	int result;
+
+	/* Left to choose, it would go on to unpack whatever the disk itself starts with. */
+	if (lib.archive_read_support_format_raw(archive) != ARCHIVE_OK ||
+	    lib.archive_read_append_filter(archive, strcmp(method, "xz") == 0 ? ARCHIVE_FILTER_XZ
+						    : strcmp(method, "zstd") == 0
+							    ? ARCHIVE_FILTER_ZSTD
+							    : ARCHIVE_FILTER_BZIP2) != ARCHIVE_OK)
+		return error_set(unpacking->error, ERROR_UNSUPPORTED,
+				 "this libarchive cannot unpack %s, which has %s data",
+				 unpacking->packed->name, method);
+	result = lib.archive_read_open(archive, unpacking, NULL, feed_archive, NULL);
+	if (result == ARCHIVE_OK)
+		result = lib.archive_read_next_header(archive, &entry);
+	while (result == ARCHIVE_OK) {
+		result = lib.archive_read_data_block(archive, &bytes, &count, &offset);
+		if (result == ARCHIVE_OK && give(unpacking, bytes, count) < 0)
+			return -1;
+	}
+	if (result != ARCHIVE_EOF && lib.archive_errno(archive) == ENOMEM)
+		return error_no_memory(unpacking->error);
+	if (result != ARCHIVE_EOF || unpacking->has_failed)
+		return refuse_damage(unpacking, lib.archive_error_string(archive));
+	/* It stops, with no complaint, at whatever follows a bzip2 stream. */
+	if ((uint64_t)lib.archive_filter_bytes(archive, -1) != unpacking->taken_bytes)
+		return refuse_damage(unpacking, "what follows a stream is not another");
+	return finish_input(unpacking, NULL, 0);
+}
+
+static int unpack_archive(struct unpacking *unpacking)
+{
+	struct archive *archive;
+	int status;
+
+	if (lib_load(unpacking->error) < 0)
+		return -1;
+	archive = lib.archive_read_new();
+	if (!archive)
+		return error_no_memory(unpacking->error);
+	status = read_archive(unpacking, archive);
+	lib.archive_read_free(archive);
+	return status;
+}
+
+static int fill(struct unpacking *unpacking)
+{
+	const char *method = unpacking->packed->method;
+
+	if ((!method			   ? copy_plainly(unpacking)
+	     : strcmp(method, "gzip") == 0 ? unpack_gzip(unpacking)
+					   : unpack_archive(unpacking)) < 0)
+		return -1;
+	if (ftruncate(unpacking->fd, (off_t)unpacking->written_bytes) < 0)
+		return refuse_writing(unpacking, errno);
+	unpacking->pass.total_bytes = unpacking->taken_bytes;
+	return copy_report(&unpacking->pass.options, unpacking->taken_bytes, unpacking->error);
+}
+
+int packed_unpack(const struct packed *packed, const struct hooks *hooks, struct error *error)
+{
+	struct unpacking *unpacking = calloc(1, sizeof(*unpacking));
+	int fd;
+
+	if (!unpacking)
+		return error_no_memory(error);
+	unpacking->packed = packed;
+	unpacking->error = error;
+	pass_init(&unpacking->pass, hooks, packed->size_bytes);
+	unpacking->fd = fd = file_open_temporary(error);
+	if (fd >= 0 && fill(unpacking) < 0) {
+		close(fd);
+		fd = -1;
+	}
+	free(unpacking);
+	return fd;
+}
