@@ -12,7 +12,9 @@
 /* Each reader defines NAME_file_system. */
 /* clang-format off */
 #define READERS(ROW) \
+	ROW(btrfs) \
 	ROW(ext4) \
+	ROW(xfs) \
 	/* End of the readers. */
 /* clang-format on */
 

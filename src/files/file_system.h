@@ -141,7 +141,7 @@ struct file_system_type {
 	int (*load)(struct file_system *fs, struct inode *inode, struct error *error);
 	/*
 	 * "." and ".." may be passed or left out. Where it can, it goes on past a damaged block,
-	 * and fails at the end: the names that it passed are used all the same.
+	 * and fails at the end: the names that it passed, even twice, are used all the same.
 	 */
 	int (*list)(struct file_system *fs, const struct inode *folder, struct name_sink *sink,
 		    struct error *error);

@@ -1,10 +1,11 @@
+files_dependencies = [block_dep, crypto_dep, dependency('libisal')]
 # Only their headers: the libraries are loaded on first use.
-files_dependencies = [block_dep, crypto_dep]
 foreach library : [
   dependency('ext2fs'),
   dependency('libarchive', version: '>= 3.4'),
   dependency('liblz4', version: '>= 1.9.3'),
   dependency('liblzma', version: '>= 5.4'),
+  dependency('libxxhash'),
   dependency('libzstd', version: '>= 1.4'),
   dependency('lzo2'),
   dependency('zlib'),
@@ -17,6 +18,8 @@ files_sources = files(
   'to_folder.c', 'to_stream.c', 'to_tar.c', 'unpack.c', 'walk.c')
 
 # One line for each reader.
+files_sources += files('btrfs/btrfs.c', 'btrfs/checksum.c', 'btrfs/chunk.c', 'btrfs/decode.c', 'btrfs/extent.c', 'btrfs/inode.c', 'btrfs/tree.c')
+files_sources += files('xfs/attribute.c', 'xfs/folder.c', 'xfs/fork.c', 'xfs/index.c', 'xfs/inode.c', 'xfs/log.c', 'xfs/xfs.c')
 files_sources += files('ext4/ext4.c', 'ext4/folder.c', 'ext4/journal.c', 'ext4/library.c', 'ext4/map.c')
 
 files_dep = declare_dependency(

@@ -23,7 +23,10 @@ static struct image {
 	const char *type, *name;
 	struct fuzz_disk *disk;
 } images[] = {
-	{.type = "ext4", .name = "ext4"}, {.type = "ext3", .name = "ext3"},
+	{.type = "ext4", .name = "ext4"},
+	{.type = "ext3", .name = "ext3"},
+	{.type = "btrfs", .name = "btrfs"},
+	{.type = "xfs", .name = "xfs"},
 	/* End of the images. */
 };
 

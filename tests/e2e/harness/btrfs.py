@@ -1,0 +1,51 @@
+"""Small btrfs images, and ways to edit them."""
+
+import re
+import struct
+from pathlib import Path
+
+from .ext4 import IMAGE, overwrite
+from .tools import tool
+
+SUPERBLOCK = 0x10000
+
+
+def make_btrfs(*options, top="tree", size_mib=128):
+    """Holds the folder `top`, unless that is None."""
+    with open(IMAGE, "wb") as file:
+        file.truncate(size_mib << 20)
+    tool("mkfs.btrfs", "-q", *options, *(["--rootdir", top] if top else []), IMAGE)
+
+
+def dump_tree(*options):
+    return tool("btrfs", "inspect-internal", "dump-tree", *options, IMAGE, errors="replace").stdout
+
+
+def copies_of(address):
+    """Where a logical address is on the disk."""
+    text = tool("btrfs-map-logical", "--logical", address, "--bytes", 4096, IMAGE).stdout
+    return [int(offset) for offset in re.findall(r"physical (\d+)", text)]
+
+
+def leaves_of(tree):
+    """Each leaf's address, and its items as text."""
+    parts = re.split(r"^leaf (\d+) items", dump_tree("--tree", tree), flags=re.M)
+    return {int(address): text for address, text in zip(parts[1::2], parts[2::2])}
+
+
+def crc32c(data):
+    crc = 0xffffffff
+    for byte in data:
+        crc ^= byte
+        for _ in range(8):
+            crc = crc >> 1 ^ 0x82f63b78 * (crc & 1)
+    return crc ^ 0xffffffff
+
+
+def edit_block(offset, change):
+    """Has `change` edit a superblock, or a node of 4 KiB, and mends its checksum."""
+    with Path(IMAGE).open("rb") as file:
+        file.seek(offset)
+        block = bytearray(file.read(4096))
+    change(block)
+    overwrite(offset, struct.pack("<I", crc32c(block[32:])) + block[4:])
