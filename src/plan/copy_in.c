@@ -6,14 +6,11 @@
 #include "format/probe/refuse.h"
 #include "graph/walk.h"
 #include "plan/actions.h"
+#include "plan/guard.h"
 #include "plan/source.h"
 
-/* Below a range that is no partition, the volume's start can be the middle of another. */
-static int check_harm(struct plan *plan, struct source *source, struct device *to,
-		      struct error *error)
+static int check_harm(struct plan *plan, struct source *source, struct error *error)
 {
-	const struct stack *stack = &plan->stack;
-	const struct layer *top = stack->count ? &stack->layers[stack->count - 1] : NULL;
 	uint64_t length_bytes = source->size_bytes;
 	struct contents contents;
 
@@ -24,9 +21,7 @@ static int check_harm(struct plan *plan, struct source *source, struct device *t
 			source->head_bytes < PROBE_STREAM_BYTES ? source->head_bytes : UINT64_MAX;
 	if (!length_bytes)
 		return 0;
-	if (refuse_overwriting(to, 0, length_bytes, error) < 0 ||
-	    (top && top->format->is_range && !top->format->list &&
-	     refuse_overwriting(top->lower, top->number, length_bytes, error) < 0))
+	if (plan_guard_write(plan, length_bytes, error) < 0)
 		return -1;
 	return refuse_sector_size(source->name, &contents,
 				  node_sector_bytes(&plan->setup.graph, plan_top(plan)),
@@ -52,7 +47,7 @@ static int copy_in(struct plan *plan, struct source *source, struct error *error
 				 "(%" PRIu64 " bytes); nothing was written",
 				 source->name, source->size_bytes, to->name, to->size_bytes);
 	if (!setup_is_forced(&plan->setup) && !option_given(&plan->setup.options, "snapshot") &&
-	    check_harm(plan, source, to, error) < 0)
+	    check_harm(plan, source, error) < 0)
 		return -1;
 	pass_init(&pass, &plan->setup.hooks, source->size_bytes);
 	if (source_copy(source, to, &pass.options, error) < 0) {

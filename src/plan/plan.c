@@ -11,6 +11,7 @@
 #include "format/probe/refuse.h"
 #include "graph/walk.h"
 #include "plan/find.h"
+#include "plan/guard.h"
 #include "plan/images.h"
 #include "plan/snapshot.h"
 #include "plan/table/table.h"
@@ -385,6 +386,7 @@ struct device *plan_open(struct plan *plan, struct error *error)
 		return NULL;
 	device = graph_open(&plan->setup.graph, plan_top(plan), error);
 	if (!device || (!device->read_only && (guard_table(&plan->setup, error) < 0 ||
+					       plan_guard_ciphertext(plan, error) < 0 ||
 					       plan_guard_inside(plan, device, error) < 0)))
 		return NULL;
 	if (is_snapshot)

@@ -85,8 +85,18 @@ int refuse_foreign_type(const char *type, struct error *error)
 	return 0;
 }
 
-static int refuse_in_partitions(struct device *device, uint32_t sector_bytes, uint64_t start_bytes,
-				uint64_t end_bytes, struct error *error)
+/* How far after the offset the first written byte lies. UINT64_MAX if there is none. */
+static uint64_t distance_to_write(const struct span *spans, size_t count, uint64_t offset_bytes)
+{
+	for (size_t i = 0; i < count; i++) {
+		if (spans[i].end_bytes > offset_bytes)
+			return max_u64(spans[i].start_bytes, offset_bytes) - offset_bytes;
+	}
+	return UINT64_MAX;
+}
+
+static int refuse_in_partitions(struct device *device, uint32_t sector_bytes,
+				const struct span *spans, size_t count, struct error *error)
 {
 	struct partition_table table;
 	int status = partition_table_read(device, sector_bytes, &table, error);
@@ -98,17 +108,16 @@ static int refuse_in_partitions(struct device *device, uint32_t sector_bytes, ui
 	     i++) {
 		const struct partition *partition = &table.partitions[i];
 		const uint64_t offset_bytes = partition->offset_bytes;
+		const uint64_t safe_bytes = distance_to_write(spans, count, offset_bytes);
 		struct contents contents;
 
-		if (partition->is_extended || offset_bytes >= end_bytes ||
-		    offset_bytes + partition->size_bytes <= start_bytes)
+		if (partition->is_extended || safe_bytes >= partition->size_bytes)
 			continue;
 		status = probe_range(
 			device, offset_bytes,
 			min_u64(partition->size_bytes, device->size_bytes - offset_bytes),
 			&contents, error);
-		if (status == 0 &&
-		    contents.header_bytes > max_u64(start_bytes, offset_bytes) - offset_bytes)
+		if (status == 0 && contents.header_bytes > safe_bytes)
 			status = error_set(
 				error, ERROR_USAGE,
 				"partition %u of %s holds %s, which would be lost; " FORCE,
@@ -118,25 +127,30 @@ static int refuse_in_partitions(struct device *device, uint32_t sector_bytes, ui
 	return status;
 }
 
-int refuse_overwriting(struct device *device, uint64_t offset_bytes, uint64_t length_bytes,
-		       struct error *error)
+int refuse_overwriting_spans(struct device *device, const struct span *spans, size_t count,
+			     struct error *error)
 {
 	struct contents contents;
-	int status;
+	int status = probe_device(device, &contents, error);
 
-	if (offset_bytes >= device->size_bytes)
-		return 0;
-	length_bytes = min_u64(length_bytes, device->size_bytes - offset_bytes);
-	status = probe_device(device, &contents, error);
-	if (status == 0 && offset_bytes < contents.header_bytes)
+	if (status == 0 && distance_to_write(spans, count, 0) < contents.header_bytes)
 		return error_set(error, ERROR_USAGE, "%s holds %s, which would be lost; " FORCE,
 				 device->name, contents.title);
 	if (status == 0 && contents.table)
-		status = refuse_in_partitions(device, contents.sector_bytes, offset_bytes,
-					      offset_bytes + length_bytes, error);
+		status = refuse_in_partitions(device, contents.sector_bytes, spans, count, error);
 	if (status < 0 && error->kind != ERROR_USAGE && error->kind != ERROR_MEMORY)
 		return error_prefix(error, "cannot see what would be lost (--force does not look)");
 	return status;
+}
+
+int refuse_overwriting(struct device *device, uint64_t offset_bytes, uint64_t length_bytes,
+		       struct error *error)
+{
+	if (offset_bytes >= device->size_bytes)
+		return 0;
+	length_bytes = min_u64(length_bytes, device->size_bytes - offset_bytes);
+	return refuse_overwriting_spans(
+		device, &(struct span){offset_bytes, offset_bytes + length_bytes}, 1, error);
 }
 
 int refuse_other_header(struct device *device, struct device *header, struct error *error)

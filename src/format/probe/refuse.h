@@ -24,6 +24,14 @@ int refuse_foreign_type(const char *type, struct error *error);
 int refuse_overwriting(struct device *device, uint64_t offset_bytes, uint64_t length_bytes,
 		       struct error *error);
 
+struct span {
+	uint64_t start_bytes, end_bytes;
+};
+
+/* The same for several ranges, which are in order and lie within the device. */
+int refuse_overwriting_spans(struct device *device, const struct span *spans, size_t count,
+			     struct error *error);
+
 /* If the device holds a volume other than the one whose detached header is given. */
 int refuse_other_header(struct device *device, struct device *header, struct error *error);
 

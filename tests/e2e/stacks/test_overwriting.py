@@ -123,6 +123,47 @@ def test_plain_mode_keeps_off_a_header(lamina):
     assert not Path("disk").read_bytes().startswith(b"LUKS")
 
 
+def test_plain_mode_keeps_off_a_header_below_an_offset(lamina):
+    make_luks(lamina, "disk")
+    for words in WRITE, SERVE:
+        refused(lamina, USAGE, "LUKS", *words, *PLAIN, "--stack", "offset=32K,plain")
+        lamina.run(*words, *PLAIN, "--stack", "offset=1M,plain")
+
+
+CRYPT = "crypt aes-xts-plain64 " + bytes(range(32)).hex() + " 0"
+
+
+@pytest.mark.parametrize("table, is_hidden", [
+    (f"0 256 {CRYPT} disk AT", True),
+    (f"a: 0 8 zero\na: 8 256 linear disk AT\nb: 0 128 {CRYPT} a 8", True),
+    ("0 256 linear disk AT", False),
+    ("0 8 zero\n8 256 linear disk AT", False),
+    ("0 256 striped 2 8 disk 3000 disk AT", False)])
+def test_a_table_keeps_off_a_header(lamina, table, is_hidden):
+    make_luks(lamina, "disk")
+    write = ["write", "--table", "table", "--input", "data"]
+    serve = ["serve", "--table", "table", "--run", "true"]
+    for sector in 0, 2040:
+        Path("table").write_text(table.replace("AT", str(sector)))
+        refused(lamina, USAGE, "holds a LUKS", *write)
+        lamina.run(*serve, status=USAGE if is_hidden else 0)
+        lamina.run(*serve, "--read-only")
+    lamina.run(*write, "--force")
+    Path("table").write_text(table.replace("AT", "2048"))
+    lamina.run(*write)
+
+
+def test_a_table_may_pass_a_header_that_the_write_does_not_reach(lamina):
+    make_table("disk")
+    lamina.run("create", "disk", "--stack", "partition=1,luks", *NEW_LUKS, "--force")
+    printed = lamina.run("table", "disk", "--stack", "partition=1,luks", *KEY, "--showkeys").text
+    for table in printed, "0 128 zero\n128 8 linear disk 2048":
+        Path("table").write_text(table)
+        lamina.run("write", "--table", "table", "--input", "data")
+    assert_same(lamina.run("read", "disk", "--stack", "partition=1,luks", *KEY).stdout[:len(DATA)],
+                DATA)
+
+
 def test_read_keeps_the_file_of_its_passphrase(lamina):
     make_luks(lamina, "disk")
     for words in [], ["--key-file", "-"], ["--force"]:
