@@ -30,6 +30,7 @@ struct node {
 
 	/* The graph's own. */
 	struct device *device; /* Adapted. NULL until it is open. */
+	struct node *padded;   /* While salvaging: what stands in for it where it is too short. */
 	unsigned visit;	       /* Of the last walk that met it. */
 	unsigned index;	       /* In that walk's list. */
 	bool is_checked;

@@ -5,18 +5,57 @@
 #include "block/adapt.h"
 #include "crypto/secret.h"
 #include "graph/internal.h"
+#include "target/blank.h"
 
-static int check_input(const struct line_input *input, struct error *error)
+/* The node, and then errors. Its lines share one, which doubles whenever it is too short. */
+static struct node *pad(struct graph *graph, struct node *node, uint64_t size_bytes,
+			struct error *error)
 {
-	if (input->length_bytes &&
-	    !device_contains(input->device, input->offset_bytes, input->length_bytes))
-		return error_set(
-			error, ERROR_DAMAGED,
-			"the device %s is too small: it has %" PRIu64
-			" sectors, and the line needs %" PRIu64 " from the offset %" PRIu64,
-			input->device->name, input->device->size_bytes / SECTOR_BYTES,
-			input->length_bytes / SECTOR_BYTES, input->offset_bytes / SECTOR_BYTES);
-	return 0;
+	const uint64_t real_bytes = node->line.size_bytes;
+	const uint64_t padded_bytes = node->padded ? node->padded->line.size_bytes : 0;
+	struct node *table, *start, *rest;
+
+	if (size_bytes <= padded_bytes)
+		return node->padded;
+	size_bytes = max_u64(size_bytes, min_u64(padded_bytes, INT64_MAX / 2) * 2);
+	table = graph_add_table(graph, 2, error);
+	start = table ? graph_add_linear(graph, node, 0, real_bytes, error) : NULL;
+	rest = start ? graph_add_line(graph, &error_target, size_bytes - real_bytes, 0, error)
+		     : NULL;
+	if (!rest)
+		return NULL;
+	if (real_bytes)
+		node_append(table, start);
+	node_append(table, rest);
+	table->name = node_name(node);
+	return node->padded = table;
+}
+
+/* While salvaging, what is missing from the end of a device only fails to read. */
+static int check_input(struct graph *graph, struct line_input *input, struct error *error)
+{
+	const struct hooks *hooks = graph->context.hooks;
+	struct node *node = node_resolve(input->node);
+
+	if (!input->length_bytes ||
+	    device_contains(input->device, input->offset_bytes, input->length_bytes))
+		return 0;
+	error_format(error, ERROR_DAMAGED,
+		     "the device %s is too small: it has %" PRIu64
+		     " sectors, and the line needs %" PRIu64 " from the offset %" PRIu64,
+		     input->device->name, input->device->size_bytes / SECTOR_BYTES,
+		     input->length_bytes / SECTOR_BYTES, input->offset_bytes / SECTOR_BYTES);
+	if (!hooks->damaged || input->offset_bytes > INT64_MAX ||
+	    input->length_bytes > INT64_MAX - input->offset_bytes)
+		return -1;
+	if (!node->padded)
+		hooks->damaged(hooks->damage_context, error->message);
+	node = pad(graph, node, input->offset_bytes + input->length_bytes, error);
+	if (!node)
+		return -1;
+	*input = (struct line_input){node, input->offset_bytes, input->length_bytes,
+				     .device = graph_open(graph, node, error)};
+	return input->device ? 0 : -1;
 }
 
 struct graph_owner {
@@ -86,7 +125,7 @@ int graph_open_inputs(struct graph *graph, struct node *node, struct error *erro
 		if (!input->device)
 			return -1;
 		input->line = sole_line(input->node);
-		if (check_input(input, error) < 0)
+		if (check_input(graph, input, error) < 0)
 			return node_blame(node, error);
 	}
 	if (node->line.target->owns_inputs && node->line_number &&

@@ -70,13 +70,22 @@ static void warn_of_other_roots(const struct verity_image *image, uint64_t cover
 			    fec.device->name, fitting, image->fec.roots, fitting);
 }
 
+/* The graph then lets what is cut off a device fail to read. */
+static bool is_salvaged(const struct layer *layer)
+{
+	return layer->setup->hooks.damaged;
+}
+
 static int open_fec(const struct layer *layer, struct verity_image *image, struct line_input *input,
 		    struct error *error)
 {
 	const char *name = layer_option(layer, "fec-device").text;
 	struct verity_fec *fec = &image->fec;
 	const uint64_t by_tree_bytes = verity_fec_offset_by_tree(layer);
-	const uint64_t covered_end_bytes = min_u64(image->hash->size_bytes, by_tree_bytes);
+	const uint64_t covered_end_bytes =
+		min_u64(max_u64(image->hash->size_bytes,
+				image->geometry.top ? image->geometry.tree_end_bytes : 0),
+			by_tree_bytes);
 
 	if (verity_fec_from_options(layer, &image->geometry, fec, error) < 0)
 		return -1;
@@ -97,8 +106,8 @@ static int open_fec(const struct layer *layer, struct verity_image *image, struc
 			name, fec->offset_bytes - by_tree_bytes + image->geometry.tree_end_bytes);
 	verity_fec_lay_out(fec, &image->geometry, covered_end_bytes);
 	warn_of_other_roots(image, covered_end_bytes);
-	if (!device_contains(fec->device, fec->offset_bytes,
-			     verity_fec_bytes(fec, &image->geometry)))
+	if (!is_salvaged(layer) && !device_contains(fec->device, fec->offset_bytes,
+						    verity_fec_bytes(fec, &image->geometry)))
 		return error_set(error, ERROR_DAMAGED,
 				 "the FEC device is too small: %s has %" PRIu64
 				 " bytes, and %u roots need %" PRIu64 " from offset %" PRIu64,
@@ -128,9 +137,11 @@ static struct node *locate(struct layer *layer, struct error *error)
 	image->data = layer->lower;
 	image->hash = hash->device;
 	if (verity_read_geometry(layer, image, error) < 0 ||
-	    verity_check_data_size(&image->geometry, image->data, error) < 0)
+	    (!is_salvaged(layer) &&
+	     verity_check_data_size(&image->geometry, image->data, error) < 0))
 		return NULL;
-	if (image->geometry.top && image->hash->size_bytes < image->geometry.tree_end_bytes) {
+	if (!is_salvaged(layer) && image->geometry.top &&
+	    image->hash->size_bytes < image->geometry.tree_end_bytes) {
 		error_format(error, ERROR_DAMAGED,
 			     "the hash device is too small: %s has %" PRIu64
 			     " bytes, and the tree ends at %" PRIu64,
@@ -143,6 +154,21 @@ static struct node *locate(struct layer *layer, struct error *error)
 	node->line.size_bytes = image->geometry.data_bytes;
 	verity_line_settle(&node->line);
 	return layer->state = node;
+}
+
+/* Data that is cut short ends the volume, unless FEC may bring the rest back. */
+static struct node *keep_what_is_there(struct layer *layer, struct node *node, struct error *error)
+{
+	const struct verity_image *image = &((struct verity_line *)node->line.parameters)->image;
+	const struct verity_geometry *geometry = &image->geometry;
+	const uint64_t there_bytes =
+		round_down(layer->lower->size_bytes, geometry->parameters.data_block_bytes);
+	const uint64_t parity_bytes = image->fec.device ? image->fec.device->size_bytes : 0;
+
+	if (there_bytes + parity_bytes >= geometry->data_bytes)
+		return node;
+	verity_check_data_size(geometry, layer->lower, error);
+	return there_bytes ? graph_add_linear(layer->graph, node, 0, there_bytes, error) : NULL;
 }
 
 static struct node *verity_open(struct layer *layer, struct error *error)
@@ -160,14 +186,21 @@ static struct node *verity_open(struct layer *layer, struct error *error)
 	};
 	node->identity = arena_print(&layer->graph->arena, error, "%s",
 				     hex_encode(image->root, image->geometry.digest_bytes).text);
-	return node->identity ? node : NULL;
+	return node->identity ? keep_what_is_there(layer, node, error) : NULL;
 }
 
 static int verity_describe(struct layer *layer, struct json_object *object, struct error *error)
 {
-	const struct node *node = locate(layer, error);
+	struct node *node = locate(layer, error);
 
-	return node ? verity_target.describe(&node->line, object, error) : -1;
+	if (!node)
+		return -1;
+	/* A root hash that is given is tried. */
+	if ((layer_has(layer, "root-hash") || layer_has(layer, "root-hash-file") ||
+	     layer_has(layer, "root-hash-signature")) &&
+	    (!verity_open(layer, error) || !graph_open(layer->graph, node, error)))
+		return -1;
+	return verity_target.describe(&node->line, object, error);
 }
 
 const struct format verity_format = {

@@ -346,3 +346,13 @@ def test_info_needs_no_root_hash(lamina):
     assert report["size_bytes"] == 300 * BLOCK
     assert report["layers"][0].items() >= {"hash": "sha256", "salt": "5a17", "levels": 2,
                                            "tree_size_bytes": 4 * BLOCK, "fec_roots": 2}.items()
+
+
+def test_info_tries_a_root_hash_that_is_given(lamina):
+    Path("data").write_bytes(bytes(4 * BLOCK))
+    image = ["data", "--stack", "verity", "--hash-device", "tree"]
+    root_hash = lamina.run("create", *image).text.strip()
+    assert lamina.run("info", *image, "--root-hash", root_hash).text == lamina.run(
+        "info", *image).text
+    lamina.run("info", *image, "--root-hash", "0" * 64, status=6)
+    lamina.run("info", *image, "--root-hash-file", "missing", status=4)
