@@ -165,13 +165,13 @@ void fuzz_run(struct fuzz_input *input)
 	int number = (int)fuzz_take_number(input, 1);
 	struct fuzz_disk *disk = fuzz_disk_create(DISK_BLOCKS, BLOCK_BYTES);
 	struct device *device = fuzz_disk_present(disk, false, false);
-	struct luks_signature signature;
+	uint64_t metadata_bytes;
 	struct luks_header *header;
 	struct error error = {0};
 	int found;
 
 	write_copies(device, flags, input);
-	found = luks_signature_find(device, &signature, &error);
+	found = luks_header_find(device, &metadata_bytes, &error);
 	header = luks_header_load(device, &error);
 	assert(found > 0 || !header);
 	if (header)

@@ -30,9 +30,11 @@ static bool has_magic(const struct luks2_binary *binary, const char *magic)
 }
 
 /* What lies beyond the device's end reads as zeros. */
-static int read_binary(struct device *device, uint64_t offset_bytes, struct luks2_binary *binary,
+static int read_binary(void *source, uint64_t offset_bytes, struct luks2_binary *binary,
 		       struct error *error)
 {
+	struct device *device = source;
+
 	memset(binary, 0, sizeof(*binary));
 	if (offset_bytes >= device->size_bytes)
 		return 0;
@@ -40,54 +42,49 @@ static int read_binary(struct device *device, uint64_t offset_bytes, struct luks
 			   min_u64(sizeof(*binary), device->size_bytes - offset_bytes), error);
 }
 
-static void note_names(struct luks_signature *signature, const struct luks2_binary *binary)
+int64_t luks_secondary_find(luks_reader *read, void *source, struct luks2_binary *binary,
+			    struct error *error)
 {
-	signature->version = be16toh(binary->version);
-	memcpy(signature->uuid, binary->uuid, sizeof(signature->uuid) - 1);
-	if (signature->version == 2)
-		memcpy(signature->label, binary->label, sizeof(signature->label) - 1);
+	/* It follows the first copy, whose size cannot be trusted. */
+	for (uint64_t offset = LUKS2_COPY_MIN_BYTES; luks2_is_copy_size(offset); offset *= 2) {
+		if (read(source, offset, binary, error) < 0)
+			return -1;
+		if (has_magic(binary, SECONDARY_MAGIC) && be64toh(binary->offset_bytes) == offset)
+			return (int64_t)offset;
+	}
+	return 0;
 }
 
-int luks_signature_find(struct device *device, struct luks_signature *signature,
-			struct error *error)
+int luks_header_find(struct device *device, uint64_t *metadata_bytes, struct error *error)
 {
 	uint64_t copy_bytes = LUKS2_COPY_MIN_BYTES;
 	struct luks2_binary binary;
+	int64_t secondary_bytes;
+	bool has_primary;
 
-	*signature = (struct luks_signature){.metadata_bytes = LUKS_ALIGNMENT_BYTES};
+	*metadata_bytes = LUKS_ALIGNMENT_BYTES;
 	if (read_binary(device, 0, &binary, error) < 0)
 		return -1;
-	signature->is_reencrypting = has_magic(&binary, REENCRYPTING_MAGIC);
-	signature->has_primary = has_magic(&binary, LUKS_MAGIC) || signature->is_reencrypting;
-	if (signature->has_primary)
-		note_names(signature, &binary);
-	if (signature->version == 1)
+	has_primary = has_magic(&binary, LUKS_MAGIC) || has_magic(&binary, REENCRYPTING_MAGIC);
+	if (has_primary && be16toh(binary.version) == 1)
 		return 1;
-	if (signature->has_primary && luks2_is_copy_size(be64toh(binary.copy_bytes)))
+	if (has_primary && luks2_is_copy_size(be64toh(binary.copy_bytes)))
 		copy_bytes = be64toh(binary.copy_bytes);
-	/* The second copy follows the first, whose size cannot be trusted. */
-	for (uint64_t offset = LUKS2_COPY_MIN_BYTES; luks2_is_copy_size(offset); offset *= 2) {
-		if (read_binary(device, offset, &binary, error) < 0)
-			return -1;
-		if (!has_magic(&binary, SECONDARY_MAGIC) || be64toh(binary.offset_bytes) != offset)
-			continue;
-		signature->secondary_offset_bytes = offset;
-		if (!signature->has_primary)
-			note_names(signature, &binary);
-		break;
-	}
-	signature->metadata_bytes = 2 * max_u64(copy_bytes, signature->secondary_offset_bytes);
-	return signature->has_primary || signature->secondary_offset_bytes;
+	secondary_bytes = luks_secondary_find(read_binary, device, &binary, error);
+	if (secondary_bytes < 0)
+		return -1;
+	*metadata_bytes = 2 * max_u64(copy_bytes, (uint64_t)secondary_bytes);
+	return has_primary || secondary_bytes;
 }
 
 int luks_header_wipe(struct device *device, struct error *error)
 {
-	struct luks_signature signature;
-	int found = luks_signature_find(device, &signature, error);
+	uint64_t metadata_bytes;
+	int found = luks_header_find(device, &metadata_bytes, error);
 
 	if (found <= 0)
 		return found;
-	return device_zero(device, 0, min_u64(signature.metadata_bytes, device->size_bytes), error);
+	return device_zero(device, 0, min_u64(metadata_bytes, device->size_bytes), error);
 }
 
 static int refuse_reencrypting(const struct device *device, struct error *error)

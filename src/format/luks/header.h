@@ -45,21 +45,15 @@ struct luks_header {
 	uint8_t *new_material[LUKS2_KEYSLOTS];
 };
 
-/* What a device shows of LUKS, before anything is validated. */
-struct luks_signature {
-	bool has_primary;
-	bool is_reencrypting;		 /* The mark that cryptsetup sets on LUKS1 for that time. */
-	uint64_t secondary_offset_bytes; /* 0 if there is no second copy. */
-	uint64_t metadata_bytes;	 /* How far the copies reach. */
-	/* From the primary copy, or else the second. */
-	unsigned version;
-	char uuid[LUKS_UUID_BYTES];
-	char label[LUKS_LABEL_BYTES];
-};
-
-/* 1 if there is either copy, 0 or -1. */
-int luks_signature_find(struct device *device, struct luks_signature *signature,
+typedef int luks_reader(void *source, uint64_t offset_bytes, struct luks2_binary *binary,
 			struct error *error);
+
+/* The offset of LUKS2's second copy, whose start is then in binary; 0 if there is none; or -1. */
+int64_t luks_secondary_find(luks_reader *read, void *source, struct luks2_binary *binary,
+			    struct error *error);
+
+/* 1 if the signature of either copy is there, 0 or -1. Also tells how far the copies reach. */
+int luks_header_find(struct device *device, uint64_t *metadata_bytes, struct error *error);
 
 /* Zeroes any copy of the metadata. With its salts gone, the keyslots are useless. */
 int luks_header_wipe(struct device *device, struct error *error);

@@ -27,7 +27,7 @@ static struct luks_header *load_header(struct layer *layer, struct error *error)
 	const int version = luks_chosen_version(layer, error);
 	const struct node *place = layer->input;
 	struct luks_header *header = layer->state;
-	struct luks_signature signature;
+	uint64_t metadata_bytes;
 
 	if (header)
 		return header;
@@ -41,7 +41,7 @@ static struct luks_header *load_header(struct layer *layer, struct error *error)
 	header = arena_adopt(&layer->graph->arena, luks_header_load(place->device, error),
 			     free_header, error);
 	if (!header && error->kind == ERROR_DAMAGED &&
-	    luks_signature_find(place->device, &signature, error) == 0)
+	    luks_header_find(place->device, &metadata_bytes, error) == 0)
 		refuse_missing_luks(place->device, error);
 	if (header && version && header->version != (unsigned)version) {
 		error_format(error, ERROR_UNSUPPORTED,

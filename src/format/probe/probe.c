@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #include "block/blocking.h"
+#include "format/luks/header.h"
 #include "format/probe/libblkid.h"
 #include "format/probe/signatures.h"
 #include "util/bytes.h"
@@ -201,16 +202,20 @@ static int ask_library(const struct ends *ends, struct contents *found, bool *ha
 	return status;
 }
 
+static int fetch_luks(void *subject, uint64_t offset_bytes, struct luks2_binary *binary,
+		      struct error *ignored)
+{
+	fetch(subject, offset_bytes, (uint8_t *)binary, sizeof(*binary), ignored);
+	return 0;
+}
+
 static void find_second_luks(struct subject *subject, struct contents *contents)
 {
-	uint8_t header[SIGNATURE_LUKS_BYTES];
+	struct luks2_binary binary;
 	struct error ignored;
 
-	for (uint64_t offset = 16 * KIB; offset <= 4 * MIB; offset *= 2) {
-		fetch(subject, offset, header, sizeof(header), &ignored);
-		if (signature_of_second_luks(header, offset, contents))
-			return;
-	}
+	if (luks_secondary_find(fetch_luks, subject, &binary, &ignored) > 0)
+		contents_of_second_luks((const uint8_t *)&binary, contents);
 }
 
 static int judge(struct subject *subject, const struct ends *ends, struct contents *contents,

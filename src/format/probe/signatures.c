@@ -314,13 +314,9 @@ bool signature_of_windows(const struct ends *ends, struct contents *contents)
 	return true;
 }
 
-bool signature_of_second_luks(const uint8_t *bytes, uint64_t offset_bytes,
-			      struct contents *contents)
+void contents_of_second_luks(const uint8_t *header, struct contents *contents)
 {
-	if (!HAS(bytes, 0, "SKUL\xba\xbe") || get_be64(bytes + 256) != offset_bytes)
-		return false;
 	contents_init(contents, TYPE_LUKS, "", 0);
 	contents->header_bytes = UINT64_MAX;
-	name_luks(bytes, contents);
-	return true;
+	name_luks(header, contents);
 }

@@ -26,10 +26,8 @@ bool signature_of_windows(const struct ends *ends, struct contents *contents);
 /* Whether it ends with a sound footer that gives its very size. */
 bool signature_of_fixed_vhd(const struct ends *ends);
 
-/* LUKS2's second header, in SIGNATURE_LUKS_BYTES that were read from that offset. */
-#define SIGNATURE_LUKS_BYTES 512
-bool signature_of_second_luks(const uint8_t *bytes, uint64_t offset_bytes,
-			      struct contents *contents);
+/* Fills the contents for a volume of which only LUKS2's second header is left. */
+void contents_of_second_luks(const uint8_t *header, struct contents *contents);
 
 /* Fills the contents for a type, given libblkid's USAGE, and its BLOCK_SIZE or 0. */
 void contents_init(struct contents *contents, const char *type, const char *usage,
