@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "plan/search.h"
 
+#include <errno.h>
 #include <string.h>
 
 #include "graph/walk.h"
@@ -14,7 +15,9 @@ static struct arena *arena_of(const struct search *search)
 /* Takes the error as the found volume's problem, unless it must end the search. */
 static int note_problem(struct search *search, struct found *found, struct error *error)
 {
-	if (error->kind == ERROR_MEMORY || error->kind == ERROR_CANCELLED)
+	/* These say nothing of the volume. */
+	if (error->kind == ERROR_MEMORY || error->kind == ERROR_CANCELLED ||
+	    error->code == EMFILE || error->code == ENFILE)
 		return -1;
 	found->problem_kind = error->kind;
 	found->problem = arena_print(arena_of(search), error, "%s", error->message);

@@ -130,6 +130,11 @@ def test_shortage_of_descriptors_is_not_damage(lamina):
                for count in range(4, 20)]
     assert not any("damaged" in result.stderr for result in results)
     assert len(results[-1].stdout) == SIZE_BYTES
+    for count in range(8, 16):
+        result = lamina.run("check", *image.arguments, "--threads", 2, status=None,
+                            wrapper=[require("prlimit"), f"--nofile={count}"])
+        assert "install" not in result.stderr and "failed its check" not in result.stderr
+        assert ("no damage" in result.text) != ("Too many open files" in result.stderr)
 
 
 @pytest.mark.parametrize("path, value", [
