@@ -126,6 +126,8 @@ int arguments_parse(struct arguments *arguments, const struct command *command, 
 		} else if (strcmp(word, "--help") == 0) {
 			arguments->wants_help = true;
 			return 0;
+		} else if (strcmp(word, "-q") == 0 && command->action) {
+			/* cryptsetup's short form of --batch-mode, which changes nothing here. */
 		} else if (word[1] != '-') {
 			return error_set(error, ERROR_USAGE,
 					 "unknown option %s; options have long forms only: see "

@@ -45,7 +45,7 @@ def test_new_header_is_laid_out_as_by_cryptsetup(lamina, options):
 
 def test_options_that_change_nothing_are_accepted(lamina):
     lamina.run(*CREATE, *CHEAP_KDFS["pbkdf2"], "--type", "luks1", "--batch-mode", "--use-random",
-               "--use-urandom", "--verify-passphrase", "--verbose")
+               "--use-urandom", "--verify-passphrase", "--verbose", "-q")
     lamina.run("read", "disk", "--key-file", "key", "--perf-no_read_workqueue", "--disable-locks")
     refused(lamina, USAGE, "--volume-key-file", "read", "disk", "--master-key-file", "key")
 
