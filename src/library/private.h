@@ -15,5 +15,11 @@ struct served_volume {
 /* It lasts until the volume is closed. */
 const struct served_volume *library_serve(const struct lamina_volume *volume);
 
+/*
+ * The logical block for a disk that shows it. 512 bytes suit everything but a GPT that counts in
+ * larger sectors, and firmware boots from nothing else.
+ */
+uint32_t library_disk_sector_bytes(const struct served_volume *volume);
+
 /* Has the volume keep statistics: see block/meter.h. */
 void library_meter(struct lamina_options *options);

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "format/probe/probe.h"
 #include "graph/print.h"
 #include "graph/walk.h"
 #include "library/intake.h"
@@ -126,4 +127,15 @@ bool lamina_volume_is_read_only(const struct lamina_volume *volume)
 const struct served_volume *library_serve(const struct lamina_volume *volume)
 {
 	return &volume->served;
+}
+
+uint32_t library_disk_sector_bytes(const struct served_volume *volume)
+{
+	struct contents contents;
+	struct error ignored;
+
+	if (probe_device(volume->device, &contents, &ignored) < 0 ||
+	    !contents_are(&contents, "gpt") || volume->device->size_bytes % contents.sector_bytes)
+		return SECTOR_BYTES;
+	return contents.sector_bytes;
 }

@@ -266,6 +266,7 @@ void fuzz_run(struct fuzz_input *input)
 	struct device *device = fuzz_disk_present(disk, mode & READ_ONLY, mode & DISCARDS);
 	struct crowd crowd = {.last_seen_ns = 0};
 	const struct vhost_server_options options = {
+		.sector_bytes = 512,
 		.port = export_port_whole(device, &crowd),
 		.caches_writes = mode & CACHES_WRITES,
 		.volume_mark = 1,

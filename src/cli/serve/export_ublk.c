@@ -60,6 +60,7 @@ static int start(void *context, struct exports *exports, struct error *error)
 {
 	struct ublk_state *state = context;
 	struct ublk_server_options options = {
+		.sector_bytes = library_disk_sector_bytes(exports->volume),
 		.recovers = state->recovers,
 		/* After a recovery, the kernel counts on every write that was ever answered. */
 		.writes_through = state->recovers && exports->volume->caches_writes,

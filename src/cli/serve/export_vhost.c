@@ -54,6 +54,7 @@ static int start(void *context, struct exports *exports, struct error *error)
 		struct vhost_socket *socket = &state->sockets[i];
 		struct vhost_server_options options = {
 			.first_worker = i,
+			.sector_bytes = library_disk_sector_bytes(volume),
 			.caches_writes = volume->caches_writes,
 			.volume_mark = (uint64_t)volume->image_mark << 32 | volume->contents_mark,
 		};

@@ -42,10 +42,11 @@ static void describe(struct ublk_disk *disk, const struct ublksrv_ctrl_dev_info 
 	snprintf(disk->path, sizeof(disk->path), DISK_PREFIX "%" PRIu32, disk->number);
 }
 
-/* Sectors of 512 bytes suit whatever is on the volume, and the physical size tells of better. */
-static struct ublk_params parameters_of(const struct device *device)
+static struct ublk_params parameters_of(const struct ublk_server_options *options)
 {
-	uint32_t natural_bytes = (uint32_t)max_u64(UBLK_SECTOR_BYTES, device->natural_block_bytes);
+	const struct device *device = options->port.device;
+	uint32_t natural_bytes =
+		(uint32_t)max_u64(options->sector_bytes, device->natural_block_bytes);
 	uint8_t natural_shift = (uint8_t)__builtin_ctz(natural_bytes);
 	bool discards = device->discards && !device->read_only;
 
@@ -54,7 +55,7 @@ static struct ublk_params parameters_of(const struct device *device)
 		.types = UBLK_PARAM_TYPE_BASIC | UBLK_PARAM_TYPE_DISCARD,
 		.basic.attrs = device->read_only ? UBLK_ATTR_READ_ONLY
 						 : UBLK_ATTR_VOLATILE_CACHE | UBLK_ATTR_FUA,
-		.basic.logical_bs_shift = (uint8_t)__builtin_ctz(UBLK_SECTOR_BYTES),
+		.basic.logical_bs_shift = (uint8_t)__builtin_ctz(options->sector_bytes),
 		.basic.physical_bs_shift = natural_shift,
 		.basic.io_min_shift = natural_shift,
 		.basic.io_opt_shift = natural_shift,
@@ -71,7 +72,7 @@ static struct ublk_params parameters_of(const struct device *device)
 static int add(struct ublk_disk *disk, struct ublk_control *control,
 	       const struct ublk_server_options *options, struct error *error)
 {
-	struct ublk_params parameters = parameters_of(options->port.device);
+	struct ublk_params parameters = parameters_of(options);
 	struct ublksrv_ctrl_dev_info info = {
 		.nr_hw_queues = (uint16_t)options->port.device->engine->options.threads,
 		.queue_depth = UBLK_QUEUE_DEPTH,
@@ -98,7 +99,7 @@ static int check_same(const struct ublk_disk *disk, struct ublk_control *control
 		      const struct ublksrv_ctrl_dev_info *info,
 		      const struct ublk_server_options *options, struct error *error)
 {
-	const struct ublk_params wanted = parameters_of(options->port.device);
+	const struct ublk_params wanted = parameters_of(options);
 	struct ublk_params found = {.len = sizeof(found)};
 	const char *difference = NULL;
 	int status = ublk_control_call(control, CONTROL_QUERY(GET_PARAMS), disk->number, &found,

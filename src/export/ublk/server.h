@@ -6,6 +6,7 @@
 
 struct ublk_server_options {
 	struct export_port port;
+	uint32_t sector_bytes; /* The logical block of a new device. */
 	/* The kernel keeps these with its device, and a later server knows it by them. */
 	uint32_t image_mark, contents_mark;
 	/* The kernel's device outlives a server that dies, and a waiting one is taken over. */

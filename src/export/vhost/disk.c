@@ -25,23 +25,25 @@ uint64_t vhost_disk_features(const struct device *device)
 	       (device->discards ? VHOST_BIT(VIRTIO_BLK_F_DISCARD) : 0);
 }
 
-struct virtio_blk_config vhost_disk_config(const struct device *device, bool writes_back)
+struct virtio_blk_config vhost_disk_config(const struct device *device, uint32_t sector_bytes,
+					   bool writes_back)
 {
-	uint16_t block_sectors =
-		(uint16_t)max_u64(1, device->natural_block_bytes / VHOST_SECTOR_BYTES);
+	/* The topology counts logical blocks, and all else units of 512 bytes. */
+	uint32_t physical_bytes = (uint32_t)max_u64(sector_bytes, device->natural_block_bytes);
+	uint16_t block_sectors = (uint16_t)(physical_bytes / sector_bytes);
 
 	return (struct virtio_blk_config){
 		.capacity = htole64(device->size_bytes / VHOST_SECTOR_BYTES),
 		.size_max = htole32(SEGMENT_MAX_BYTES),
 		.seg_max = htole32(SEGMENTS_MAX),
-		.blk_size = htole32(VHOST_SECTOR_BYTES),
+		.blk_size = htole32(sector_bytes),
 		.physical_block_exp = (uint8_t)__builtin_ctz(block_sectors),
 		.min_io_size = htole16(block_sectors),
 		.wce = writes_back,
 		.num_queues = htole16(VHOST_QUEUES_MAX),
 		.max_discard_sectors = htole32(EXPORT_DISCARD_MAX_BYTES / VHOST_SECTOR_BYTES),
 		.max_discard_seg = htole32(1),
-		.discard_sector_alignment = htole32(block_sectors),
+		.discard_sector_alignment = htole32(physical_bytes / VHOST_SECTOR_BYTES),
 		.max_write_zeroes_sectors = htole32(EXPORT_ZERO_MAX_BYTES / VHOST_SECTOR_BYTES),
 		.max_write_zeroes_seg = htole32(1),
 		.write_zeroes_may_unmap = device->discards,

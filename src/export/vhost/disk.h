@@ -12,7 +12,8 @@
 #define VHOST_DATA_MAX_BYTES (32 * MIB)
 
 uint64_t vhost_disk_features(const struct device *device);
-struct virtio_blk_config vhost_disk_config(const struct device *device, bool writes_back);
+struct virtio_blk_config vhost_disk_config(const struct device *device, uint32_t sector_bytes,
+					   bool writes_back);
 
 enum {
 	VHOST_DISK_SUBMIT = -1,

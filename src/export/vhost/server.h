@@ -10,6 +10,7 @@ struct vhost_server_options {
 	struct export_port port;
 	const struct listener *listener; /* A Unix socket. */
 	unsigned first_worker; /* The guest's queues are dealt out to the workers from here on. */
+	uint32_t sector_bytes; /* The logical block that the guest is told of. */
 	bool caches_writes;    /* Writes that are not flushed can die with this process. */
 	uint64_t volume_mark;  /* Tells this volume from others, in every process. */
 };

@@ -328,7 +328,8 @@ static int get_config(struct exchange *exchange)
 		return -1;
 	if (session->cache == VHOST_CACHE_UNKNOWN)
 		set_cache(session, VHOST_CACHE_WRITE_BACK);
-	space.fields = vhost_disk_config(session->device, session->cache == VHOST_CACHE_WRITE_BACK);
+	space.fields = vhost_disk_config(session->device, session->options->sector_bytes,
+					 session->cache == VHOST_CACHE_WRITE_BACK);
 	*payload = exchange->request.payload;
 	memcpy(payload->config.bytes, space.bytes + payload->config.offset_bytes,
 	       payload->config.size_bytes);

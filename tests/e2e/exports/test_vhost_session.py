@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import KIB, MIB, vhost
+from harness.contents import make_table
 from harness.images import make_raw
 from harness.refusal import USAGE, refused
 from harness.tools import assert_same, noise, wait_until
@@ -190,3 +191,11 @@ def test_memory_cut_short_ends_only_the_session(server, disk, part):
     with Disk(server.vhost_path) as second:
         assert_same(second.read(0, len(DATA)), DATA)
     assert "cut short" in server.stderr
+
+
+@pytest.mark.parametrize("sector_bytes", [512, 4096])
+def test_the_logical_block_is_the_one_that_a_gpt_counts_in(lamina, sector_bytes):
+    make_table("disk", sector_bytes=sector_bytes)
+    with vhost.serve(lamina, "disk", "--stack", "raw") as server, Disk(server.vhost_path) as disk:
+        assert disk.config(0, "Q") == 8 * MIB // 512
+        assert disk.config(20, "I") == sector_bytes
