@@ -48,6 +48,9 @@ _lamina() {
     [[ $option == = ]] && option=${COMP_WORDS[COMP_CWORD - 2]}
     help=$("$program" "${COMP_WORDS[1]}" --help 2>/dev/null)
 
+    # That one names a file inside the volume.
+    [[ $option == --path ]] && return
+
     if [[ $option =~ ^--([a-z]+\.)?([a-z0-9-]+)$ &&
         $help =~ $'\n'\ \ --${BASH_REMATCH[2]}\ ([^[:space:]]+) ]]; then
         _lamina_value "$help" "${BASH_REMATCH[1]}" "$word"

@@ -24,7 +24,7 @@
 
 /* clang-format off */
 #define FUNCTIONS(EACH) \
-	EACH(archive_entry_copy_gname) \
+	EACH(archive_errno) EACH(archive_entry_copy_gname) \
 	EACH(archive_entry_copy_hardlink) EACH(archive_entry_copy_pathname) \
 	EACH(archive_entry_copy_symlink) EACH(archive_entry_free) EACH(archive_entry_new2) \
 	EACH(archive_entry_set_atime) EACH(archive_entry_set_gid) EACH(archive_entry_set_mode) \
@@ -107,7 +107,8 @@ static int tar_error(struct tar *tar, struct error *error)
 
 	if (tar->write_errno)
 		return error_set_errno(error, tar->write_errno, "cannot write the archive");
-	return error_set(error, ERROR_IO, "cannot write the archive: %s", cause ? cause : "?");
+	return error_set(error, lib.archive_errno(tar->archive) == ENOMEM ? ERROR_MEMORY : ERROR_IO,
+			 "cannot write the archive: %s", cause ? cause : "?");
 }
 
 static void describe_holes(const struct member *member, struct archive_entry *entry)
@@ -181,6 +182,9 @@ static int write_header(const struct member *member, struct error *error)
 		return error_no_memory(error);
 	previous = uselocale(tar->locale);
 	describe(member, entry);
+	/* For a name that is not UTF-8, libarchive takes an ENOMEM that was left over as its own.
+	 */
+	errno = 0;
 	status = lib.archive_write_header(tar->archive, entry);
 	uselocale(previous);
 	lib.archive_entry_free(entry);

@@ -1,6 +1,7 @@
 """serve --mount-files."""
 
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from harness.exports import require_fuse
 from harness.ext4 import (IMAGE, LOST_BY_MKFS, block_of, debugfs, make_ext4, overwrite,
                           random_ext4, write_files)
+from harness.tools import wait_until
 from harness.trees import assert_same_tree, read_tar
 
 
@@ -23,6 +25,12 @@ def test_the_mount_shows_the_tree_and_is_gone_afterwards(lamina):
     result = browse(lamina, "tar --create --format=pax --xattrs .")
     assert_same_tree(read_tar(result.stdout), tree, [*LOST_BY_MKFS, "holes"])
     assert not os.path.lexists("a folder")
+
+
+def test_a_server_that_is_killed_leaves_no_mount(lamina):
+    make_ext4(top=None)
+    browse(lamina, "stat . && cd / && kill -KILL $PPID", status=-signal.SIGKILL)
+    wait_until(lambda: "a folder" not in os.listdir(), "the folder to go")
 
 
 def test_every_file_can_be_read_and_none_changed(lamina):

@@ -7,8 +7,7 @@ import pytest
 from harness.cases import cases
 
 
-@pytest.mark.parametrize("case", cases(
-    "disks", lambda case: case.path != "-" and case.layers.endswith("ext4")))
+@pytest.mark.parametrize("case", cases("disks", lambda case: case.path != "-"))
 def test_a_file_is_what_linux_read(lamina, case):
     arguments = [*case.unpack_disks(), "--path", case.path]
     if case.secret != "-":

@@ -31,6 +31,8 @@ def test_words_are_completed(program):
         "read --key-f": "read --key-file ",
         "read --key-file my": r"read --key-file my\ disk.luks ",
         "read --key-file=my": r"read --key-file=my\ disk.luks ",
+        "ls --path my": "ls --path my",
+        "extract --output cert": "extract --output certificate",
         "read --direct my": r"read --direct my\ disk.luks ",
         "read --threads my": "read --threads my",
         "read --luks.hea": "read --luks.header ",

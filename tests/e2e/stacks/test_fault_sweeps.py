@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from harness import KIB, MIB, wire
+from harness.ext4 import IMAGE, LOST_BY_MKFS, random_ext4
 from harness.images import CHEAP_KDFS, PASSPHRASE, make_sparse
 from harness.program import Lamina, Server, assert_sound
 from harness.refusal import DAMAGED, IO
@@ -21,6 +22,7 @@ from harness.stores import NbdStore
 from harness.sweep import FAULTY_PROGRAM, Sweep, assert_clear, claims_folder
 from harness.thin import make_pool
 from harness.tools import TIME_LIMIT_SECONDS, assert_same, noise, tool, wait_until
+from harness.trees import assert_same_tree, read_tar, read_tree
 from harness.vdo import BLOCK, fragment_block, make_vdo
 from harness.verity import ruin
 
@@ -164,6 +166,18 @@ def test_read_gives_a_whole_copy_or_none(bench, stack):
         if result.status == 0 or bench.files.new_files():
             assert bench.files.new_files() == ["copy"]
             assert_same(Path("copy").read_bytes(), OLD)
+
+
+@pytest.mark.parametrize("output", [["--tar"], ["--output", "out"]], ids=["tar", "folder"])
+def test_extract_succeeds_only_with_every_file(bench, output):
+    tree = random_ext4(files=10, size="4M", without=["holes"])
+    shutil.rmtree("tree")
+    for result in bench.results("extract", IMAGE, *output, also=[DAMAGED]):
+        assert not bench.files.changed_files()
+        if result.status == 0:
+            assert_same_tree(read_tar(result.stdout) if result.stdout else read_tree("out"), tree,
+                             [*LOST_BY_MKFS, "owner"])
+        shutil.rmtree("out", ignore_errors=True)
 
 
 def test_write_to_a_remote_store_succeeds_only_if_it_arrives(bench, cleanup):
