@@ -49,9 +49,10 @@ def with_snapshot(store, key="cow_store"):
 
 def assert_unwritable(lamina, volume, reason):
     before = [pv.path.read_bytes() for pv in volume.group.pvs]
-    result = lamina.run("write", *volume.arguments, input=b"x", status=None)
-    assert result.status and reason in result.stderr
-    lamina.run("write", *volume.arguments, "--snapshot", input=b"x")
+    for arguments in volume.arguments, ["a", "b", "--volume", f"vg/{volume.name}"]:
+        result = lamina.run("write", *arguments, input=b"x", status=None)
+        assert result.status and reason in result.stderr
+        lamina.run("write", *arguments, "--snapshot", input=b"x")
     assert [pv.path.read_bytes() for pv in volume.group.pvs] == before
 
 
