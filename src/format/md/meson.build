@@ -1,2 +1,2 @@
-format_files += files('assembly.c', 'guard.c', 'journal.c', 'md.c', 'nodes.c',
-                      'superblock.c')
+format_files += files('assembly.c', 'cycle.c', 'guard.c', 'journal.c', 'md.c',
+                      'nodes.c', 'superblock.c')

@@ -1,12 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "format/md/nodes.h"
 
-#include <assert.h>
-
+#include "format/md/cycle.h"
 #include "target/blank.h"
 #include "target/raid.h"
 #include "target/striped.h"
-#include "target/unstriped.h"
 
 static bool append(struct node *table, struct node *line)
 {
@@ -30,8 +28,8 @@ struct node *md_add_linear(struct graph *graph, const struct md_array *array, st
 	return table;
 }
 
-static struct node *add_striped(struct graph *graph, const struct md_array *array, unsigned stripes,
-				uint64_t stripe_bytes, struct error *error)
+struct node *md_add_striped(struct graph *graph, const struct md_array *array, unsigned stripes,
+			    uint64_t stripe_bytes, struct error *error)
 {
 	struct node *node =
 		graph_add_line(graph, &striped_target, stripes * stripe_bytes, stripes, error);
@@ -78,7 +76,7 @@ struct node *md_add_raid0(struct graph *graph, const struct md_array *array,
 				"3.14, or else --raid0-layout alternate");
 			return NULL;
 		}
-		zone = add_striped(graph, array, count, end_bytes - start_bytes, error);
+		zone = md_add_striped(graph, array, count, end_bytes - start_bytes, error);
 		if (!append(table, zone))
 			return NULL;
 		for (unsigned i = 0; i < count; i++) {
@@ -126,16 +124,17 @@ static struct node *add_leg(struct graph *graph, const struct md_member *member,
 	return table;
 }
 
-static struct node *add_raid_line(struct graph *graph, const struct md_array *array,
-				  uint64_t size_bytes, struct error *error)
+struct node *md_add_raid_line(struct graph *graph, const struct md_array *array,
+			      const struct array_shape *shape, uint64_t size_bytes,
+			      struct error *error)
 {
 	struct node *node =
-		graph_add_line(graph, &raid_target, size_bytes, 2 * array->shape.members, error);
+		graph_add_line(graph, &raid_target, size_bytes, 2 * shape->members, error);
 	struct raid_parameters *raid = node ? node->line.parameters : NULL;
 
 	if (!raid)
 		return NULL;
-	raid->shape = array->shape;
+	raid->shape = *shape;
 	/* The kernel refuses to sync an array with a write hole. */
 	raid->sync = array->is_dirty && !md_has_write_hole(array) ? RAID_SYNC : RAID_NOSYNC;
 	raid->assembly = arena_allocate(&graph->arena, 1, sizeof(*raid->assembly), error);
@@ -146,97 +145,6 @@ static struct node *add_raid_line(struct graph *graph, const struct md_array *ar
 		raid->assembly->synced_bytes =
 			array->newest->synced_bytes < size_bytes ? array->newest->synced_bytes : 0;
 	return node;
-}
-
-static struct node *add_unstriped(struct graph *graph, struct node *input,
-				  struct unstriped_parameters unstriped, uint64_t chunks,
-				  struct error *error)
-{
-	struct node *node =
-		graph_add_line(graph, &unstriped_target, chunks * unstriped.chunk_bytes, 1, error);
-
-	if (node) {
-		*(struct unstriped_parameters *)node->line.parameters = unstriped;
-		node->line.inputs->node = input;
-	}
-	return node;
-}
-
-/* The rows that have their parity where that one does, as a RAID 6 whose parity stays put. */
-static struct node *add_turn(struct graph *graph, const struct md_array *array,
-			     struct node *const *legs, unsigned turn, uint64_t rows,
-			     struct error *error)
-{
-	const struct array_shape *shape = &array->shape;
-	const struct row row = shape_row(shape, turn);
-	const unsigned columns = shape->members - 2;
-	struct node *node = add_raid_line(graph, array, rows * columns * shape->chunk_bytes, error);
-	struct raid_parameters *raid = node ? node->line.parameters : NULL;
-
-	if (!raid)
-		return NULL;
-	raid->shape.layout = LAYOUT_PARITY_LAST;
-	raid->assembly->unwritable = "it is only for printing";
-	raid->assembly->synced_bytes = array->is_dirty ? 0 : UINT64_MAX;
-	for (unsigned i = 0; i < shape->members; i++) {
-		struct line_input *input =
-			raid_data(&node->line, i == row.p   ? columns
-					       : i == row.q ? columns + 1
-							    : row_exponent(&row, i));
-
-		if (!legs[i])
-			continue;
-		input->node = add_unstriped(
-			graph, legs[i],
-			(struct unstriped_parameters){shape->members, turn, shape->chunk_bytes},
-			rows, error);
-		if (!input->node)
-			return NULL;
-	}
-	return node;
-}
-
-/*
- * dm-raid has no name for most of md's layouts of RAID 6. They repeat after as many rows as there
- * are members, so each row of that cycle is unstriped into an array of its own, and the data chunks
- * of those are striped together again. Linear lines have the last cycle, if it is not whole.
- */
-static struct node *add_cycle(struct graph *graph, const struct md_array *array,
-			      struct node *const *legs, struct error *error)
-{
-	const struct array_shape *shape = &array->shape;
-	const unsigned columns = shape->members - 2, width = columns * shape->members;
-	const uint64_t rows = shape_member_bytes(shape, array->size_bytes) / shape->chunk_bytes;
-	const uint64_t cycles = rows / shape->members, stripe_bytes = cycles * shape->chunk_bytes;
-	struct node *table = graph_add_table(graph, width + 1, error);
-	struct node *striped = table ? add_striped(graph, array, width, stripe_bytes, error) : NULL;
-
-	if (!striped)
-		return NULL;
-	if (cycles)
-		node_append(table, striped);
-	for (unsigned turn = 0; turn < min_u64(shape->members, rows); turn++) {
-		const uint64_t own_rows = cycles + (turn < rows % shape->members);
-		struct node *raid = add_turn(graph, array, legs, turn, own_rows, error);
-		const struct row row = shape_row(shape, turn);
-
-		if (!raid)
-			return NULL;
-		for (unsigned i = 0; i < columns; i++) {
-			const struct unstriped_parameters column = {
-				columns, row_exponent(&row, row_member(&row, i)),
-				shape->chunk_bytes};
-			struct node *node = add_unstriped(graph, raid, column, own_rows, error);
-
-			if (!node || (own_rows > cycles &&
-				      !append(table, graph_add_linear(graph, node, stripe_bytes,
-								      shape->chunk_bytes, error))))
-				return NULL;
-			striped->line.inputs[turn * columns + i] =
-				(struct line_input){node, 0, stripe_bytes, .device = NULL};
-		}
-	}
-	return table;
 }
 
 static bool overlap(uint64_t start_bytes, uint64_t length_bytes, uint64_t other_start_bytes,
@@ -333,10 +241,9 @@ struct node *md_add_raid(struct graph *graph, const struct md_array *array, bool
 		if (!legs[i])
 			return NULL;
 	}
-	assert(shape->members > shape_parities(shape));
-	if (for_table && shape->level == 6 && !raid_type(shape))
-		return add_cycle(graph, array, legs, error);
-	node = add_raid_line(graph, array, array->size_bytes, error);
+	if (for_table && (shape->level == 10 || !raid_type(shape)))
+		return md_add_cycle(graph, array, legs, error);
+	node = md_add_raid_line(graph, array, shape, array->size_bytes, error);
 	if (!node)
 		return NULL;
 	raid = node->line.parameters;
