@@ -41,6 +41,7 @@ struct layer {
 struct part {
 	const char *argument;	  /* The layer's argument that opens it. */
 	const char *name;	  /* For --volume, as in partition=2, vg/root and md=home. */
+	const char *alias;	  /* Optional. Another such name. */
 	const char *uuid, *label; /* As the layer's metadata has them. Either may be NULL. */
 	uint64_t size_bytes;
 	const char *problem; /* Why it cannot be opened, or NULL. */

@@ -49,6 +49,7 @@ bool found_has_name(const struct found *found, const char *text)
 	const struct part *part = found->part;
 
 	return has_name(found, text, strlen(text)) ||
+	       (part && part->alias && strcmp(text, part->alias) == 0) ||
 	       (part && found->layer->format->is_range &&
 		(has_tag(text, "PARTLABEL=", part->label, false) ||
 		 has_tag(text, "PARTUUID=", part->uuid, true)));

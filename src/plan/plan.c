@@ -201,7 +201,8 @@ int plan_choose_layers(struct plan *plan, const struct format **parts, struct er
 		return plan_find_volume(plan, error);
 	if (plan->is_settled)
 		return 0;
-	if (probe_quickly(image, &contents, error) < 0)
+	/* The start of an array's member can look like what the array holds. */
+	if ((plan->base_count > 1 ? probe_device : probe_quickly)(image, &contents, error) < 0)
 		return -1;
 	format = format_of_contents(&contents);
 	if (format && !format_needs_argument(format)) {

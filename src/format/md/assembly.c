@@ -312,12 +312,13 @@ static int add_member(struct graph *graph, struct md_array **link, struct md_mem
 	return 0;
 }
 
-struct md_array *md_assemble(struct graph *graph, struct node *const *inputs, unsigned input_count,
-			     struct error *error)
+static struct md_array *sort_inputs(struct graph *graph, struct node *const *inputs,
+				    unsigned input_count, struct error *error)
 {
+	const char **failures = arena_allocate(&graph->arena, input_count, sizeof(char *), error);
 	struct md_array *arrays = NULL;
 
-	for (unsigned i = 0; i < input_count; i++) {
+	for (unsigned i = 0; failures && i < input_count; i++) {
 		struct md_member *member = arena_allocate(&graph->arena, 1, sizeof(*member), error);
 
 		if (!member || !graph_open(graph, inputs[i], error))
@@ -326,15 +327,26 @@ struct md_array *md_assemble(struct graph *graph, struct node *const *inputs, un
 		if (md_read_superblock(member->node->device, &member->superblock, error) == 0)
 			error_format(error, ERROR_UNSUPPORTED, "%s has no md superblock",
 				     node_name(member->node));
-		if (member->superblock.version) {
-			if (add_member(graph, &arrays, member, error) < 0)
-				return NULL;
-		} else if (error->kind == ERROR_MEMORY || (!arrays && i + 1 == input_count)) {
+		if (error->kind == ERROR_MEMORY)
 			return NULL;
-		} else {
-			engine_warn(graph->context.engine, "%s; it is left out", error->message);
-		}
+		if (!member->superblock.version)
+			failures[i] = arena_print(&graph->arena, error, "%s", error->message);
+		if (!failures[i] &&
+		    (!member->superblock.version || add_member(graph, &arrays, member, error) < 0))
+			return NULL;
 	}
+	for (unsigned i = 0; arrays && i < input_count; i++) {
+		if (failures[i])
+			engine_warn(graph->context.engine, "%s; it is left out", failures[i]);
+	}
+	return arrays;
+}
+
+struct md_array *md_assemble(struct graph *graph, struct node *const *inputs, unsigned input_count,
+			     struct error *error)
+{
+	struct md_array *arrays = sort_inputs(graph, inputs, input_count, error);
+
 	for (struct md_array *array = arrays; array; array = array->next) {
 		if (examine(graph, array, &array->problem) < 0 &&
 		    array->problem.kind == ERROR_MEMORY) {

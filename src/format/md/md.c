@@ -270,6 +270,7 @@ static int make_part(struct arena *arena, const struct md_array *array, struct p
 	*part = (struct part){
 		.argument = array->argument,
 		.name = arena_print(arena, error, "md=%s", array->argument),
+		.alias = arena_print(arena, error, "md=%s", array->newest->name),
 		.uuid = array->uuid,
 		.label = array->newest->name,
 		.size_bytes = array->size_bytes,
@@ -278,7 +279,7 @@ static int make_part(struct arena *arena, const struct md_array *array, struct p
 		.lacks_members = !array->is_examined || array->missing ||
 				 (array->newest->has_journal && !array->journal),
 	};
-	if (!part->name || !part->members)
+	if (!part->name || !part->alias || !part->members)
 		return -1;
 	for (const struct md_member *member = array->members; member; member = member->next)
 		part->members[part->member_count++] = member->node;

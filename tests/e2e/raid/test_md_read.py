@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness import KIB, MIB, md, wire
+from harness.images import make_luks
 from harness.md import make_array
 from harness.tools import assert_same, noise, tool
 
@@ -234,6 +235,17 @@ def test_arrays_are_told_apart_by_name_or_uuid(lamina):
     uuid = root.members[0].uuid.hex(":", 4)
     for name, array in ("home", home), ("host:root", root), (uuid, root):
         assert_same(read(lamina, *images, "--stack", f"md={name}"), array.data)
+    for name in "md=home", "md=host:home":
+        assert_same(read(lamina, *images, "--volume", name), home.data)
+
+
+def test_members_that_start_like_their_contents_are_still_members(lamina):
+    image = make_luks()
+    array = make_array(1, 2, version="1.0", data=image.path.read_bytes())
+    array.members[0].save(data=array.data[:-512] + noise(512), events=2)
+    assert_same(read(lamina, "data0", "data1"), array.data)
+    assert_same(read(lamina, "data0", "data1", "--volume", "md=data", *image.arguments[1:]),
+                lamina.contents(image))
 
 
 @pytest.mark.parametrize("outer, inner", [("1.0", "1.2"), ("1.2", "0.90"), ("0.90", "1.1")])
@@ -262,7 +274,7 @@ def test_holes_in_the_members_are_holes_in_the_array(lamina, level, layout, miss
 
 @pytest.mark.parametrize("level, layout, missing", [
     (md.LINEAR, 0, ()), (0, 0, ()), (1, 0, (0,)), (4, 0, (1,)), (10, md.FAR, (0,)),
-    (10, md.OFFSET, (1,)), (6, 2, (0, 1)), (6, 0, (2, 4)), (6, 4, (3,))])
+    (10, md.OFFSET, (1,)), (10, md.NEAR, (4,)), (6, 2, (0, 1)), (6, 0, (2, 4)), (6, 4, (3,))])
 def test_table_gives_the_same_bytes(lamina, level, layout, missing):
     array = make_array(level, 5, layout)
     table = lamina.run("table", *array.without(*missing)).stdout
