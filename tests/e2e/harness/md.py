@@ -166,7 +166,9 @@ class Member:
         put(self.superblock_offset,
             self._old_superblock() if self.version == "0.90" else self._new_superblock())
         if self.features & BITMAP:
-            put(self.bitmap_offset, bitmap_header(self.uuid, self.events, len(self.data)))
+            uuid = (struct.pack("<4I", *struct.unpack(">4I", self.uuid)) if self.version == "0.90"
+                    else self.uuid)
+            put(self.bitmap_offset, bitmap_header(uuid, self.events, len(self.data)))
         if self.bad_sectors:
             put(self.superblock_offset + (-8 if self.version == "1.0" else 32) * SECTOR,
                 b"".join(struct.pack("<Q", (self.data_offset // SECTOR + start) << 10 | count)
