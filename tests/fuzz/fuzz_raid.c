@@ -82,7 +82,7 @@ static void format_disk(const struct sample *sample, unsigned member, struct fuz
 		put_le64(put_le64(fuzz_disk_edit(disk, MD_BAD_LIST_AT / BLOCK_BYTES),
 				  (DATA_AT / 512 + 3 * (uint64_t)member) << 10 | 2),
 			 UINT64_MAX);
-	if (sample->features & MD_JOURNAL)
+	if (member == shape->members && sample->kind == KIND_MD)
 		put_journal_record(fuzz_disk_edit(disk, DATA_AT / BLOCK_BYTES));
 }
 
@@ -101,7 +101,8 @@ static void seed(size_t sample, unsigned members, uint64_t block, uint32_t offse
 {
 	fuzz_put_number(sample, 1);
 	fuzz_put_number(members, 1);
-	fuzz_disk_put_damage(disks[sample][0], block, offset_bytes, length_bytes);
+	fuzz_disk_put_damage(disks[sample][disk_count(&samples[sample]) - 1], block, offset_bytes,
+			     length_bytes);
 	fuzz_end_seed();
 }
 
@@ -112,6 +113,7 @@ void fuzz_make_seeds(void)
 
 		seed(i, 0xff, block, samples[i].kind == KIND_RAID ? 16 : 8, 144);
 		seed(i, 1, block, 128, 144);
+		seed(i, 0, block, 0, 1);
 		if (samples[i].features & MD_BAD_BLOCKS)
 			seed(i, 3, MD_BAD_LIST_AT / BLOCK_BYTES, 0, 24);
 		if (samples[i].features & MD_BITMAP)
