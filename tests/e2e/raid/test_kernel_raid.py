@@ -33,18 +33,16 @@ def test_lamina_reads_what_mdadm_and_the_kernel_made(lamina, guest):
               "logged": "-l5 --write-journal ${loops[5]}"}
     data = noise(480 * KIB)
     Path("data").write_bytes(data)
-    script = PRELUDE
     for name, options in shapes.items():
         files = [f"{name}{number}" for number in range(5 + (name == "logged"))]
         for file in files:
             with open(file, "wb") as image:
                 image.truncate(8 * MIB if file == "logged5" else 2 * MIB)
-        script += f"""
+        guest.run(f"""{PRELUDE}
             attach {' '.join(files)}
             mdadm --create /dev/md9 -q --run --assume-clean -n5 -c16 {options} ${{loops[@]:0:5}}
             dd if=data of=/dev/md9 bs=96K conv=fsync status=none
-            mdadm --quiet --stop /dev/md9; detach {' '.join(files)}"""
-    guest.run(script)
+            mdadm --quiet --stop /dev/md9; detach {' '.join(files)}""")
     for name in shapes:
         images = sorted(path.name for path in Path().glob(f"{name}?"))
         lamina.run("check", *images, "--stack", "md")
