@@ -13,7 +13,11 @@
 /* clang-format off */
 #define READERS(ROW) \
 	ROW(btrfs) \
+	ROW(erofs) \
+	ROW(exfat) \
 	ROW(ext4) \
+	ROW(ntfs) \
+	ROW(vfat) \
 	ROW(xfs) \
 	/* End of the readers. */
 /* clang-format on */

@@ -50,6 +50,8 @@ struct inode {
 	struct timespec accessed, modified, changed;
 	/* By the file system itself. It is reported, and never listed, mapped or read as a link. */
 	bool encrypted;
+	/* If not NULL, a constant that says why else its contents cannot be had. Likewise. */
+	const char *withheld;
 	uint64_t own[16]; /* The reader's, to save it finding things again. */
 };
 
@@ -194,6 +196,10 @@ bool file_system_is_known(const char *type);
 /* Metadata, through a cache: any range, and cheap for a few bytes. Outside the device is damage. */
 int file_system_read(struct file_system *fs, uint64_t offset_bytes, void *data, size_t length_bytes,
 		     struct error *error);
+
+/* What happens without a find: for one whose index is damaged. */
+int file_system_find_by_listing(struct file_system *fs, const struct inode *folder,
+				const char *name, struct inode_id *id, struct error *error);
 
 /*
  * From open, if a log holds changes that the reader does not apply. It refuses, with -1, unless the

@@ -46,6 +46,8 @@ int files_check_contents(const struct inode *inode, struct error *error)
 		error->code = ENOKEY;
 		return -1;
 	}
+	if (inode->withheld)
+		return error_set(error, ERROR_UNSUPPORTED, "%s", inode->withheld);
 	if (inode->size_bytes > FILE_SIZE_MAX_BYTES)
 		return error_set(error, ERROR_DAMAGED,
 				 "its size of %" PRIu64 " bytes is above the limit of 1 PiB",
@@ -159,21 +161,31 @@ static int match_name(struct name_sink *sink, const char *name, size_t name_byte
 	return name_bytes == finder->name_bytes && !memcmp(name, finder->name, name_bytes);
 }
 
+int file_system_find_by_listing(struct file_system *fs, const struct inode *folder,
+				const char *name, struct inode_id *id, struct error *error)
+{
+	struct finder finder = {.sink.take = match_name, .name = name, .name_bytes = strlen(name)};
+	int status = fs->type->list(fs, folder, &finder.sink, error);
+
+	*id = finder.id;
+	return status;
+}
+
 int files_find(struct file_system *fs, const struct inode *folder, const char *name,
 	       struct inode *found, struct error *error)
 {
-	struct finder finder = {.sink.take = match_name, .name = name, .name_bytes = strlen(name)};
+	struct inode_id id;
 	int status;
 
 	if (files_check_contents(folder, error))
 		return -1;
-	if (finder.name_bytes > FILE_NAME_MAX_BYTES)
+	if (strlen(name) > FILE_NAME_MAX_BYTES)
 		return 0;
-	status = fs->type->find ? fs->type->find(fs, folder, name, &finder.id, error)
-				: fs->type->list(fs, folder, &finder.sink, error);
+	status = fs->type->find ? fs->type->find(fs, folder, name, &id, error)
+				: file_system_find_by_listing(fs, folder, name, &id, error);
 	if (status <= 0)
 		return status;
-	return files_load(fs, finder.id, found, error) ? -1 : 1;
+	return files_load(fs, id, found, error) ? -1 : 1;
 }
 
 struct xattr_collector {

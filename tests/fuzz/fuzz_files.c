@@ -17,16 +17,19 @@
 
 /*
  * Each is tests/data/files/NAME.tar.xz, a sparse tar of one small image with a little of everything
- * in it. tests/data/files/NAME.sh makes it.
+ * in it. A script beside it makes it.
  */
 static struct image {
 	const char *type, *name;
 	struct fuzz_disk *disk;
 } images[] = {
-	{.type = "ext4", .name = "ext4"},
-	{.type = "ext3", .name = "ext3"},
-	{.type = "btrfs", .name = "btrfs"},
-	{.type = "xfs", .name = "xfs"},
+	{.type = "ext4", .name = "ext4"},	    {.type = "ext3", .name = "ext3"},
+	{.type = "btrfs", .name = "btrfs"},	    {.type = "xfs", .name = "xfs"},
+	{.type = "erofs", .name = "erofs-lz4"},	    {.type = "erofs", .name = "erofs-lzma"},
+	{.type = "erofs", .name = "erofs-deflate"}, {.type = "erofs", .name = "erofs-chunks"},
+	{.type = "erofs", .name = "erofs-48bit"},   {.type = "erofs", .name = "erofs-metabox"},
+	{.type = "exfat", .name = "exfat"},	    {.type = "vfat", .name = "vfat"},
+	{.type = "ntfs", .name = "ntfs"},
 	/* End of the images. */
 };
 
@@ -120,7 +123,7 @@ static int visit(struct walk *walk, const struct walk_entry *entry, struct error
 		note(reader, files_resolve(walk->fs, entry->path, false, &found, error), error);
 	if (S_ISLNK(entry->inode->mode))
 		note(reader, files_read_link(walk->fs, entry->inode, target, error), error);
-	if (S_ISREG(entry->inode->mode)) {
+	if (S_ISREG(entry->inode->mode) && !entry->inode->withheld) {
 		note(reader, files_map(walk->fs, entry->inode, &layout, error), error);
 		read_ends(reader, entry->inode, error);
 	}
