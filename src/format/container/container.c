@@ -63,6 +63,8 @@ static int start_qemu(void *context, const struct secret *passphrase, struct err
 	struct device *device = NULL;
 
 	chain->image.passphrase = passphrase;
+	if (!chain->top.backing && !chain->top.damage)
+		chain->map = chain->top.map;
 	chain->image.map = &chain->map;
 	if (HAVE_NBD_STORE)
 		device = qemu_store_open(graph->context.engine, &chain->image, &options, error);

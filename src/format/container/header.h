@@ -25,6 +25,7 @@ struct container {
 	bool is_encrypted;
 	const char *unwritable; /* Why, or NULL. */
 	const char *damage;	/* Why some of what QEMU reads may be wrong, or NULL. */
+	struct block_map map;	/* Of a sparse VMDK, whose holes QEMU is slow to find. Optional. */
 
 	/* The files that it names, as it names them. */
 	const char *backing, *data_file;

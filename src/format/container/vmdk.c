@@ -17,6 +17,7 @@
 #define TABLE_ENTRIES_MAX 512
 #define DIRECTORY_ENTRIES_MAX (8 * MIB)
 #define DIRECTORY_AT_END UINT64_MAX
+#define MAPPED_GRAINS_MAX (256 * MIB)
 #define GRAIN_IS_ZERO 1
 #define NO_PARENT UINT32_MAX
 #define SPACES " \t"
@@ -34,9 +35,9 @@ static uint64_t capacity_sectors(const uint8_t *header)
 	return memcmp(header, "COWD", 4) == 0 ? get_le32(header + 12) : 0;
 }
 
-/* QEMU reads zeros past the end of a file. */
-static int find_cut(struct device *file, const uint8_t *header, struct container *container,
-		    struct error *error)
+/* QEMU reads zeros past the end of a file. With an arena, this makes the container's map too. */
+static int find_cut(struct device *file, const uint8_t *header, struct arena *arena,
+		    struct container *container, struct error *error)
 {
 	const uint64_t capacity = capacity_sectors(header), grain = get_le64(header + 20);
 	const uint64_t file_sectors = file->size_bytes / SECTOR,
@@ -57,6 +58,13 @@ static int find_cut(struct device *file, const uint8_t *header, struct container
 	if (directory_at > file_sectors ||
 	    !device_contains(file, directory_at * SECTOR, 4 * table_count))
 		return container_refuse_damage(file, CUT_SHORT, error);
+	if (arena && table_count * entries <= MAPPED_GRAINS_MAX) {
+		container->map = (struct block_map){
+			grain * SECTOR, table_count * entries,
+			arena_allocate(arena, table_count * entries / 8 + 1, 1, error)};
+		if (!container->map.present)
+			return -1;
+	}
 	directory = container_load(file, directory_at * SECTOR, 4 * table_count, error);
 	if (!directory)
 		return -1;
@@ -74,6 +82,8 @@ static int find_cut(struct device *file, const uint8_t *header, struct container
 			const uint64_t needed =
 				min_u64(grain, capacity - (i * entries + j) * grain);
 
+			if (at && arena && container->map.present)
+				block_map_set(&container->map, i * entries + j);
 			if (at > GRAIN_IS_ZERO && at + (is_compressed ? 0 : needed) > file_sectors)
 				container->damage = CUT_SHORT;
 		}
@@ -82,8 +92,8 @@ static int find_cut(struct device *file, const uint8_t *header, struct container
 	return status;
 }
 
-static int read_sparse(struct device *file, const uint8_t *header, struct container *container,
-		       struct error *error)
+static int read_sparse(struct device *file, const uint8_t *header, struct arena *arena,
+		       struct container *container, struct error *error)
 {
 	if (capacity_sectors(header) > SECTORS_MAX)
 		return container_refuse_damage(file, "its VMDK header has impossible sizes", error);
@@ -95,7 +105,7 @@ static int read_sparse(struct device *file, const uint8_t *header, struct contai
 	else if (get_le32(header + 4) == 3)
 		container->unwritable = "VMware tracks its changed blocks, which QEMU would not do";
 	container->cluster_bytes = get_le64(header + 20) * SECTOR;
-	return find_cut(file, header, container, error);
+	return find_cut(file, header, arena, container, error);
 }
 
 int vmdk_read_extent(struct device *file, const struct vmdk_extent *extent,
@@ -115,7 +125,7 @@ int vmdk_read_extent(struct device *file, const struct vmdk_extent *extent,
 		return container_refuse_damage(
 			file, "it is not a sparse extent of the size that the descriptor gives",
 			error);
-	return read_sparse(file, header, container, error);
+	return read_sparse(file, header, NULL, container, error);
 }
 
 /* These three cut the text where what they return ends. */
@@ -256,7 +266,7 @@ int vmdk_read(struct device *file, struct arena *arena, struct container *contai
 		return -1;
 	if (capacity_sectors(header)) {
 		container->size_bytes = capacity_sectors(header) * SECTOR;
-		if (read_sparse(file, header, container, error) < 0)
+		if (read_sparse(file, header, arena, container, error) < 0)
 			return -1;
 		return read_descriptor(file, INNER_DESCRIPTOR_OFFSET, INNER_DESCRIPTOR_BYTES, arena,
 				       container, error);

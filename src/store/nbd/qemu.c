@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "store/nbd/internal.h"
+#include "util/bytes.h"
 
 #define PROGRAM "qemu-nbd"
 #define PASSPHRASE_OBJECT "--object=secret,id=" QEMU_SECRET ",file=" QEMU_FILE_PREFIX "4"
@@ -221,6 +222,12 @@ static bool is_present(const struct block_map *map, uint64_t block)
 	return block >= map->block_count || (map->present[block / 8] >> block % 8 & 1);
 }
 
+static bool starts_long_hole(const struct block_map *map, uint64_t block)
+{
+	return block % 64 == 0 && block + 64 <= map->block_count &&
+	       !get_le64(map->present + block / 8);
+}
+
 /* Zeroing a hole is left out, since QEMU would fill it. */
 static bool answer_from_map(struct nbd_server *server, struct request *request)
 {
@@ -234,7 +241,7 @@ static bool answer_from_map(struct nbd_server *server, struct request *request)
 	first = command->offset_bytes / map->block_bytes;
 	for (next = first + 1; next * map->block_bytes < end_bytes &&
 			       is_present(map, next) == is_present(map, first);)
-		next++;
+		next += starts_long_hole(map, next) ? 64 : 1;
 	if (command->op == REQUEST_EXTENT) {
 		request->extent = (struct extent){
 			.length_bytes =

@@ -215,13 +215,14 @@ def test_a_dirty_qcow2_is_read_truly_and_left_as_it_is(lamina):
     assert Path("disk").read_bytes() == before
 
 
-def test_holes_far_into_a_vhdx(lamina):
-    tool("qemu-img", "create", "-f", "vhdx", "-o", "log_size=1M,block_size=1M", "disk", "9G")
+@pytest.mark.parametrize("kind, block_bytes", [("vhdx", MIB), ("vmdk", 64 * KIB)])
+def test_holes_far_into_a_disk(lamina, kind, block_bytes):
+    tool("qemu-img", "create", "-f", kind, "-o", KINDS[kind][2], "disk", "9G")
     tool("qemu-io", "-c", "write -P 7 4G 512", "-c", "write -P 8 8193M 512", "disk")
     with lamina.serve("disk", "--read-only") as server:
         extents = json.loads(tool("nbdinfo", "--map", "--json", server.uri).stdout)
     assert [(item["offset"] // MIB, item["length"]) for item in extents if not item["type"]] == [
-        (4096, MIB), (8193, MIB)]
+        (4096, block_bytes), (8193, block_bytes)]
 
 
 def test_a_vhdx_log_is_replayed_only_by_a_writer(lamina):

@@ -1,5 +1,6 @@
 """A block device as the image. Lamina runs inside the guest, on a loop device in its memory."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -143,3 +144,15 @@ def test_create_leaves_no_old_header_on_a_device_whose_new_one_is_detached(lamin
         rm /run/new.header
     """)
     assert "no LUKS header" in lamina.run("read", *image.arguments, status=4).stderr
+
+
+def test_a_qcow2_on_a_device(lamina, guest):
+    """As on a logical volume, which is larger than the image has yet grown."""
+    image = make_raw()
+    tool("qemu-img", "create", "-f", "qcow2", image.path, "1M")
+    os.truncate(image.path, image.size_bytes)
+    Path("data").write_bytes(noise(MIB))
+    guest.run(attach(image) + """
+        lamina serve $device --direct --run 'nbdcopy data "$uri"'
+    """)
+    tool("qemu-img", "compare", "-f", "qcow2", "-F", "raw", image.path, "data")
