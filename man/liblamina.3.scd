@@ -440,8 +440,9 @@ share. Ids need no releasing, and last while the file system is open.
 The library does not print, exit or prompt, and leaves standard input and output
 alone unless the options are for a command line. It installs no
 signal handler, and changes no limit and no variable of the environment. Its
-threads block every asynchronous signal, but for those of Argon2 during an open,
-which have the caller's mask. Its descriptors are close-on-exec.
+threads block every asynchronous signal. Its descriptors are close-on-exec.
+While it times Argon2 for a new LUKS keyslot, libcryptsetup starts threads that
+have the caller's mask, and raises the calling thread's priority if it may.
 It aborts only on finding a bug of its own, rather than write a wrong byte.
 hwloc and Ceph print diagnostics as their own settings say.
 

@@ -14,6 +14,7 @@ class Sample:
     speed: float
     cpu_seconds_per_gib: float
     peak_memory_mib: float
+    cpu_unit: str = "s/GiB"  # For work that is not counted in bytes.
 
 
 # Makes one run, of about the given number of seconds.
@@ -51,7 +52,8 @@ def race(session: Session, unit: str, contestants: Sequence[Contestant]) -> dict
                                          max(run.peak_memory_mib for run in runs))
         spread = f"({min(speeds):.1f} to {max(speeds):.1f})"
         print(f"  {label:<38}{result.speed:8.1f} {unit} {spread:<20}"
-              f"{result.cpu_seconds_per_gib:6.2f} CPU s/GiB {result.peak_memory_mib:5.0f} MiB")
+              f"{result.cpu_seconds_per_gib:6.2f} CPU {runs[0].cpu_unit} "
+              f"{result.peak_memory_mib:5.0f} MiB")
     return results
 
 

@@ -65,19 +65,21 @@ def execute(command: Command) -> None:
                              f"{result.stdout}{result.stderr}")
 
 
-def timed(command: Command) -> tuple[float, float, float]:
+def timed(command: Command, expected_status: int = 0) -> tuple[float, float, float]:
     """Runs a command, and drops its output. Gives its seconds, CPU seconds and peak memory in MiB.
 
     GNU time gives the peak: the kernel carries it across exec, so a child would have the driver's.
     """
-    discard = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+    discard = [(os.POSIX_SPAWN_OPEN, descriptor, os.devnull, os.O_WRONLY, 0)
+               for descriptor in ((1, 2) if expected_status else (1,))]
     with open(os.memfd_create("peak")) as report:
-        words = ("time", "--format=%M", f"--output=/proc/{os.getpid()}/fd/{report.fileno()}")
+        words = ("time", "--quiet", "--format=%M",
+                 f"--output=/proc/{os.getpid()}/fd/{report.fileno()}")
         start = time.perf_counter()
         process = os.posix_spawnp("time", (*words, *command), os.environ, file_actions=discard)
         _, status, usage = os.wait4(process, 0)
         seconds = time.perf_counter() - start
-        if status:
+        if os.waitstatus_to_exitcode(status) != expected_status:
             raise BenchmarkError(f"{shlex.join(map(str, command))} failed")
         return seconds, usage.ru_utime + usage.ru_stime, int(report.read()) / 1024
 

@@ -25,25 +25,25 @@ struct algorithm {
 	int id;
 	uint32_t digest_bytes;
 	enum sha_family family;
-	uint64_t initial[SHA_STATE_WORDS];
+	const uint64_t *initial;
 };
 
 /* clang-format off */
 static const struct algorithm algorithms[] = {
 	{{"sha1", "sha-1"}, GCRY_MD_SHA1, 20, SHA_FAMILY_1,
-	 {0x67452301, 0xefcdab89, 0x98badcfe, 0x10325476, 0xc3d2e1f0}},
+	 sha_initial[SHA_FAMILY_1]},
 	{{"sha224", "sha-224", "sha2-224"}, GCRY_MD_SHA224, 28, SHA_FAMILY_256,
+	 (const uint64_t[])
 	 {0xc1059ed8, 0x367cd507, 0x3070dd17, 0xf70e5939,
 	  0xffc00b31, 0x68581511, 0x64f98fa7, 0xbefa4fa4}},
 	{{"sha256", "sha-256", "sha2-256"}, GCRY_MD_SHA256, 32, SHA_FAMILY_256,
-	 {0x6a09e667, 0xbb67ae85, 0x3c6ef372, 0xa54ff53a,
-	  0x510e527f, 0x9b05688c, 0x1f83d9ab, 0x5be0cd19}},
+	 sha_initial[SHA_FAMILY_256]},
 	{{"sha384", "sha-384", "sha2-384"}, GCRY_MD_SHA384, 48, SHA_FAMILY_512,
+	 (const uint64_t[])
 	 {0xcbbb9d5dc1059ed8, 0x629a292a367cd507, 0x9159015a3070dd17, 0x152fecd8f70e5939,
 	  0x67332667ffc00b31, 0x8eb44a8768581511, 0xdb0c2e0d64f98fa7, 0x47b5481dbefa4fa4}},
 	{{"sha512", "sha-512", "sha2-512"}, GCRY_MD_SHA512, 64, SHA_FAMILY_512,
-	 {0x6a09e667f3bcc908, 0xbb67ae8584caa73b, 0x3c6ef372fe94f82b, 0xa54ff53a5f1d36f1,
-	  0x510e527fade682d1, 0x9b05688c2b3e6c1f, 0x1f83d9abfb41bd6b, 0x5be0cd19137e2179}},
+	 sha_initial[SHA_FAMILY_512]},
 	{{"sha512-224"}, GCRY_MD_SHA512_224, .digest_bytes = 28},
 	{{"sha512-256"}, GCRY_MD_SHA512_256, .digest_bytes = 32},
 	{{"sha3-224"}, GCRY_MD_SHA3_224, .digest_bytes = 28},
@@ -126,21 +126,6 @@ static void run_library(const struct block_hash *hash, unsigned user, const uint
 		memcpy(digest, gcry_md_read(handle, 0), algorithm->digest_bytes);
 }
 
-static void store_digests(const struct block_hash *hash, const union sha_state *state, size_t lanes,
-			  uint8_t *digests, size_t slot_bytes)
-{
-	size_t digest_bytes = hash->algorithm->digest_bytes;
-
-	for (size_t l = 0; l < lanes; l++, digests += slot_bytes) {
-		if (hash->algorithm->family == SHA_FAMILY_512)
-			for (size_t i = 0; i < digest_bytes / 8; i++)
-				put_be64(digests + 8 * i, state->wide[i * lanes + l]);
-		else
-			for (size_t i = 0; i < digest_bytes / 4; i++)
-				put_be32(digests + 4 * i, state->narrow[i * lanes + l]);
-	}
-}
-
 /*
  * Hashes whole groups of the kernel's lanes, and returns how many blocks that was. Only the chunks
  * at either end are copied, to join the salt and the padding, which are the same for every group.
@@ -178,7 +163,9 @@ static size_t run_stage(const struct block_hash *hash, const struct stage *stage
 		for (size_t l = 0; l < lanes; l++)
 			memcpy(tails[l], blocks + (l + 1) * block_bytes - shift_bytes, shift_bytes);
 		kernel->compress(&state, tails[0], sizeof(tails[0]), tail_bytes / chunk_bytes);
-		store_digests(hash, &state, lanes, digests + done * slot_bytes, slot_bytes);
+		for (size_t l = 0; l < lanes; l++)
+			sha_store_digest(kernel, &state, l, digests + (done + l) * slot_bytes,
+					 hash->algorithm->digest_bytes);
 	}
 	return done;
 }

@@ -33,6 +33,9 @@ static struct secret *find_secret(const void *bytes)
 {
 	const struct secret wanted = {.bytes = (unsigned char *)bytes};
 
+	/* A secret starts a page. Each HMAC frees a buffer, and should not take a lock for it. */
+	if ((uintptr_t)bytes % (4 * KIB))
+		return NULL;
 	pthread_mutex_lock(&secrets_lock);
 	struct secret **node = tfind(&wanted, &secrets, compare_addresses);
 	struct secret *secret = node ? *node : NULL;
@@ -67,7 +70,7 @@ static void release(void *bytes)
 	struct secret *secret = find_secret(bytes);
 
 	if (!secret) {
-		/* PBKDF2 leaves the end of its result in an ordinary buffer. */
+		/* HMAC leaves its inner digest in an ordinary buffer. */
 		if (bytes)
 			explicit_bzero(bytes, malloc_usable_size(bytes));
 		free(bytes);

@@ -14,7 +14,7 @@
 
 static atomic_bool lock_failed;
 
-static unsigned char *map_hidden(size_t length, struct error *error)
+void *secret_map(size_t length, struct error *error)
 {
 	void *bytes =
 		mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -29,8 +29,6 @@ static unsigned char *map_hidden(size_t length, struct error *error)
 		munmap(bytes, length);
 		return NULL;
 	}
-	if (mlock(bytes, length))
-		atomic_store(&lock_failed, true);
 	return bytes;
 }
 
@@ -44,11 +42,13 @@ struct secret *secret_new(size_t length, struct error *error)
 	}
 	secret->length = length;
 	secret->mapped_bytes = round_up(max_u64(length, 1), (uint64_t)sysconf(_SC_PAGESIZE));
-	secret->bytes = map_hidden(secret->mapped_bytes, error);
+	secret->bytes = secret_map(secret->mapped_bytes, error);
 	if (!secret->bytes) {
 		free(secret);
 		return NULL;
 	}
+	if (mlock(secret->bytes, secret->mapped_bytes))
+		atomic_store(&lock_failed, true);
 	return secret;
 }
 

@@ -20,6 +20,9 @@ struct secret {
  */
 struct secret *secret_new(size_t length, struct error *error);
 
+/* The same for more memory than could be locked. The caller wipes it, and calls munmap. */
+void *secret_map(size_t length, struct error *error);
+
 /* Wipes all of it, whatever its length is now. NULL is fine. */
 void secret_free(struct secret *secret);
 

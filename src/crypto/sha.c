@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "crypto/sha.h"
 
+#include "util/bytes.h"
+
 #ifdef __x86_64__
 #include "crypto/x86/hash_kernels.h"
 #endif
@@ -11,6 +13,28 @@ const struct sha_kernel *const sha_kernels[] = {
 	&sha256_shani, &sha256_avx2, &sha512_avx512, &sha512_avx2,
 #endif
 	NULL,
+};
+
+void sha_store_digest(const struct sha_kernel *kernel, const union sha_state *state, size_t lane,
+		      uint8_t *digest, size_t digest_bytes)
+{
+	const size_t lanes = kernel->lanes;
+
+	if (kernel->family == SHA_FAMILY_512)
+		for (size_t i = 0; i < digest_bytes / 8; i++)
+			put_be64(digest + 8 * i, state->wide[i * lanes + lane]);
+	else
+		for (size_t i = 0; i < digest_bytes / 4; i++)
+			put_be32(digest + 4 * i, state->narrow[i * lanes + lane]);
+}
+
+const uint64_t sha_initial[SHA_FAMILY_512 + 1][SHA_STATE_WORDS] = {
+	[SHA_FAMILY_1] = {0x67452301, 0xefcdab89, 0x98badcfe, 0x10325476, 0xc3d2e1f0},
+	[SHA_FAMILY_256] = {0x6a09e667, 0xbb67ae85, 0x3c6ef372, 0xa54ff53a, 0x510e527f, 0x9b05688c,
+			    0x1f83d9ab, 0x5be0cd19},
+	[SHA_FAMILY_512] = {0x6a09e667f3bcc908, 0xbb67ae8584caa73b, 0x3c6ef372fe94f82b,
+			    0xa54ff53a5f1d36f1, 0x510e527fade682d1, 0x9b05688c2b3e6c1f,
+			    0x1f83d9abfb41bd6b, 0x5be0cd19137e2179},
 };
 
 const uint32_t sha256_constants[64] = {

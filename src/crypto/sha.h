@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Lamina's own SHA kernels, which hash several messages at once. block_hash.h uses them. */
+/* Lamina's own SHA kernels, which hash several messages at once. For block_hash.h and pbkdf2.h. */
 #pragma once
 
 #include <stdbool.h>
@@ -24,6 +24,12 @@ union sha_state {
 	uint64_t wide[SHA_STATE_WORDS * SHA_LANES_MAX / 2]; /* SHA_FAMILY_512. */
 };
 
+/* PBKDF2 with the family's full digest, one chain in each lane. */
+struct sha_chains {
+	union sha_state pads[2]; /* After HMAC's inner key, and after its outer key. */
+	union sha_state last, sum;
+};
+
 struct sha_kernel {
 	const char *name;
 	enum sha_family family;
@@ -33,10 +39,19 @@ struct sha_kernel {
 	/* Each lane takes that many chunks of 16 words. Lane l's start at data + l * stride. */
 	void (*compress)(union sha_state *state, const uint8_t *data, size_t stride_bytes,
 			 size_t chunks);
+	/* That many times, last becomes its own HMAC and is XORed into sum. */
+	void (*iterate)(struct sha_chains *chains, uint32_t iterations);
 };
 
 /* Fastest first, then NULL. Empty where there are none for the architecture. */
 extern const struct sha_kernel *const sha_kernels[];
+
+/* The start of one lane's state, as bytes. */
+void sha_store_digest(const struct sha_kernel *kernel, const union sha_state *state, size_t lane,
+		      uint8_t *digest, size_t digest_bytes);
+
+/* The first states of SHA-1, SHA-256 and SHA-512. */
+extern const uint64_t sha_initial[SHA_FAMILY_512 + 1][SHA_STATE_WORDS];
 
 /* The round constants of FIPS 180-4. */
 extern const uint32_t sha256_constants[64];

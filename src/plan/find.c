@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 
 #include "plan/names.h"
 
@@ -30,19 +31,38 @@ static void notice(struct search *search, struct found *found)
 	search->prompts = false;
 }
 
+static bool holds_lock(const struct found *found)
+{
+	return found->holds && format_takes_key(found->holds);
+}
+
+/* The UUID of a header that is in plain sight is not worth deriving other volumes' keys for. */
+static bool is_needless_key(const struct finding_volume *quest, const struct found *found)
+{
+	if (!holds_lock(found) || !quest->name ||
+	    strncasecmp(quest->name, "UUID=", strlen("UUID=")) != 0)
+		return false;
+	for (const struct found *other = quest->search.first; other; other = other->next) {
+		if (holds_lock(other) && found_has_contents_named(other, quest->name))
+			return true;
+	}
+	return false;
+}
+
 static bool wants(struct search *search, struct found *found)
 {
 	const struct finding_volume *quest = CONTAINER_OF(search, struct finding_volume, search);
 	const struct found *match = quest->match;
 
 	if (!match || quest->wants_all)
-		return true;
+		return quest->wants_all || !is_needless_key(quest, found);
 	for (const struct found *inner = match; quest->wants_match && inner;
 	     inner = inner->inside) {
 		if (found == inner)
 			return !found->is_examined || (quest->wants_layer && found == match);
 	}
-	return found != match && !(found->parents && found->parents == match->parents) &&
+	return !quest->wants_match && found != match &&
+	       !(found->parents && found->parents == match->parents) &&
 	       !found_is_inside_group_of(found, match);
 }
 
@@ -75,8 +95,7 @@ static const struct found *find_obstacle(const struct search *search)
 
 	for (const struct found *found = search->first; found; found = found->next) {
 		if (found->problem &&
-		    (!obstacle || (found->holds && format_takes_key(found->holds) &&
-				   obstacle->problem_kind != ERROR_DENIED)))
+		    (!obstacle || (holds_lock(found) && obstacle->problem_kind != ERROR_DENIED)))
 			obstacle = found;
 	}
 	return obstacle;

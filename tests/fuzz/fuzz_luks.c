@@ -119,16 +119,18 @@ static void seal_and_open(struct luks_keyslot *slot)
 	uint8_t *material = malloc(luks_material_bytes(slot->key_bytes));
 	struct secret *key = secret_new(slot->key_bytes, &error);
 	struct secret *found = secret_new(slot->key_bytes, &error);
+	struct secret *slot_key = secret_new(slot->cipher_key_bytes, &error);
 
-	assert(material && key && found);
+	assert(material && key && found && slot_key);
 	memset(key->bytes, 0x5a, key->length);
-	slot->digest.kdf.iterations = 1;
-	assert(luks_keyslot_seal(slot, passphrase, key, material, &error) == 0);
-	assert(luks_keyslot_open(slot, passphrase, material, found, &error) >= 0);
+	assert(luks_keyslot_seal(NULL, slot, passphrase, key, material, &error) == 0);
+	assert(luks_kdf_derive(NULL, &slot->kdf, passphrase, slot_key, &error) == 0);
+	assert(luks_keyslot_open(slot, slot_key, material, found, &error) == 0);
 	assert(memcmp(found->bytes, key->bytes, key->length) == 0);
 	free(material);
 	secret_free(key);
 	secret_free(found);
+	secret_free(slot_key);
 }
 
 static void check_finding(struct check *check, const struct finding *finding)

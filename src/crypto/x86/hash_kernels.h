@@ -9,6 +9,7 @@ extern const struct sha_kernel sha1_avx2, sha256_avx2, sha512_avx2;
 extern const struct sha_kernel sha1_shani, sha256_shani;
 
 bool x86_has_avx2(void);
+bool x86_has_avx512(void); /* F and BW. */
 
 /* Needs AVX2. sums[i] ^= products[data[i]], over a multiple of 32 bytes. */
 void x86_add_products(uint8_t *sums, const uint8_t *data, size_t length_bytes,

@@ -5,14 +5,14 @@
 
 #include "crypto/x86/sha_vector_512.h"
 
-static bool runs_here(void)
+bool x86_has_avx512(void)
 {
 	return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw");
 }
 
-const struct sha_kernel sha1_avx512 = {"avx512", SHA_FAMILY_1, LANES_32,
-				       120,	 runs_here,    sha1_compress};
-const struct sha_kernel sha256_avx512 = {"avx512", SHA_FAMILY_256, LANES_32,
-					 250,	   runs_here,	   sha256_compress};
-const struct sha_kernel sha512_avx512 = {"avx512", SHA_FAMILY_512, LANES_64,
-					 300,	   runs_here,	   sha512_compress};
+const struct sha_kernel sha1_avx512 = {"avx512",       SHA_FAMILY_1,  LANES_32,	   120,
+				       x86_has_avx512, sha1_compress, sha1_iterate};
+const struct sha_kernel sha256_avx512 = {"avx512",	 SHA_FAMILY_256,  LANES_32,	 250,
+					 x86_has_avx512, sha256_compress, sha256_iterate};
+const struct sha_kernel sha512_avx512 = {"avx512",	 SHA_FAMILY_512,  LANES_64,	 300,
+					 x86_has_avx512, sha512_compress, sha512_iterate};

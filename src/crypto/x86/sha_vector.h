@@ -103,22 +103,16 @@ VECTOR_INLINE void sha1_round(words32 v[5], words32 w[SHA_CHUNK_WORDS], size_t r
 	v[(81 - round) % 5] = ROTATE(b, 2);
 }
 
-VECTOR_CODE static void sha1_compress(union sha_state *state, const uint8_t *data,
-				      size_t stride_bytes, size_t chunks)
+VECTOR_INLINE void sha1_chunk(words32 sums[5], words32 w[SHA_CHUNK_WORDS])
 {
-	words32 *sums = (words32 *)state;
+	words32 v[5];
 
-	for (; chunks; chunks--, data += 64) {
-		words32 v[5], w[SHA_CHUNK_WORDS];
-
-		load_32(w, data, stride_bytes);
-		unrolled_for(size_t i = 0; i < 5; i++)
-			v[i] = sums[i];
-		unrolled_for(size_t round = 0; round < 80; round++)
-			sha1_round(v, w, round);
-		unrolled_for(size_t i = 0; i < 5; i++)
-			sums[i] += v[i];
-	}
+	unrolled_for(size_t i = 0; i < 5; i++)
+		v[i] = sums[i];
+	unrolled_for(size_t round = 0; round < 80; round++)
+		sha1_round(v, w, round);
+	unrolled_for(size_t i = 0; i < 5; i++)
+		sums[i] += v[i];
 }
 
 /* The four sigma functions of FIPS 180-4, for each size of word. */
@@ -149,24 +143,55 @@ VECTOR_CODE static void sha1_compress(union sha_state *state, const uint8_t *dat
 		}                                                                                  \
 	}                                                                                          \
                                                                                                    \
-	VECTOR_CODE static void name##_compress(union sha_state *state, const uint8_t *data,       \
-						size_t stride_bytes, size_t chunks)                \
+	VECTOR_INLINE void name##_chunk(words##bits sums[8], words##bits w[SHA_CHUNK_WORDS])       \
 	{                                                                                          \
-		words##bits *sums = (words##bits *)state;                                          \
+		words##bits v[8];                                                                  \
                                                                                                    \
-		for (; chunks; chunks--, data += SHA_CHUNK_WORDS * (bits) / 8) {                   \
-			words##bits v[8], w[SHA_CHUNK_WORDS];                                      \
-                                                                                                   \
-			load_##bits(w, data, stride_bytes);                                        \
-			unrolled_for(size_t i = 0; i < 8; i++)                                     \
-				v[i] = sums[i];                                                    \
-			name##_16_rounds(v, w, 0, false);                                          \
-			for (size_t first = 16; first < (rounds); first += 16)                     \
-				name##_16_rounds(v, w, first, true);                               \
-			unrolled_for(size_t i = 0; i < 8; i++)                                     \
-				sums[i] += v[i];                                                   \
-		}                                                                                  \
+		unrolled_for(size_t i = 0; i < 8; i++)                                             \
+			v[i] = sums[i];                                                            \
+		name##_16_rounds(v, w, 0, false);                                                  \
+		for (size_t first = 16; first < (rounds); first += 16)                             \
+			name##_16_rounds(v, w, first, true);                                       \
+		unrolled_for(size_t i = 0; i < 8; i++)                                             \
+			sums[i] += v[i];                                                           \
 	}
 
 DEFINE_SHA2(sha256, 32, 64)
 DEFINE_SHA2(sha512, 64, 80)
+
+/* In iterate, each message is the key's chunk and then a digest, so its padding is constant. */
+#define DEFINE_KERNEL(name, bits, digest_words)                                                    \
+	VECTOR_CODE static void name##_compress(union sha_state *state, const uint8_t *data,       \
+						size_t stride_bytes, size_t chunks)                \
+	{                                                                                          \
+		for (; chunks; chunks--, data += SHA_CHUNK_WORDS * (bits) / 8) {                   \
+			words##bits w[SHA_CHUNK_WORDS];                                            \
+                                                                                                   \
+			load_##bits(w, data, stride_bytes);                                        \
+			name##_chunk((words##bits *)state, w);                                     \
+		}                                                                                  \
+	}                                                                                          \
+                                                                                                   \
+	VECTOR_CODE static void name##_iterate(struct sha_chains *chains, uint32_t iterations)     \
+	{                                                                                          \
+		words##bits *last = (words##bits *)&chains->last;                                  \
+                                                                                                   \
+		for (uint64_t half = 0; half < 2 * (uint64_t)iterations; half++) {                 \
+			words##bits w[SHA_CHUNK_WORDS] = {0};                                      \
+                                                                                                   \
+			unrolled_for(size_t i = 0; i < (digest_words); i++) {                      \
+				w[i] = last[i];                                                    \
+				last[i] = ((words##bits *)&chains->pads[half % 2])[i];             \
+			}                                                                          \
+			w[digest_words] += (uint##bits##_t)1 << ((bits)-1);                        \
+			w[SHA_CHUNK_WORDS - 1] +=                                                  \
+				(uint##bits##_t)(SHA_CHUNK_WORDS + (digest_words)) * (bits);       \
+			name##_chunk(last, w);                                                     \
+			for (size_t i = 0; half % 2 && i < (digest_words); i++)                    \
+				((words##bits *)&chains->sum)[i] ^= last[i];                       \
+		}                                                                                  \
+	}
+
+DEFINE_KERNEL(sha1, 32, 5)
+DEFINE_KERNEL(sha256, 32, 8)
+DEFINE_KERNEL(sha512, 64, 8)

@@ -2,25 +2,12 @@
 /* sha_vector.h on 512-bit vectors. The includer defines VECTOR_CODE. */
 #pragma once
 
-#include "crypto/x86/vector_512.h"
+#include "crypto/x86/transpose_512.h"
 
 #define vector_pick_bytes _mm512_shuffle_epi8
 #define vector_low_32 _mm512_unpacklo_epi32
 #define vector_high_32 _mm512_unpackhi_epi32
 #define vector_low_64 _mm512_unpacklo_epi64
 #define vector_high_64 _mm512_unpackhi_epi64
-
-VECTOR_CODE static inline void vector_transpose_blocks(vector *out, const vector *in, size_t step)
-{
-	vector front_01 = _mm512_shuffle_i32x4(in[0], in[step], 0x44);
-	vector back_01 = _mm512_shuffle_i32x4(in[0], in[step], 0xee);
-	vector front_23 = _mm512_shuffle_i32x4(in[2 * step], in[3 * step], 0x44);
-	vector back_23 = _mm512_shuffle_i32x4(in[2 * step], in[3 * step], 0xee);
-
-	out[0] = _mm512_shuffle_i32x4(front_01, front_23, 0x88);
-	out[step] = _mm512_shuffle_i32x4(front_01, front_23, 0xdd);
-	out[2 * step] = _mm512_shuffle_i32x4(back_01, back_23, 0x88);
-	out[3 * step] = _mm512_shuffle_i32x4(back_01, back_23, 0xdd);
-}
 
 #include "crypto/x86/sha_vector.h"

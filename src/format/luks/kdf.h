@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The key derivations of LUKS: PBKDF2 by libgcrypt, and Argon2 by libargon2. */
+/* The key derivations of LUKS, as its headers describe them. */
 #pragma once
 
-#include "crypto/secret.h"
+#include "keys/derive.h"
 
 #define LUKS_SALT_BYTES 32
 #define LUKS_NAME_BYTES 32
@@ -38,16 +38,10 @@ bool luks_hash_is_flawed(const char *name);
 /* Whether it is a derivation that could be run, given time and memory. */
 int luks_kdf_check(const struct luks_kdf *kdf, struct error *error);
 
-/* Argon2 fills all that it allocates: where memory is short, the kernel would kill the process. */
-int luks_check_memory(uint32_t memory_kib, struct error *error);
+/* Makes a job of a derivation that passed luks_kdf_check. The other arguments outlive the job. */
+int luks_kdf_plan(struct derivation *job, const struct luks_kdf *kdf, const struct secret *input,
+		  struct secret *output, struct error *error);
 
-/* Fills the output, with a derivation that passed luks_kdf_check. */
-int luks_kdf_derive(const struct luks_kdf *kdf, const struct secret *input, struct secret *output,
-		    struct error *error);
-
-/*
- * Times the derivation for a key of this size, and sets the cost at which it takes that long here.
- * Argon2 gets more memory first, up to the memory_kib that is set, and then more passes.
- */
-int luks_kdf_calibrate(struct luks_kdf *kdf, size_t key_bytes, uint32_t time_ms,
-		       struct error *error);
+/* Fills the output, with such a derivation. The scheduler may be NULL. */
+int luks_kdf_derive(struct lamina_scheduler *scheduler, const struct luks_kdf *kdf,
+		    const struct secret *input, struct secret *output, struct error *error);

@@ -25,7 +25,7 @@ int luks_digest_matches(const struct luks_digest *digest, const struct secret *k
 	struct secret *value = secret_new(digest->value_bytes, error);
 	int result = -1;
 
-	if (value && luks_kdf_derive(&digest->kdf, key, value, error) == 0)
+	if (value && luks_kdf_derive(NULL, &digest->kdf, key, value, error) == 0)
 		result = memcmp(value->bytes, digest->value, digest->value_bytes) == 0;
 	secret_free(value);
 	return result;
@@ -92,38 +92,47 @@ static int merge(const struct luks_keyslot *slot, const uint8_t *material,
 	return code ? libgcrypt_error(error, code, slot->stripe_hash) : 0;
 }
 
-static struct sector_cipher *derive_cipher(const struct luks_keyslot *slot,
-					   const struct secret *passphrase, struct error *error)
+static struct sector_cipher *open_cipher(const struct luks_keyslot *slot,
+					 const struct secret *slot_key, struct error *error)
 {
-	struct secret *key = secret_new(slot->cipher_key_bytes, error);
 	const struct sector_cipher_spec spec = {.name = slot->cipher,
-						.key = key,
+						.key = slot_key,
 						.sector_bytes = MATERIAL_SECTOR_BYTES,
 						.contexts = 1};
-	struct sector_cipher *cipher = NULL;
 
-	if (key && luks_kdf_derive(&slot->kdf, passphrase, key, error) == 0)
-		cipher = sector_cipher_new(&spec, error);
-	secret_free(key);
-	return cipher;
+	return sector_cipher_new(&spec, error);
 }
 
-int luks_keyslot_open(const struct luks_keyslot *slot, const struct secret *passphrase,
+int luks_keyslot_open(const struct luks_keyslot *slot, const struct secret *slot_key,
 		      const uint8_t *material, struct secret *key, struct error *error)
 {
-	struct sector_cipher *cipher = derive_cipher(slot, passphrase, error);
+	struct sector_cipher *cipher = open_cipher(slot, slot_key, error);
 	int status = cipher ? merge(slot, material, cipher, key, error) : -1;
 
 	sector_cipher_free(cipher);
-	return status < 0 ? -1 : luks_digest_matches(&slot->digest, key, error);
+	return status;
+}
+
+static struct sector_cipher *derive_cipher(struct lamina_scheduler *scheduler,
+					   const struct luks_keyslot *slot,
+					   const struct secret *passphrase, struct error *error)
+{
+	struct secret *key = secret_new(slot->cipher_key_bytes, error);
+	struct sector_cipher *cipher = NULL;
+
+	if (key && luks_kdf_derive(scheduler, &slot->kdf, passphrase, key, error) == 0)
+		cipher = open_cipher(slot, key, error);
+	secret_free(key);
+	return cipher;
 }
 
 /*
  * Random material decrypts to random stripes. The last of them is then changed so that they merge
  * into the key, and only its sectors are ever in the clear.
  */
-int luks_keyslot_seal(const struct luks_keyslot *slot, const struct secret *passphrase,
-		      const struct secret *key, uint8_t *material, struct error *error)
+int luks_keyslot_seal(struct lamina_scheduler *scheduler, const struct luks_keyslot *slot,
+		      const struct secret *passphrase, const struct secret *key, uint8_t *material,
+		      struct error *error)
 {
 	const size_t length = luks_material_bytes(slot->key_bytes);
 	const size_t last = (LUKS_STRIPES - 1) * slot->key_bytes;
@@ -131,7 +140,8 @@ int luks_keyslot_seal(const struct luks_keyslot *slot, const struct secret *pass
 	const size_t start = sector * MATERIAL_SECTOR_BYTES;
 	struct secret *sum = secret_new(slot->key_bytes, error);
 	struct secret *tail = sum ? secret_new(length - start, error) : NULL;
-	struct sector_cipher *cipher = tail ? derive_cipher(slot, passphrase, error) : NULL;
+	struct sector_cipher *cipher =
+		tail ? derive_cipher(scheduler, slot, passphrase, error) : NULL;
 	int status = -1;
 
 	if (cipher && luks_random(material, length, error) == 0)

@@ -39,14 +39,16 @@ int luks_digest_matches(const struct luks_digest *digest, const struct secret *k
 
 /*
  * For a keyslot that was parsed without an error. Fills the key, of the slot's size, from its
- * material. 1 if that gave the digest's key, 0 if not, or -1.
+ * material, given what its derivation made of a passphrase. Only the digest can tell if it is
+ * right.
  */
-int luks_keyslot_open(const struct luks_keyslot *slot, const struct secret *passphrase,
+int luks_keyslot_open(const struct luks_keyslot *slot, const struct secret *slot_key,
 		      const uint8_t *material, struct secret *key, struct error *error);
 
-/* The reverse: fills the material. */
-int luks_keyslot_seal(const struct luks_keyslot *slot, const struct secret *passphrase,
-		      const struct secret *key, uint8_t *material, struct error *error);
+/* The reverse: fills the material. The scheduler may be NULL. */
+int luks_keyslot_seal(struct lamina_scheduler *scheduler, const struct luks_keyslot *slot,
+		      const struct secret *passphrase, const struct secret *key, uint8_t *material,
+		      struct error *error);
 
 /* From the kernel's generator. */
 int luks_random(void *bytes, size_t length, struct error *error);

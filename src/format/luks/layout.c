@@ -11,6 +11,7 @@
 
 #include "block/blocking.h"
 #include "crypto/libgcrypt.h"
+#include "format/luks/calibrate.h"
 
 #define DEFAULT_ALIGNMENT_BYTES MIB
 #define DEFAULT_LUKS2_BYTES (16 * MIB)
@@ -41,7 +42,7 @@ static int make_digest(const struct luks_parameters *parameters, const struct se
 	    (parameters->cost.time_ms &&
 	     luks_kdf_calibrate(kdf, key->length, DIGEST_MS, error) < 0))
 		return -1;
-	return luks_kdf_derive(kdf, key, &value, error);
+	return luks_kdf_derive(NULL, kdf, key, &value, error);
 }
 
 /* For a detached header, the alignment is the offset. 0 if that is left open. */
@@ -217,7 +218,7 @@ int luks_add_keyslot(struct luks_header *header, int number, int segment_number,
 	material = malloc(luks_material_bytes(slot.key_bytes));
 	if (!material)
 		return error_no_memory(error);
-	if (luks_keyslot_seal(&slot, passphrase, key, material, error) < 0) {
+	if (luks_keyslot_seal(cost->scheduler, &slot, passphrase, key, material, error) < 0) {
 		free(material);
 		return -1;
 	}

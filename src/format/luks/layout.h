@@ -6,8 +6,9 @@
 
 /* How a passphrase becomes a keyslot's key. */
 struct luks_cost {
-	struct luks_kdf kdf; /* With no salt, and with a hash even for Argon2. */
-	uint32_t time_ms;    /* If not 0, luks_kdf_calibrate sets the cost. */
+	struct luks_kdf kdf;		    /* With no salt, and with a hash even for Argon2. */
+	uint32_t time_ms;		    /* If not 0, luks_kdf_calibrate sets the cost. */
+	struct lamina_scheduler *scheduler; /* Optional: whose workers derive the key. */
 };
 
 /* What is 0 or NULL gets cryptsetup's default. */

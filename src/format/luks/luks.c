@@ -147,6 +147,7 @@ static struct new_volume *start_volume(struct layer *layer, uint32_t sector_byte
 	    keyed_keep(layer, luks_new_key(layer, parameters.segment.key_bytes, error), error) < 0)
 		return NULL;
 	new->cost = parameters.cost;
+	new->cost.scheduler = layer->graph->context.engine->scheduler;
 	new->header =
 		arena_adopt(&layer->graph->arena, luks_header_make(&parameters, layer->key, error),
 			    free_header, error);

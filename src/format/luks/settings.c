@@ -19,7 +19,7 @@
 #define ARGON2_DEFAULT_KIB (GIB / KIB)
 #define ARGON2_MIN_KIB 32
 #define ARGON2_MAX_KIB (4 * GIB / KIB)
-#define ARGON2_LANES_MAX 4
+#define NEW_LANES_MAX 4
 /* Those that a cryptsetup built with OpenSSL has too. */
 #define COMMON_HASHES                                                                              \
 	"@(sha@(1|224|256|384|512|512-224|512-256)|sha3-@(224|256|384|512)|@(ripemd|rmd)160|"      \
@@ -230,10 +230,10 @@ static int choose_cost(const struct layer *layer, struct luks_cost *cost, struct
 		return error_set(error, ERROR_USAGE, "--pbkdf-memory must be from %d to %u KiB",
 				 ARGON2_MIN_KIB, (unsigned)ARGON2_MAX_KIB);
 	kdf->memory_kib = (uint32_t)min_u64(kdf->memory_kib, machine_kib / 2);
-	kdf->lanes = (uint32_t)min_u64(
-		number_or(layer_option(layer, "pbkdf-parallel"), ARGON2_LANES_MAX),
-		min_u64(ARGON2_LANES_MAX, (uint64_t)sysconf(_SC_NPROCESSORS_ONLN)));
-	return luks_check_memory(kdf->memory_kib, error);
+	kdf->lanes =
+		(uint32_t)min_u64(number_or(layer_option(layer, "pbkdf-parallel"), NEW_LANES_MAX),
+				  min_u64(NEW_LANES_MAX, (uint64_t)sysconf(_SC_NPROCESSORS_ONLN)));
+	return derive_check_memory(kdf->memory_kib, error);
 }
 
 int luks_read_parameters(const struct layer *layer, uint32_t sector_bytes,

@@ -53,6 +53,16 @@ int luks_unlock_prepare(struct luks_unlocking *unlocking, const struct luks_head
 	return -1;
 }
 
+static int check_material(const struct luks_header *header, const struct luks_keyslot *slot,
+			  struct error *error)
+{
+	if (device_contains(header->device, slot->offset_bytes,
+			    luks_material_bytes(slot->key_bytes)))
+		return 0;
+	return error_set(error, ERROR_DAMAGED, "it is cut short by the end of %s",
+			 header->device->name);
+}
+
 uint8_t *luks_read_material(const struct luks_header *header, const struct luks_keyslot *slot,
 			    struct error *error)
 {
@@ -61,60 +71,149 @@ uint8_t *luks_read_material(const struct luks_header *header, const struct luks_
 
 	if (!material)
 		(void)error_no_memory(error);
-	else if (!device_contains(header->device, slot->offset_bytes, length))
-		error_format(error, ERROR_DAMAGED, "it is cut short by the end of %s",
-			     header->device->name);
-	else if (device_read(header->device, slot->offset_bytes, material, length, error) == 0)
+	else if (check_material(header, slot, error) == 0 &&
+		 device_read(header->device, slot->offset_bytes, material, length, error) == 0)
 		return material;
 	free(material);
 	return NULL;
 }
 
-static int try_slot(const struct luks_unlocking *unlocking, int number,
-		    const struct secret *passphrase, struct secret *key, struct error *error)
-{
-	const struct luks_digest *digest = &unlocking->digest;
+/* One keyslot's part in a try. Its job derives the slot's key, and then the digest of what that
+ * opens. */
+struct attempt {
+	int number;
 	struct luks_keyslot slot;
-	uint8_t *material;
+	struct secret *secrets; /* Holds the next three. */
+	struct secret slot_key, key, digest;
+	struct error error; /* Of kind ERROR_NONE, unless it is not known whether it opens. */
+};
+
+static int start_attempt(const struct luks_header *header, struct attempt *attempt,
+			 struct derivation *job, const struct secret *passphrase, size_t key_bytes)
+{
+	const struct luks_keyslot *slot = &attempt->slot;
+	struct error *error = &attempt->error;
+
+	if (luks_metadata_keyslot(header->json, attempt->number, &attempt->slot, error) < 0)
+		return -1;
+	if (slot->key_bytes != key_bytes)
+		return error_set(error, ERROR_DAMAGED,
+				 "keyslot %d is damaged: its key has the wrong size",
+				 attempt->number);
+	if (check_material(header, slot, error) == 0)
+		attempt->secrets = secret_new(
+			slot->cipher_key_bytes + key_bytes + slot->digest.value_bytes, error);
+	if (attempt->secrets) {
+		uint8_t *bytes = attempt->secrets->bytes;
+
+		attempt->slot_key =
+			(struct secret){.bytes = bytes, .length = slot->cipher_key_bytes};
+		bytes += slot->cipher_key_bytes;
+		attempt->key = (struct secret){.bytes = bytes, .length = key_bytes};
+		attempt->digest = (struct secret){.bytes = bytes + key_bytes,
+						  .length = slot->digest.value_bytes};
+		if (luks_kdf_plan(job, &slot->kdf, passphrase, &attempt->slot_key, error) == 0)
+			return 0;
+	}
+	return error_prefix(error, "keyslot %d", attempt->number);
+}
+
+static int start_digest(const struct luks_header *header, struct attempt *attempt,
+			struct derivation *job, struct error *error)
+{
+	const struct luks_keyslot *slot = &attempt->slot;
+	uint8_t *material = luks_read_material(header, slot, error);
+	int status = material ? luks_keyslot_open(slot, &attempt->slot_key, material, &attempt->key,
+						  error)
+			      : -1;
+
+	free(material);
+	return status < 0 ? -1
+			  : luks_kdf_plan(job, &slot->digest.kdf, &attempt->key, &attempt->digest,
+					  error);
+}
+
+static bool is_digest(const struct luks_digest *digest, const struct secret *value)
+{
+	return digest->value_bytes == value->length &&
+	       memcmp(digest->value, value->bytes, value->length) == 0;
+}
+
+/* When its job has ended. 1 if it has found the segment's key, 0 if not or not yet, or -1. */
+static int continue_attempt(const struct luks_unlocking *unlocking, struct attempt *attempt,
+			    struct derivation *job, struct error *error)
+{
 	int opened;
 
-	if (luks_metadata_keyslot(unlocking->header->json, number, &slot, error) < 0)
-		return -1;
-	if (slot.key_bytes != key->length)
-		return error_set(error, ERROR_DAMAGED,
-				 "keyslot %d is damaged: its key has the wrong size", number);
-	material = luks_read_material(unlocking->header, &slot, error);
-	opened = material ? luks_keyslot_open(&slot, passphrase, material, key, error) : -1;
-	free(material);
-	if (opened < 0)
-		return error_prefix(error, "keyslot %d", number);
-	/* That checked the slot's digest, which is the data's if cryptsetup made the header. */
-	if (opened == 0 || (slot.digest.value_bytes == digest->value_bytes &&
-			    memcmp(slot.digest.value, digest->value, digest->value_bytes) == 0))
-		return opened;
-	opened = luks_digest_matches(digest, key, error);
+	if (job->error.kind) {
+		*error = job->error;
+		return error_prefix(error, "keyslot %d", attempt->number);
+	}
+	if (job->output == &attempt->slot_key)
+		return start_digest(unlocking->header, attempt, job, error) < 0
+			       ? error_prefix(error, "keyslot %d", attempt->number)
+			       : 0;
+	if (!is_digest(&attempt->slot.digest, &attempt->digest))
+		return 0;
+	/* The slot's digest is the segment's, if cryptsetup made the header. */
+	if (is_digest(&unlocking->digest, &attempt->digest))
+		return 1;
+	opened = luks_digest_matches(&unlocking->digest, &attempt->key, error);
 	if (opened == 0)
 		return error_set(error, ERROR_DENIED, "keyslot %d does not hold the volume key",
-				 number);
+				 attempt->number);
 	return opened;
+}
+
+static int run_attempts(const struct luks_unlocking *unlocking, struct attempt *attempts,
+			struct derivation *jobs, const struct secret *passphrase,
+			struct secret *key)
+{
+	struct lamina_scheduler *scheduler = unlocking->header->device->engine->scheduler;
+	const unsigned count = unlocking->slot_count;
+	struct derivation *job;
+	int opened = 0;
+
+	for (unsigned i = 0; i < count; i++) {
+		attempts[i].number = unlocking->slots[i];
+		if (start_attempt(unlocking->header, &attempts[i], &jobs[i], passphrase,
+				  key->length) == 0)
+			attempts[i].error.kind = ERROR_NONE;
+	}
+	while (opened <= 0 && (job = derive_next(scheduler, jobs, count))) {
+		struct attempt *attempt = &attempts[job - jobs];
+		struct error error;
+
+		opened = continue_attempt(unlocking, attempt, job, &error);
+		if (opened < 0)
+			attempt->error = error;
+		if (opened > 0)
+			memcpy(key->bytes, attempt->key.bytes, key->length);
+	}
+	derive_abandon(scheduler, jobs, count);
+	for (unsigned i = 0; i < count; i++)
+		secret_free(attempts[i].secrets);
+	secret_wipe_traces();
+	return opened > 0;
 }
 
 int luks_unlock_try(const struct luks_unlocking *unlocking, const struct secret *passphrase,
 		    struct secret *key, struct error *error)
 {
-	struct error later_error;
-	int result = 0;
+	const unsigned count = unlocking->slot_count;
+	struct attempt *attempts = calloc(count, sizeof(*attempts));
+	struct derivation *jobs = calloc(count, sizeof(*jobs));
+	int result = attempts && jobs ? run_attempts(unlocking, attempts, jobs, passphrase, key)
+				      : error_no_memory(error);
 
-	for (unsigned i = 0; i < unlocking->slot_count; i++) {
-		int opened = try_slot(unlocking, unlocking->slots[i], passphrase, key,
-				      result < 0 ? &later_error : error);
-
-		if (opened > 0)
-			return 1;
-		if (opened < 0)
-			result = -1;
+	for (unsigned i = 0; result == 0 && i < count; i++) {
+		if (!attempts[i].error.kind)
+			continue;
+		*error = attempts[i].error;
+		result = count > 1 ? error_prefix(error, "the passphrase opens no other keyslot")
+				   : -1;
 	}
-	if (result < 0 && unlocking->slot_count > 1)
-		return error_prefix(error, "the passphrase opens no other keyslot");
+	free(attempts);
+	free(jobs);
 	return result;
 }

@@ -19,7 +19,8 @@ int luks_unlock_prepare(struct luks_unlocking *unlocking, const struct luks_head
 
 /*
  * Fills the key, which has the segment's size. 1 if the passphrase opened a keyslot, 0 if it is
- * wrong, -1 if that is not known. A keyslot that cannot be tried does not stop the others.
+ * wrong, -1 if that is not known. The keyslots are tried side by side, and one that cannot be
+ * tried does not stop the others.
  */
 int luks_unlock_try(const struct luks_unlocking *unlocking, const struct secret *passphrase,
 		    struct secret *key, struct error *error);

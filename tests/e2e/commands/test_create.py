@@ -86,6 +86,20 @@ def test_iter_time_measures_the_cost(lamina):
     cryptsetup("open", DISK, "--test-passphrase", *DISK.options)
 
 
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("has_library", [True, False], ids=["libcryptsetup", "alone"])
+def test_iter_time_gives_argon2_more_passes_once_its_memory_is_at_the_limit(lamina, has_library):
+    if not has_library:
+        Path("libcryptsetup.so.12").touch()  # It is found first, and does not load.
+    result = lamina.run("create", *DISK.arguments, "--stack", "luks", "--size", "4K",
+                        "--iter-time", 200, "--pbkdf-memory", 64, "--pbkdf-parallel", 1,
+                        env={"LD_LIBRARY_PATH": ".", "LD_DEBUG": "bindings"})
+    assert ("crypt_benchmark_pbkdf" in result.stderr) == has_library
+    kdf = metadata()["keyslots"]["0"]["kdf"]
+    assert (kdf["memory"], kdf["cpus"]) == (64, 1) and kdf["time"] > 4
+    cryptsetup("open", DISK, "--test-passphrase", *DISK.options)
+
+
 @pytest.mark.parametrize("options", [["--direct"], ["--type", "luks1", "--cipher", "aes-plain"]],
                          ids=["luks2-direct", "luks1-cbc"])
 def test_cryptsetup_decrypts_what_was_encrypted(lamina, options):

@@ -80,7 +80,7 @@ def test_ignored_keyslot_opens_only_when_named(lamina):
 
 
 def test_preferred_keyslot_is_tried_first(lamina):
-    """The other one would take hours."""
+    """The other one would outlast the test."""
     image = small_luks()
     second = add_key(image, b"second")
     with edit_metadata(image.path) as metadata:
@@ -153,6 +153,25 @@ def test_keyslot_that_needs_too_much_memory_does_not_block_the_others(lamina):
     second = add_key(image, b"second")
     set_argon2_memory(image, 2**31 - 1)
     lamina.run("read", image.path, "--key-file", second)
+
+
+@pytest.mark.parametrize("threads", [1, 4])
+def test_each_keyslot_opens_beside_the_others(lamina, threads):
+    """They differ in kind and cost, and the last would outlast the test."""
+    image = make_luks(size_bytes=4096)
+    argon2 = ["--pbkdf", "argon2id", "--pbkdf-force-iterations", 4, "--pbkdf-parallel", 1]
+    keys = [add_key(image, b"%d" % number, *options) for number, options in enumerate([
+        ["--hash", "sha512"], [*argon2, "--pbkdf-memory", 2048], [*argon2, "--pbkdf-memory", 512],
+        ["--pbkdf-force-iterations", 9000], ["--hash", "ripemd160"], []])]
+    contents = lamina.contents(image)
+    Path("wrong").write_text("wrong")
+    refused(lamina, DENIED, "opens no keyslot", "read", image.path, "--key-file", "wrong",
+            "--threads", threads)
+    with edit_metadata(image.path) as metadata:
+        metadata["keyslots"][str(len(keys))]["kdf"]["iterations"] = 2**31 - 1
+    for key in keys[:-1]:
+        result = lamina.run("read", image.path, "--key-file", key, "--threads", threads)
+        assert result.stdout == contents
 
 
 @pytest.mark.parametrize("offset, length, copy", [

@@ -11,6 +11,17 @@ foreach name, more_sources : {'secret': [], 'sector_cipher': [], 'xts_kernels': 
        suite: 'crypto')
 endforeach
 
+emulated_argon2 = host_machine.cpu_family() == 'x86_64' ? files('emulated_argon2_512.c') : []
+
+foreach name, more : {'argon2': [emulated_argon2, [dependency('libargon2')], ['-Wl,--wrap=munmap']],
+                      'pbkdf2': [emulated_hashes, [], []], 'steps': [[], [], []]}
+  test(name,
+       executable('test_' + name, 'test_' + name + '.c', more[0],
+                  dependencies: [keys_dep, cmocka_dep, more[1]], link_args: more[2],
+                  c_args: cc.get_supported_arguments('-Wno-psabi')),
+       suite: 'crypto')
+endforeach
+
 # Sanitizers move variables off the stack, or pad them, so that wiping it misses some.
 if get_option('b_sanitize') == 'none'
   test('key_traces',

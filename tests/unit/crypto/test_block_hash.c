@@ -99,7 +99,7 @@ static void do_nothing(union sha_state *state, const uint8_t *data, size_t strid
 
 static void a_wrong_kernel_is_passed_over(void **state)
 {
-	const struct sha_kernel wrong = {"wrong", SHA_FAMILY_256, 2, 0, always, do_nothing};
+	const struct sha_kernel wrong = {"wrong", SHA_FAMILY_256, 2, 0, always, do_nothing, NULL};
 	const struct sha_kernel *const kernels[] = {&wrong, NULL};
 	const struct block_hash_spec spec = {"sha256", noise, 32, false, 1};
 	struct error error;
