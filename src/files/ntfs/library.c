@@ -141,7 +141,7 @@ static const char *check_log(struct ntfs *ntfs)
 		reason = "its NTFS log is damaged, and may hold changes";
 	else if (!lib->ntfs_is_logfile_clean(log, restart) ||
 		 (restart && le16toh(restart->major_ver) > 1))
-		reason = "its NTFS log holds changes that only Windows can apply";
+		reason = "its NTFS log holds changes";
 	free(restart);
 	if (log)
 		lib->ntfs_attr_close(log);
