@@ -21,6 +21,7 @@ struct device_copy {
 	enum copy_skip skip;
 	/* Below this, chunks are read without looking them up. A hint: any value is safe. */
 	_Atomic uint64_t data_end_bytes;
+	atomic_bool is_looking_ahead;
 };
 
 static const struct sweep_transfer job_ends;
@@ -88,12 +89,25 @@ static struct sweep_transfer skip_up_to(const struct device_copy *copy, const st
 	return job_ends;
 }
 
+/* Finding the end of a hole can be slow, so while one job does, the others ask about their own. */
+static struct sweep_transfer look_up(struct device_copy *copy, const struct sweep_job *job)
+{
+	uint64_t length_bytes = copy->from->size_bytes - start_of(copy, job);
+
+	if (length_bytes > copy->sweep.job_bytes && atomic_exchange(&copy->is_looking_ahead, true))
+		length_bytes = copy->sweep.job_bytes;
+	return (struct sweep_transfer){copy->from, REQUEST_EXTENT, start_of(copy, job),
+				       length_bytes, NULL};
+}
+
 /* Other jobs in the same hole may zero it too, which is harmless: none of them has data for it. */
 static struct sweep_transfer use_extent(struct device_copy *copy, const struct sweep_job *job)
 {
 	const struct extent *extent = &job->last->extent;
 	uint64_t start_bytes = start_of(copy, job), end_bytes = start_bytes + extent->length_bytes;
 
+	if (job->last->length_bytes > copy->sweep.job_bytes)
+		atomic_store(&copy->is_looking_ahead, false);
 	if (!extent->zero)
 		return read_up_to(copy, job, end_bytes);
 	if (extent->length_bytes < length_of(copy, job))
@@ -115,8 +129,7 @@ static struct sweep_transfer step(const struct sweep *sweep, const struct sweep_
 	if (!last && start_bytes < atomic_load(&copy->data_end_bytes))
 		return read_chunk(copy, job);
 	if (!last)
-		return (struct sweep_transfer){copy->from, REQUEST_EXTENT, start_bytes,
-					       copy->from->size_bytes - start_bytes, NULL};
+		return look_up(copy, job);
 	if (last->op == REQUEST_EXTENT)
 		return use_extent(copy, job);
 	/* With no quick way to zero the hole, it is copied like data. */

@@ -62,7 +62,8 @@ static void hole_of_any_size_is_skipped_but_zeros_are_not(void **state)
 	memset(from->bytes, 0, MIB / 2);
 	assert_int_equal(copy_device(from->adapted, to->adapted, &options, &error), 0);
 	assert_int_equal(memcmp(from->bytes, to->bytes, MIB), 0);
-	assert_in_range(atomic_load(&from->counts[REQUEST_EXTENT]), 1, 64);
+	/* Of 2^33 chunks. How many ask while the end of the hole is being found is up to chance. */
+	assert_in_range(atomic_load(&from->counts[REQUEST_EXTENT]), 1, 1 << 24);
 	close_both(from, to);
 }
 
