@@ -187,12 +187,15 @@ def read_tar(data):
 
 
 def mount_script(image, options="", type=None):
-    """For the guest: mounts a copy, /run/image, on /run/mount. `finish` unmounts it."""
+    """For the guest: mounts a copy, /run/image, on /run/mount. `finish` unmounts it.
+
+    That looks in /proc/mounts, since `mountpoint` fails on a file system that has shut down.
+    """
     return f"""
         modprobe loop; mkdir -p /run/mount
         copy {image} /run/image; defer rm -f /run/image
         mount {f"-t {type}" if type else ""} -o loop,{options} /run/image /run/mount
-        finish() {{ ! mountpoint -q /run/mount || umount /run/mount; }}; defer finish
+        finish() {{ ! grep -q ' /run/mount ' /proc/mounts || umount /run/mount; }}; defer finish
         mountpoint -q /run/mount
     """
 
