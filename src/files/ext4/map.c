@@ -39,6 +39,12 @@ static bool is_inside(const struct ext4 *ext4, uint64_t place, uint64_t count)
 	       count <= ext4->blocks - place;
 }
 
+/* The superblock may claim more, as when the image was cut short. */
+static uint64_t blocks_present(const struct ext4 *ext4)
+{
+	return min_u64(ext4->blocks, ext4->fs.device->size_bytes / ext4->block_bytes);
+}
+
 static int add_run(struct search *search, struct ext4_run run, struct error *error)
 {
 	const struct ext4 *ext4 = search->ext4;
@@ -52,7 +58,8 @@ static int add_run(struct search *search, struct ext4_run run, struct error *err
 	run.count = min_u64(run.count, search->sink->end - run.start);
 	if (!is_inside(ext4, run.place, run.count))
 		run.place = 0;
-	if (run.place && !may_repeat && spend(search, run.count, error))
+	if (run.place && run.place < blocks_present(ext4) && !may_repeat &&
+	    spend(search, min_u64(run.count, blocks_present(ext4) - run.place), error))
 		return -1;
 	if (pending->count && pending->start + pending->count == run.start &&
 	    (run.place ? pending->place && pending->place + pending->count == run.place
@@ -71,10 +78,10 @@ static int read_node(struct search *search, uint64_t place, uint8_t **node, stru
 	struct ext4 *ext4 = search->ext4;
 
 	*node = NULL;
+	if (!is_inside(ext4, place, 1) || place >= blocks_present(ext4))
+		return 0;
 	if (spend(search, 1, error))
 		return -1;
-	if (!is_inside(ext4, place, 1))
-		return 0;
 	*node = malloc(ext4->block_bytes);
 	if (!*node)
 		return error_no_memory(error);
@@ -222,7 +229,7 @@ int ext4_find_runs(struct ext4 *ext4, const struct inode *inode, struct run_sink
 		   struct error *error)
 {
 	const struct ext4_inode own = ext4_own(inode);
-	struct search search = {ext4, inode, sink, .blocks_left = ext4->blocks};
+	struct search search = {ext4, inode, sink, .blocks_left = blocks_present(ext4)};
 	int status = own.flags & EXT4_EXTENTS_FL ? search_tree(&search, own.map, error)
 						 : search_pointers(&search, own.map, error);
 

@@ -161,6 +161,18 @@ def test_a_loop_of_folders_and_an_absurd_size_cost_only_themselves(lamina):
     assert [problem["path"] for problem in problems] == ["/a/b/loop", "/huge"]
 
 
+@pytest.mark.untrusted
+def test_a_file_cannot_have_more_blocks_than_the_image_whatever_the_superblock_claims(lamina):
+    write_files({"loop": noise(20 * BLOCK), "sound": b"x"})
+    make_ext4("-b", BLOCK, "-N", 64, type="ext2", size="1G")
+    block = block_of("loop")
+    debugfs(f"sif loop block[DIND] {block}", f"sif loop size {64 * MIB}")
+    overwrite(block * BLOCK, block.to_bytes(4, "little") * (BLOCK // 4))
+    os.truncate(IMAGE, 4 * MIB)
+    assert "more blocks" in lamina.run("read", IMAGE, "--path", "loop", status=6).stderr
+    assert lamina.run("read", IMAGE, "--path", "sound").text == "x"
+
+
 def test_a_vast_hole_costs_nothing(lamina):
     write_files({"sparse": b"start"})
     make_ext4("-b", BLOCK)
