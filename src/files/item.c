@@ -18,8 +18,12 @@ int extraction_run(struct extraction *extraction, struct file_system *fs, const 
 	status = walk_run(walk, path, top, error) || pump_drain(fs->pump, error) ? -1 : 0;
 	pump_stop(fs->pump);
 	pump_report_to(fs->pump, NULL);
-	id_table_release(&extraction->first_names, free);
 	return status;
+}
+
+void extraction_release(struct extraction *extraction)
+{
+	id_table_release(&extraction->first_names, free);
 }
 
 void item_destroy(struct item *item)

@@ -34,6 +34,8 @@ struct item {
 /* Fills in the rest, but for the walk's visit and leave, and walks the tree. */
 int extraction_run(struct extraction *extraction, struct file_system *fs, const char *path,
 		   const struct inode *top, struct error *error);
+/* When all its items have been destroyed. */
+void extraction_release(struct extraction *extraction);
 
 /*
  * Allocates a structure of that size that starts with an item, and is zeroed after it. Leaves NULL

@@ -91,6 +91,11 @@ void pump_report_to(struct pump *pump, const struct copy_options *options)
 	pump->done_bytes = 0;
 }
 
+unsigned pump_transfer_limit(const struct pump *pump)
+{
+	return pump->transfer_limit;
+}
+
 static struct batch **slot_of(struct pump *pump, uint64_t number)
 {
 	return &pump->ring[number % pump->ring_size];

@@ -50,6 +50,9 @@ void pump_destroy(struct pump *pump);
 /* Who is told how many bytes have moved since this call. Only progress is used. NULL is fine. */
 void pump_report_to(struct pump *pump, const struct copy_options *options);
 
+/* How many it holds at once: no more than about a quarter of the limit on descriptors. */
+unsigned pump_transfer_limit(const struct pump *pump);
+
 /*
  * Takes the transfer, and queues that range of the file. With no file, it only takes its turn.
  * Damage is no failure of these calls. After one that fails, the pump has stopped.

@@ -5,6 +5,9 @@
  *
  * Folders and regular files are created as the walk meets them. All else happens in the pump's
  * order, so a hard link comes after its file's data, and a folder's times after its contents.
+ *
+ * A file may replace another only once it is on the disk. So that one sync serves many, such files
+ * wait in a queue, and all that comes after them waits too.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -32,6 +35,12 @@ struct closed_folder {
 	mode_t mode;
 };
 
+/* A file system that is written to. Others may be mounted inside the output. */
+struct mount {
+	dev_t device;
+	int fd;
+};
+
 struct output {
 	struct extraction extraction;
 	struct attribute_setter setter;
@@ -39,6 +48,9 @@ struct output {
 	int fd;
 	struct buffer open_folders; /* From the output itself down to where the walk is. */
 	struct buffer closed_folders;
+	struct buffer mounts;
+	struct file *first_waiting, *last_waiting;
+	unsigned waiting_count;
 };
 
 struct file {
@@ -48,6 +60,8 @@ struct file {
 	bool is_ours;
 	bool is_unfinished; /* It has been created, and goes if it is given up. */
 	char temporary[32]; /* Unless empty, its name until it is whole and replaces another. */
+	struct file *next_waiting;
+	bool is_due; /* It is to be completed when it has waited. */
 };
 
 static struct output *output_of(const struct item *item)
@@ -180,25 +194,41 @@ static int publish(struct file *file)
 	return 0;
 }
 
-static int complete_file(struct file *file)
+/* Of a regular file: all but its name. */
+static int close_file(struct file *file)
 {
 	const struct item *item = &file->item;
-	struct output *output = output_of(item);
 	const bool is_short = item->transfer.end_bytes < item->inode.size_bytes;
-	int code = item_has_data(item) ? item->transfer.write_errno : make(file), fd = file->fd;
+	int code = item->transfer.write_errno, fd = file->fd;
 
-	if (code == EPERM && !item->is_link &&
-	    (S_ISCHR(item->inode.mode) || S_ISBLK(item->inode.mode)))
-		return shortfall_note(&output->setter.devices, code);
-	if (!code && item_has_data(item) && (is_short || item->transfer.damage.kind) &&
+	if (!code && (is_short || item->transfer.damage.kind) &&
 	    ftruncate(fd, (off_t)item->inode.size_bytes))
 		code = errno;
-	if (!code && !item->is_link)
-		code = attributes_set(&output->setter, fd, file->folder, present_name(file),
-				      &item->inode, &item->xattrs);
+	if (!code)
+		code = attributes_set(&output_of(item)->setter, fd, -1, NULL, &item->inode,
+				      &item->xattrs);
 	file->fd = -1;
-	if (fd >= 0 && close(fd) && !code)
-		code = errno;
+	return close(fd) && !code ? errno : code;
+}
+
+/* A link of either kind, or a special file. */
+static int complete_node(struct file *file)
+{
+	const struct item *item = &file->item;
+	struct attribute_setter *setter = &output_of(item)->setter;
+	const bool is_device = S_ISCHR(item->inode.mode) || S_ISBLK(item->inode.mode);
+	int code;
+
+	if (is_device && item->is_link && !item->first->is_written)
+		return shortfall_note(&setter->devices, EPERM);
+	if (item_is_dangling(&file->item))
+		return 0;
+	code = make(file);
+	if (code == EPERM && is_device && !item->is_link)
+		return shortfall_note(&setter->devices, code);
+	if (!code && !item->is_link)
+		code = attributes_set(setter, -1, file->folder, present_name(file), &item->inode,
+				      &item->xattrs);
 	return code ? code : publish(file);
 }
 
@@ -224,26 +254,18 @@ static int complete_folder(struct file *file)
 	return attributes_set(&output->setter, file->fd, -1, NULL, &inode, &file->item.xattrs);
 }
 
-static int finish(struct transfer *transfer, struct error *error)
+static int complete(struct file *file, struct error *error)
 {
-	struct file *file = CONTAINER_OF(transfer, struct file, item.transfer);
-	struct item *item = &file->item;
-	const bool is_device = S_ISCHR(item->inode.mode) || S_ISBLK(item->inode.mode);
-	int code;
+	const struct item *item = &file->item;
+	const int code = item_has_data(item)	     ? publish(file)
+			 : S_ISDIR(item->inode.mode) ? complete_folder(file)
+						     : complete_node(file);
 
-	if (is_device && item->is_link && !item->first->is_written)
-		return shortfall_note(&output_of(item)->setter.devices, EPERM);
-	item_report_damage(item, transfer->salvages);
-	if ((transfer->damage.kind && !transfer->salvages) || item_is_dangling(item))
-		return 0;
-	code = S_ISDIR(item->inode.mode) ? complete_folder(file) : complete_file(file);
 	return code ? fail(output_of(item), item->path, item->relative_path, code, error) : 0;
 }
 
-static void release(struct transfer *transfer)
+static void destroy(struct file *file)
 {
-	struct file *file = CONTAINER_OF(transfer, struct file, item.transfer);
-
 	if (file->fd >= 0)
 		close(file->fd);
 	if (file->is_unfinished)
@@ -251,10 +273,111 @@ static void release(struct transfer *transfer)
 	item_destroy(&file->item);
 }
 
+/* One call for all the files, which also reports any failure to write them back. */
+static int sync_output(const struct output *output, struct error *error)
+{
+	const struct mount *mounts = output->mounts.data;
+
+	for (size_t i = 0; i < output->mounts.bytes / sizeof(*mounts); i++)
+		if (syncfs(mounts[i].fd))
+			return error_set_errno(error, errno, "cannot write to %s", output->name);
+	return 0;
+}
+
+/* Empties the queue. After a failure, the caller's or its own, the rest is given up. */
+static int settle(struct output *output, bool failed, struct error *error)
+{
+	failed = failed || (output->first_waiting && sync_output(output, error));
+	while (output->first_waiting) {
+		struct file *file = output->first_waiting;
+
+		output->first_waiting = file->next_waiting;
+		failed = failed || (file->is_due && complete(file, error));
+		destroy(file);
+	}
+	output->waiting_count = 0;
+	return failed ? -1 : 0;
+}
+
+static int finish(struct transfer *transfer, struct error *error)
+{
+	struct file *file = CONTAINER_OF(transfer, struct file, item.transfer);
+	struct item *item = &file->item;
+	struct output *output = output_of(item);
+	int code;
+
+	/* Each may hold a descriptor, as a transfer does. */
+	if (output->waiting_count >= pump_transfer_limit(item->extraction->walk.fs->pump) &&
+	    settle(output, false, error))
+		return -1;
+	item_report_damage(item, transfer->salvages);
+	if (transfer->damage.kind && !transfer->salvages)
+		return 0;
+	code = item_has_data(item) ? close_file(file) : 0;
+	if (code)
+		return fail(output, item->path, item->relative_path, code, error);
+	file->is_due = output->first_waiting || *file->temporary ||
+		       (item->is_link && item->extraction->options->force);
+	return file->is_due ? 0 : complete(file, error);
+}
+
+/* Even a folder that was given up keeps its place, since those before it use its descriptor. */
+static void release(struct transfer *transfer)
+{
+	struct file *file = CONTAINER_OF(transfer, struct file, item.transfer);
+	struct output *output = output_of(&file->item);
+
+	if (!file->is_due && !output->first_waiting) {
+		destroy(file);
+		return;
+	}
+	*(output->first_waiting ? &output->last_waiting->next_waiting : &output->first_waiting) =
+		file;
+	output->last_waiting = file;
+	output->waiting_count++;
+}
+
 static const struct transfer_ops file_ops = {.finish = finish, .release = release};
 
+/* Completes all that has been queued, which also frees its descriptors. */
+static int drain(struct output *output, struct error *error)
+{
+	return settle(output, pump_drain(output->extraction.walk.fs->pump, error), error);
+}
+
 /* Returns 0 or an errno. */
-static int open_folder(const struct output *output, const char *name, struct open_folder *opened)
+static int note_mount(struct output *output, int folder)
+{
+	const struct mount *mounts = output->mounts.data;
+	struct mount mount;
+	struct error ignored;
+	struct stat status;
+
+	if (fstat(folder, &status))
+		return errno;
+	for (size_t i = 0; i < output->mounts.bytes / sizeof(*mounts); i++)
+		if (mounts[i].device == status.st_dev)
+			return 0;
+	mount = (struct mount){status.st_dev, fcntl(folder, F_DUPFD_CLOEXEC, 0)};
+	if (mount.fd < 0)
+		return errno;
+	if (!buffer_append(&output->mounts, &mount, sizeof(mount), &ignored))
+		return 0;
+	close(mount.fd);
+	return ENOMEM;
+}
+
+static void close_mounts(struct output *output)
+{
+	const struct mount *mounts = output->mounts.data;
+
+	for (size_t i = 0; i < output->mounts.bytes / sizeof(*mounts); i++)
+		close(mounts[i].fd);
+	buffer_release(&output->mounts);
+}
+
+/* Returns 0 or an errno. */
+static int open_folder(struct output *output, const char *name, struct open_folder *opened)
 {
 	const int parent = current_folder(output)->fd;
 	bool is_new = !mkdirat(parent, name, S_IRWXU);
@@ -265,10 +388,13 @@ static int open_folder(const struct output *output, const char *name, struct ope
 	opened->is_ours = is_new || output->extraction.options->force;
 	opened->fd = openat(parent, name, OPEN_FOLDER);
 	if (opened->fd >= 0) {
-		/* An earlier extraction may have left it read-only. */
-		if (!is_new && opened->is_ours)
-			fchmod(opened->fd, S_IRWXU);
-		return 0;
+		code = is_new ? 0 : note_mount(output, opened->fd);
+		if (code)
+			close(opened->fd);
+		else if (!is_new && opened->is_ours)
+			fchmod(opened->fd,
+			       S_IRWXU); /* An earlier run may have left it read-only. */
+		return code;
 	}
 	code = errno;
 	if (is_new)
@@ -290,7 +416,7 @@ static int enter(struct output *output, const struct walk_entry *entry, struct e
 	int code = open_folder(output, entry->name, &opened);
 
 	if (code == EMFILE) {
-		if (pump_drain(output->extraction.walk.fs->pump, error))
+		if (drain(output, error))
 			return -1;
 		code = open_folder(output, entry->name, &opened);
 	}
@@ -336,14 +462,14 @@ static int visit(struct walk *walk, const struct walk_entry *entry, struct error
 	file->fd = -1;
 	code = item_has_data(item) ? make(file) : 0;
 	if (code == EMFILE) {
-		if (pump_drain(walk->fs->pump, error)) {
-			release(&item->transfer);
+		if (drain(output, error)) {
+			destroy(file);
 			return -1;
 		}
 		code = make(file);
 	}
 	if (code) {
-		release(&item->transfer);
+		destroy(file);
 		return fail(output, entry->path, entry->relative_path, code, error);
 	}
 	item->transfer.fd = file->fd;
@@ -379,6 +505,7 @@ int extract_to_folder(struct file_system *fs, const char *path, const char *name
 	};
 	struct inode top;
 	bool is_new, failed;
+	int code;
 
 	if (files_resolve(fs, path, true, &top, error))
 		return -1;
@@ -386,11 +513,17 @@ int extract_to_folder(struct file_system *fs, const char *path, const char *name
 	if (!is_new && errno != EEXIST)
 		return error_set_errno(error, errno, "cannot make the folder %s", name);
 	output.fd = open(name, is_new ? OPEN_FOLDER : OPEN_FOLDER & ~O_NOFOLLOW);
-	if (output.fd < 0)
-		return error_set_errno(error, errno, "cannot extract to %s", name);
+	code = output.fd < 0 ? errno : note_mount(&output, output.fd);
+	if (code) {
+		if (output.fd >= 0)
+			close(output.fd);
+		return error_set_errno(error, code, "cannot extract to %s", name);
+	}
 	failed = buffer_append(&output.open_folders, &(struct open_folder){output.fd, false},
 			       sizeof(struct open_folder), error) ||
 		 extraction_run(&output.extraction, fs, path, &top, error);
+	failed = settle(&output, failed, error);
+	extraction_release(&output.extraction);
 	for (; output.open_folders.bytes > sizeof(struct open_folder);
 	     output.open_folders.bytes -= sizeof(struct open_folder))
 		close(current_folder(&output)->fd);
@@ -398,9 +531,8 @@ int extract_to_folder(struct file_system *fs, const char *path, const char *name
 	close_folders(&output);
 	if (is_new && S_ISDIR(top.mode))
 		futimens(output.fd, (struct timespec[]){top.accessed, top.modified});
-	/* One call for all the files, which also reports any failure to write them back. */
-	if (!failed && syncfs(output.fd))
-		failed = error_set_errno(error, errno, "cannot write to %s", name);
+	failed = failed || sync_output(&output, error);
+	close_mounts(&output);
 	close(output.fd);
 	if (failed)
 		return -1;

@@ -386,6 +386,7 @@ int extract_to_tar(struct file_system *fs, const char *path, int fd,
 	failed = open_tar(&tar, fs->device->engine, error) ||
 		 extraction_run(&tar.extraction, fs, path, &top, error) ||
 		 complete_tar(&tar, error);
+	extraction_release(&tar.extraction);
 	close_tar(&tar);
 	if (failed)
 		return -1;

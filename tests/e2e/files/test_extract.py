@@ -298,14 +298,6 @@ def test_a_failed_write_is_reported_and_leaves_no_part_of_a_file(lamina):
         assert "No space" in lamina.run("extract", IMAGE, "--tar", stdout=full, status=7).stderr
 
 
-@pytest.mark.unsanitized
-def test_the_output_is_synced_last(lamina):
-    random_ext4()
-    extract(lamina, wrapper=["strace", "-f", "-qq", "-o", "calls", "-e",
-                             "trace=syncfs,pwrite64,utimensat,linkat", "-e", "signal=none"])
-    assert "syncfs" in Path("calls").read_text().splitlines()[-1]
-
-
 @pytest.mark.parametrize("words, status, cause", [
     (["extract"], 1, "--output"),
     (["extract", "--tar", "--output", "out"], 1, "--tar"),
