@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "files/item.h"
+#include "files/pax.h"
 #include "util/library.h"
 
 #define OUTPUT_BYTES (256 * KIB)
@@ -54,6 +55,7 @@ struct tar {
 	size_t held_room_bytes;
 	uint64_t written_bytes; /* To the archive, or to held. */
 	bool has_header;
+	struct buffer *header; /* Unless it is NULL, what libarchive writes goes here. */
 };
 
 struct run {
@@ -92,6 +94,10 @@ static la_ssize_t on_write(struct archive *archive, void *context, const void *d
 	struct tar *tar = context;
 	bool is_large = bytes >= OUTPUT_BYTES / 4;
 
+	if (tar->header && buffer_append(tar->header, data, bytes, &(struct error){0}))
+		tar->write_errno = ENOMEM;
+	if (tar->header)
+		return tar->write_errno ? -1 : (la_ssize_t)bytes;
 	if ((is_large || bytes > OUTPUT_BYTES - tar->output_bytes) && flush_output(tar))
 		return -1;
 	if (is_large)
@@ -171,7 +177,7 @@ static void describe(const struct member *member, struct archive_entry *entry)
 }
 
 /* 1 if the format cannot hold this one, with the error filled. */
-static int write_header(const struct member *member, struct error *error)
+static int make_header(const struct member *member, struct error *error)
 {
 	struct tar *tar = tar_of(&member->item);
 	struct archive_entry *entry = lib.archive_entry_new2(tar->archive);
@@ -194,6 +200,26 @@ static int write_header(const struct member *member, struct error *error)
 		return 0;
 	tar_error(tar, error);
 	return status == ARCHIVE_FAILED && !tar->write_errno ? 1 : -1;
+}
+
+/* As make_header. */
+static int write_header(const struct member *member, struct error *error)
+{
+	struct tar *tar = tar_of(&member->item);
+	struct buffer header = {0};
+	int status;
+
+	if (!pax_needs_mending(&member->item))
+		return make_header(member, error);
+	tar->header = &header;
+	status = make_header(member, error);
+	tar->header = NULL;
+	if (!status)
+		status = pax_mend(&member->item, &header, error);
+	if (!status && on_write(tar->archive, tar, header.data, header.bytes) < 0)
+		status = tar_error(tar, error);
+	buffer_release(&header);
+	return status;
 }
 
 static int write_data(struct tar *tar, const void *data, size_t length_bytes, struct error *error)

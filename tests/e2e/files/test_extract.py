@@ -46,6 +46,23 @@ def test_gnu_tar_takes_the_archive(lamina):
     assert_same_tree(read_tree("out"), tree, [*LOST_BY_MKFS, "owner"])
 
 
+def test_gnu_tar_restores_odd_attribute_names_and_times_before_1970(lamina):
+    names = ["user.two words", "user.größe", "user.a=%20\n", "user." + "é" * 120, "user.plain"]
+    write_files({"named": noise(700), "early": b"x", "eve": b"y"})
+    for name in names:
+        os.setxattr("tree/named", name, b"%20\0=\xff")
+    make_ext4("-b", BLOCK)
+    debugfs("sif early mtime @-5", f"sif early mtime_extra {300_000_000 << 2}",
+            "sif eve mtime @4294967295", f"sif eve mtime_extra {1 << 2}")
+    os.mkdir("out")
+    Path("out.tar").write_bytes(lamina.run("extract", IMAGE, "--tar").stdout)
+    tool("tar", "--extract", "--xattrs", "--file", "out.tar", "--directory", "out")
+    assert read_tree("out")[b"named"].xattrs == dict.fromkeys(names, b"%20\0=\xff")
+    assert Path("out/named").read_bytes() == noise(700)
+    assert os.stat("out/early").st_mtime_ns == -4_700_000_000
+    assert os.stat("out/eve").st_mtime_ns == -999_999_999
+
+
 def test_a_path_gives_a_folders_contents_or_one_file(lamina):
     write_files({"me/notes/a": b"a", "other": b"other"})
     make_ext4()
