@@ -64,7 +64,10 @@ typedef int lamina_job_function(const char *image,
     struct lamina_error **error);
 lamina_job_function lamina_probe, lamina_scan, lamina_describe,
     lamina_table, lamina_check, lamina_create, lamina_resize,
-    lamina_copy_out, lamina_copy_in, lamina_list, lamina_extract;
+    lamina_copy_out, lamina_copy_in, lamina_list, lamina_extract,
+    lamina_key_list, lamina_key_test, lamina_key_add,
+    lamina_key_change, lamina_key_remove, lamina_header_backup,
+    lamina_header_restore;
 
 int lamina_volume_open(const char *image,
     const struct lamina_options *options,
@@ -198,7 +201,8 @@ to the next layer of its kind. A set holds 128 settings, repeats included.
 
 *lamina_options_set_key*()
 	Copies a key of up to 1 GiB into locked memory, in place of the file of
-	"key-file" or "volume-key-file". The name may be qualified: "luks.key-file".
+	"key-file", "volume-key-file" or "new-keyfile". The name may be qualified:
+	"luks.key-file".
 
 *lamina_options_on_warning*()
 	Names a function for what stops nothing, such as a block that was repaired.
@@ -267,6 +271,15 @@ Each of these does what a command does, with that command's options, and waits.
 |  lamina_list, lamina_extract
 :  ls, extract
 :  files, problems
+|  lamina_key_list
+:  key list
+:  keyslots, tokens
+|  lamina_key_test, lamina_key_add, lamina_key_change, lamina_key_remove
+:  key; the result has the "slot". A new passphrase is "new-keyfile"
+: 
+|  lamina_header_backup, lamina_header_restore
+:  header, with "header-backup-file"
+: 
 
 The result is the document that the command prints with *--json*. It comes in
 _records_, so that a long one takes little memory. Each is a JSON object, whose

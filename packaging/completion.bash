@@ -56,6 +56,8 @@ _lamina() {
         _lamina_value "$help" "${BASH_REMATCH[1]}" "$word"
     elif [[ $word == -* ]]; then
         _lamina_options "$help" "$word"
+    elif ((COMP_CWORD == 2)) && [[ $help =~ ^Usage:\ lamina\ [a-z]+\ ([a-z]+\|[a-z|]+) ]]; then
+        _lamina_offer '' "$word" "${BASH_REMATCH[1]//|/ }"
     else
         compopt -o default
     fi

@@ -63,7 +63,7 @@ void lamina_options_destroy(struct lamina_options *options);
 int lamina_options_set(struct lamina_options *options, const char *name, const char *value,
 		       struct lamina_error **error);
 
-/* Copies what would be in the file of "key-file" or "volume-key-file", qualified or not. */
+/* Copies what would be in "key-file", "volume-key-file" or "new-keyfile", qualified or not. */
 int lamina_options_set_key(struct lamina_options *options, const char *name, const void *key,
 			   size_t length_bytes, struct lamina_error **error);
 
@@ -123,7 +123,14 @@ enum lamina_actions {
 	LAMINA_ACTION_SCAN = 1 << 8,
 	LAMINA_ACTION_LIST = 1 << 9,
 	LAMINA_ACTION_EXTRACT = 1 << 10,
-	LAMINA_ACTION_BROWSE = 1 << 11 /* lamina_files_open. */
+	LAMINA_ACTION_BROWSE = 1 << 11, /* lamina_files_open. */
+	LAMINA_ACTION_KEY_LIST = 1 << 12,
+	LAMINA_ACTION_KEY_TEST = 1 << 13,
+	LAMINA_ACTION_KEY_ADD = 1 << 14,
+	LAMINA_ACTION_KEY_CHANGE = 1 << 15,
+	LAMINA_ACTION_KEY_REMOVE = 1 << 16,
+	LAMINA_ACTION_HEADER_BACKUP = 1 << 17,
+	LAMINA_ACTION_HEADER_RESTORE = 1 << 18
 };
 
 /*
@@ -177,6 +184,16 @@ lamina_job_function lamina_copy_in;  /* write, with "input". */
 lamina_job_function lamina_table;    /* Its list "lines" has the "text" of each. */
 lamina_job_function lamina_list;     /* ls. Its lists are "files" and "problems". */
 lamina_job_function lamina_extract;  /* With "output" or "tar". Its list is "problems". */
+
+/* The keys of a LUKS volume. All but the first give the "slot" that they worked on. */
+lamina_job_function lamina_key_list; /* Its lists are "keyslots" and "tokens". */
+lamina_job_function lamina_key_test;
+lamina_job_function lamina_key_add;    /* With "new-keyfile" or "recovery-key". */
+lamina_job_function lamina_key_change; /* With "new-keyfile". */
+lamina_job_function lamina_key_remove;
+
+lamina_job_function lamina_header_backup; /* Both with "header-backup-file". */
+lamina_job_function lamina_header_restore;
 
 /* Volumes. Their threads block every asynchronous signal. */
 

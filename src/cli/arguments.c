@@ -96,6 +96,17 @@ static int parse_option(struct arguments *arguments, const struct command *comma
 	return used;
 }
 
+static int add_verb(struct arguments *arguments, const struct command *command, const char *word,
+		    struct error *error)
+{
+	for (arguments->verb = command->verbs; arguments->verb->name; arguments->verb++) {
+		if (strcmp(arguments->verb->name, word) == 0)
+			return 1;
+	}
+	return error_set(error, ERROR_USAGE, "unknown command '%s %s'; usage: lamina %s %s",
+			 command->name, word, command->name, command->synopsis);
+}
+
 static int add_image(struct arguments *arguments, const struct command *command, const char *word,
 		     struct error *error)
 {
@@ -120,7 +131,8 @@ int arguments_parse(struct arguments *arguments, const struct command *command, 
 		const char *word = *words;
 
 		if (options_ended || word[0] != '-' || !word[1]) {
-			used = add_image(arguments, command, word, error);
+			used = (command->verbs && !arguments->verb ? add_verb : add_image)(
+				arguments, command, word, error);
 		} else if (strcmp(word, "--") == 0) {
 			options_ended = true;
 		} else if (strcmp(word, "--help") == 0) {
@@ -139,6 +151,9 @@ int arguments_parse(struct arguments *arguments, const struct command *command, 
 		if (used < 0)
 			return -1;
 	}
+	if (command->verbs && !arguments->verb)
+		return error_set(error, ERROR_USAGE, "say what to do; usage: lamina %s %s",
+				 command->name, command->synopsis);
 	if (command->action && !arguments->has_table && (!arguments->image || !*arguments->image))
 		return error_set(error, ERROR_USAGE, "IMAGE is missing; usage: lamina %s %s",
 				 command->name, command->synopsis);

@@ -8,6 +8,7 @@
 #include "util/error.h"
 
 struct command;
+struct verb;
 
 /* In the order of --help. */
 enum argument_id {
@@ -48,6 +49,7 @@ extern const struct argument_spec argument_specs[ARGUMENT_COUNT];
 #define ARGUMENTS_MAX 128
 
 struct arguments {
+	const struct verb *verb;	/* For a command that has them. */
 	const char *image;		/* The first. */
 	struct lamina_options *options; /* The other images, and the library's options. */
 	bool has_table;

@@ -21,6 +21,8 @@
 	ROW(table) \
 	ROW(check) \
 	ROW(resize) \
+	ROW(key) \
+	ROW(header) \
 	ROW(stats) \
 	ROW(top) \
 	ROW(doctor) \
@@ -77,7 +79,8 @@ int command_run(const struct command *command, struct arguments *arguments, stru
 
 	if (command->run)
 		return command->run(arguments, error);
-	command->call(arguments->image, arguments->options, print_record, &printing, &failure);
+	(arguments->verb ? arguments->verb->call : command->call)(
+		arguments->image, arguments->options, print_record, &printing, &failure);
 	if (failure && !printing.has_verdict)
 		document_abandon(&printing.document);
 	else

@@ -6,6 +6,12 @@
 
 #include "cli/arguments.h"
 
+/* The first word after a command that does several jobs. */
+struct verb {
+	const char *name;
+	lamina_job_function *call;
+};
+
 struct command {
 	const char *name;
 	const char *synopsis; /* What follows the name. */
@@ -17,6 +23,7 @@ struct command {
 
 	/* Most commands are one call of the library. */
 	lamina_job_function *call;
+	const struct verb *verbs; /* In its place. They end with one that has no name. */
 	/* Optional. Prints a record of that call for people, unless --json is given. */
 	void (*print)(const char *list, struct json_object *record);
 	/* In its place, where the output depends on every record. False if memory ran out. */

@@ -47,7 +47,13 @@ static void print_value(const char *key, struct json_object *value)
 	putchar('\n');
 }
 
-/* Arrays hold objects. Members that are null are left out. */
+static bool is_list_of_numbers(struct json_object *value)
+{
+	return json_object_is_type(value, json_type_array) &&
+	       json_object_is_type(json_object_array_get_idx(value, 0), json_type_int);
+}
+
+/* Arrays hold objects or numbers. Members that are null are left out. */
 static void print_object(struct json_object *object, int indent)
 {
 	struct json_object_iterator end = json_object_iter_end(object);
@@ -57,7 +63,13 @@ static void print_object(struct json_object *object, int indent)
 		const char *key = json_object_iter_peek_name(&member);
 		struct json_object *value = json_object_iter_peek_value(&member);
 
-		if (json_object_is_type(value, json_type_array)) {
+		if (is_list_of_numbers(value)) {
+			print_key(key, indent);
+			for (size_t i = 0; i < json_object_array_length(value); i++)
+				printf("%s%d", i ? ", " : "",
+				       json_object_get_int(json_object_array_get_idx(value, i)));
+			putchar('\n');
+		} else if (json_object_is_type(value, json_type_array)) {
 			for (size_t i = 0; i < json_object_array_length(value); i++) {
 				putchar('\n');
 				print_object(json_object_array_get_idx(value, i), indent + INDENT);

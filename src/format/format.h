@@ -28,6 +28,7 @@ struct layer {
 	struct secret *key; /* Where the format keeps a key that it has got, to open again. */
 	bool skips_key;	    /* The nodes will only be printed, so zeros will do for a key. */
 	struct node *node;  /* What open gave last. */
+	bool is_edited;	    /* The action is for its header. */
 	bool is_found;	    /* By --volume, which has chosen its inputs and made its node. */
 
 	/* For a container. It shows only when it is opened whether it needs a key. */
@@ -120,6 +121,8 @@ struct format {
 	int (*check)(struct layer *layer, struct check *check, struct error *error);
 	/* Optional. Gives its parts in order, in the arena. The layer has no argument. */
 	int (*list)(struct layer *layer, struct part **parts, size_t *count, struct error *error);
+	/* Optional. Does an action of FOR_EDITING, durably, and records the result. */
+	int (*edit)(struct layer *layer, struct error *error);
 
 	const struct format_maker *maker;
 	const struct format_sealer *sealer;
@@ -134,6 +137,12 @@ const struct format *format_find(const char *name, size_t name_length);
 const struct format *format_of_contents(const struct contents *contents); /* Never a container. */
 const struct format *format_of_container(const struct contents *contents);
 const struct format *format_of_type(const char *type);
+
+/* The format whose header is edited, where nothing names one. */
+static inline const struct format *format_to_edit(void)
+{
+	return format_of_type("luks");
+}
 
 static inline bool format_needs_argument(const struct format *format)
 {

@@ -24,7 +24,8 @@ struct attempt {
 bool key_is_given(const struct options *options)
 {
 	for (unsigned i = 0; i < options->count; i++) {
-		if (options->settings[i].spec->type == OPTION_IS_KEY)
+		if (options->settings[i].spec->type == OPTION_IS_KEY &&
+		    strcmp(options->settings[i].spec->name, "new-keyfile") != 0)
 			return true;
 	}
 	return false;

@@ -25,7 +25,7 @@
 	 .help = "skip this much of the key file"}, \
 	{"keyfile-size", "BYTES", OPTION_IS_NUMBER, FOR_ALL, \
 	 .help = "use exactly this much of the key file", .maximum = PASSPHRASE_EXACT_MAX_BYTES}, \
-	{"force-password", NULL, OPTION_IS_FLAG, FOR_CREATING, \
+	{"force-password", NULL, OPTION_IS_FLAG, FOR_CREATING | FOR_NEW_KEYS, \
 	 .help = "allow a passphrase that is empty or blank"}
 
 /* For one that can tell a wrong passphrase. */
@@ -55,7 +55,7 @@ struct key_request {
 	const char *name;	       /* For the prompt. */
 };
 
-/* Whether the options name a key of any kind. */
+/* Whether the options name a key of any kind, but for one that is to be added. */
 bool key_is_given(const struct options *options);
 
 /* Whether the passphrase would be typed, so that asking again can give another. */
@@ -75,6 +75,10 @@ int key_unlock(const struct key_request *request, passphrase_trial *trial, void 
  */
 struct secret *key_read_passphrase(const struct key_request *request, bool is_new,
 				   struct error *error);
+
+/* The same for a further passphrase of a volume: --new-keyfile, among these options. */
+struct secret *key_read_further(const struct key_request *request, const struct options *options,
+				struct error *error);
 
 /* A raw key: the start of the file that the option names. --keyfile-offset is for --key-file. */
 struct secret *key_read_raw(const struct key_request *request, const char *option_name,

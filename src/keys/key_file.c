@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -18,7 +19,19 @@ struct key_file {
 	uint64_t offset_bytes;
 	uint64_t exact_bytes; /* 0: all that there is. */
 	bool is_raw;	      /* It holds a key of exact_bytes, not a passphrase. */
+	bool is_further;      /* Its options are --new-keyfile and so on. */
 };
+
+static const char *option_of(const struct key_file *file)
+{
+	return file->is_further ? "--new-keyfile" : "--key-file";
+}
+
+/* What comes before -offset and -size. */
+static const char *stem_of(const struct key_file *file)
+{
+	return file->is_further ? "--new-keyfile" : "--keyfile";
+}
 
 static bool is_standard_input(const struct hooks *hooks, const char *path)
 {
@@ -50,8 +63,8 @@ static int skip(const struct key_file *file, struct error *error)
 		const size_t got = skipped ? skipped->length : 0;
 
 		if (skipped && !got)
-			error_format(error, ERROR_USAGE, "--keyfile-offset is beyond the end of %s",
-				     file->name);
+			error_format(error, ERROR_USAGE, "%s-offset is beyond the end of %s",
+				     stem_of(file), file->name);
 		secret_free(skipped);
 		if (!got)
 			return -1;
@@ -71,20 +84,19 @@ static int check_length(const struct key_file *file, struct secret *key, bool is
 	/* An empty pipe is a command that failed, not an empty passphrase. */
 	if (key->length == 0 && !is_regular)
 		return error_set(error, ERROR_USAGE,
-				 "%s holds no passphrase; give one there, or name a file with "
-				 "--key-file",
-				 file->name);
+				 "%s holds no passphrase; give one there, or name a file with %s",
+				 file->name, option_of(file));
 	if (!file->value.text && key->length && key->bytes[key->length - 1] == '\n')
 		key->length--;
 	if (key->length < file->exact_bytes)
 		return error_set(error, ERROR_USAGE,
-				 "--keyfile-size is %" PRIu64 ", but %s gave only %zu bytes",
-				 file->exact_bytes, file->name, key->length);
+				 "%s-size is %" PRIu64 ", but %s gave only %zu bytes",
+				 stem_of(file), file->exact_bytes, file->name, key->length);
 	if (!file->exact_bytes && key->length > PASSPHRASE_MAX_BYTES)
 		return error_set(error, ERROR_USAGE,
 				 "the key in %s is longer than %" PRIu64
-				 " MiB; say how much to use with --keyfile-size",
-				 file->name, PASSPHRASE_MAX_BYTES / MIB);
+				 " MiB; say how much to use with %s-size",
+				 file->name, PASSPHRASE_MAX_BYTES / MIB, stem_of(file));
 	return 0;
 }
 
@@ -105,15 +117,17 @@ static struct secret *read_from(const struct key_request *request, const struct 
 			     "file, such as with --key-file FILE",
 			     file->name);
 	else if (!file->is_raw && is_typed(hooks, file->value.text) && file->offset_bytes)
-		error_format(
-			error, ERROR_USAGE,
-			"--keyfile-offset does not apply to a typed passphrase; give --key-file");
+		error_format(error, ERROR_USAGE,
+			     "%s-offset does not apply to a typed passphrase; give %s",
+			     stem_of(file), option_of(file));
 	else if (!file->is_raw && is_typed(hooks, file->value.text))
 		return hooks->prompt(hooks->context, request->name, is_new, error);
+	else if (isatty(file->fd) && file->is_raw)
+		error_format(error, ERROR_USAGE, "%s is a terminal; name a file that holds the key",
+			     file->name);
 	else if (isatty(file->fd))
-		error_format(error, ERROR_USAGE, "%s is a terminal; %s", file->name,
-			     file->is_raw ? "name a file that holds the key"
-					  : "leave out --key-file to be asked");
+		error_format(error, ERROR_USAGE, "%s is a terminal; leave out %s to be asked",
+			     file->name, option_of(file));
 	else if (skip(file, error) == 0)
 		key = secret_read(file->fd, file->name,
 				  file->exact_bytes ? file->exact_bytes : PASSPHRASE_MAX_BYTES + 1,
@@ -132,8 +146,9 @@ static struct secret *copy_key(const struct key_file *file, struct error *error)
 
 	if (file->offset_bytes || (file->exact_bytes && !file->is_raw))
 		error_format(error, ERROR_USAGE,
-			     "--keyfile-offset and --keyfile-size do not apply to a key in memory; "
-			     "give just its bytes");
+			     "%s-offset and %s-size do not apply to a key in memory; "
+			     "give just its bytes",
+			     stem_of(file), stem_of(file));
 	else if (key->length < length)
 		error_format(error, ERROR_USAGE, "the key has %zu bytes, but only %zu were given",
 			     length, key->length);
@@ -161,7 +176,8 @@ static struct secret *read_key(const struct key_request *request, struct key_fil
 	if (!path && hooks->prompt)
 		return hooks->prompt(hooks->context, request->name, is_new, error);
 	if (!path) {
-		error_format(error, ERROR_USAGE, "a passphrase is needed; give --key-file");
+		error_format(error, ERROR_USAGE, "a passphrase is needed; give %s",
+			     option_of(file));
 		return NULL;
 	}
 	file->name = path;
@@ -195,13 +211,11 @@ static bool is_blank(const struct secret *passphrase)
 	return true;
 }
 
-struct secret *key_read_passphrase(const struct key_request *request, bool is_new,
-				   struct error *error)
+/* Takes the passphrase over, and gives it back if it will do for a new one. */
+static struct secret *vet(const struct key_request *request, struct secret *passphrase,
+			  struct error *error)
 {
-	struct secret *passphrase = key_file_read_passphrase(
-		request, option(request->options, "key-file"), is_new, error);
-
-	if (!passphrase || !is_new || !is_blank(passphrase) ||
+	if (!passphrase || !is_blank(passphrase) ||
 	    option_given(request->options, "force-password"))
 		return passphrase;
 	error_format(error, ERROR_USAGE,
@@ -210,6 +224,30 @@ struct secret *key_read_passphrase(const struct key_request *request, bool is_ne
 		     request->name);
 	secret_free(passphrase);
 	return NULL;
+}
+
+struct secret *key_read_passphrase(const struct key_request *request, bool is_new,
+				   struct error *error)
+{
+	struct secret *passphrase = key_file_read_passphrase(
+		request, option(request->options, "key-file"), is_new, error);
+
+	return is_new ? vet(request, passphrase, error) : passphrase;
+}
+
+struct secret *key_read_further(const struct key_request *request, const struct options *options,
+				struct error *error)
+{
+	struct key_file file = {.value = option(options, "new-keyfile"),
+				.offset_bytes = option(options, "new-keyfile-offset").number,
+				.exact_bytes = option(options, "new-keyfile-size").number,
+				.is_further = true};
+	struct key_request further = *request;
+	char name[ERROR_MESSAGE_BYTES];
+
+	snprintf(name, sizeof(name), "the new key of %s", request->name);
+	further.name = name;
+	return vet(request, read_key(&further, &file, true, error), error);
 }
 
 struct secret *key_read_raw(const struct key_request *request, const char *option_name,

@@ -27,12 +27,13 @@ static int perform(enum action action, int (*work)(struct plan *plan, struct err
 	return status < 0 ? library_fail_with_options(&failure, options, error) : 0;
 }
 
-#define DEFINE_CALL(name, action)                                                                  \
+#define DEFINE_CALL(name, action) DEFINE_CALL_OF(name, action, plan_##name)
+#define DEFINE_CALL_OF(name, action, work)                                                         \
 	int lamina_##name(const char *image, const struct lamina_options *options,                 \
 			  lamina_record_function *record, void *context,                           \
 			  struct lamina_error **error)                                             \
 	{                                                                                          \
-		return perform(action, plan_##name, image, options, record, context, error);       \
+		return perform(action, work, image, options, record, context, error);              \
 	}
 
 DEFINE_CALL(probe, ACTION_DESCRIBE)
@@ -46,3 +47,10 @@ DEFINE_CALL(copy_in, ACTION_WRITE)
 DEFINE_CALL(table, ACTION_TABLE)
 DEFINE_CALL(list, ACTION_LIST)
 DEFINE_CALL(extract, ACTION_EXTRACT)
+DEFINE_CALL_OF(key_list, ACTION_KEY_LIST, plan_edit)
+DEFINE_CALL_OF(key_test, ACTION_KEY_TEST, plan_edit)
+DEFINE_CALL_OF(key_add, ACTION_KEY_ADD, plan_edit)
+DEFINE_CALL_OF(key_change, ACTION_KEY_CHANGE, plan_edit)
+DEFINE_CALL_OF(key_remove, ACTION_KEY_REMOVE, plan_edit)
+DEFINE_CALL_OF(header_backup, ACTION_HEADER_BACKUP, plan_edit)
+DEFINE_CALL_OF(header_restore, ACTION_HEADER_RESTORE, plan_edit)

@@ -9,7 +9,8 @@
 #define IS_SAME_ACTION(name) ((int)LAMINA_ACTION_##name == (int)ACTION_##name)
 static_assert(IS_SAME_ACTION(SCAN) && IS_SAME_ACTION(OPEN) && IS_SAME_ACTION(READ) &&
 		      IS_SAME_ACTION(WRITE) && IS_SAME_ACTION(CREATE) && IS_SAME_ACTION(RESIZE) &&
-		      IS_SAME_ACTION(DESCRIBE) && IS_SAME_ACTION(CHECK) && IS_SAME_ACTION(TABLE),
+		      IS_SAME_ACTION(DESCRIBE) && IS_SAME_ACTION(CHECK) && IS_SAME_ACTION(TABLE) &&
+		      IS_SAME_ACTION(KEY_LIST) && IS_SAME_ACTION(HEADER_RESTORE),
 	      "the public actions are the internal ones");
 
 int lamina_options_create(struct lamina_options **created, struct lamina_error **error)

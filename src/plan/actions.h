@@ -14,6 +14,7 @@ int plan_table(struct plan *plan, struct error *error);
 int plan_check(struct plan *plan, struct error *error);
 int plan_create(struct plan *plan, struct error *error);
 int plan_resize(struct plan *plan, struct error *error);
+int plan_edit(struct plan *plan, struct error *error); /* Any action of FOR_EDITING. */
 int plan_copy_out(struct plan *plan, struct error *error);
 int plan_list(struct plan *plan, struct error *error);
 int plan_extract(struct plan *plan, struct error *error);

@@ -110,6 +110,8 @@ static int check_layer(struct layer *layer, bool is_top, void *context, struct e
 	const uint64_t unrepairable = check->unrepairable;
 
 	check->layer = layer->format->name;
+	if (check->repairs && layer_guard_members(layer, error) < 0)
+		return -1;
 	if (layer->format->check && layer->format->check(layer, check, error) < 0)
 		return layer_explain(layer, error);
 	/* Its findings are then the cause. */
@@ -250,11 +252,15 @@ static int check_repairable(struct plan *plan, struct error *error)
 {
 	struct traits traits;
 
+	for (unsigned i = 0; i < plan->stack.count; i++) {
+		if (plan->stack.layers[i].format->edit)
+			return 0;
+	}
 	if (graph_traits(&plan->setup.graph, plan_top(plan), &traits, error) < 0)
 		return -1;
 	if (!traits.repairable)
 		return error_set(error, ERROR_UNSUPPORTED,
-				 "--repair is supported only for a vdo layer or a mirror, and the "
+				 "--repair is supported only for luks, vdo or a mirror, and the "
 				 "stack of %s has none",
 				 plan_name(plan));
 	return 0;

@@ -202,6 +202,9 @@ static struct found *unwrap(struct finding_volume *quest, struct found *found, s
 		quest->wants_layer = false;
 		if (search_run(search, error) < 0)
 			return NULL;
+		if (found->node && (setup->action & FOR_EDITING) && found->holds &&
+		    found->holds->edit)
+			return found;
 		if (found->node && (!wraps_one(found->holds) || found->holds == quest->last.format))
 			return found;
 		if (found->node && !setup->graph.read_only && !is_called_for &&
@@ -262,6 +265,26 @@ static int set_last_aside(struct finding_volume *quest, struct error *error)
 	    format_of_contents(&contents) != stack->layers[0].format)
 		quest->last = stack->layers[--stack->count];
 	return 0;
+}
+
+/*
+ * The header to edit is the one that the volume holds. One that is to be restored may be gone, and
+ * no header further down is meant then.
+ */
+static int choose_edited(struct finding_volume *quest, const struct found *found,
+			 struct error *error)
+{
+	struct plan *plan = quest->search.plan;
+	const enum action action = plan->setup.action;
+	const struct layer *layer;
+
+	if (!(action & FOR_EDITING) || quest->last.format ||
+	    (action != ACTION_HEADER_RESTORE && !(found->holds && found->holds->edit)))
+		return 0;
+	layer = stack_make_found_layer(&plan->stack, &plan->setup, format_to_edit(), error);
+	if (layer)
+		quest->last = *layer;
+	return layer ? 0 : -1;
 }
 
 static int adopt(struct finding_volume *quest, const struct found *found, struct error *error)
@@ -331,7 +354,8 @@ int plan_find_volume(struct plan *plan, struct error *error)
 		return -1;
 	found = choose(&quest, error);
 	found = found ? unwrap(&quest, found, error) : NULL;
-	if (!found || adopt(&quest, found, error) < 0 || check_key_used(plan, error) < 0)
+	if (!found || choose_edited(&quest, found, error) < 0 || adopt(&quest, found, error) < 0 ||
+	    check_key_used(plan, error) < 0)
 		return -1;
 	/* What was opened only to be looked at is closed, and gives its memory back. */
 	return graph_look(graph, false, error);

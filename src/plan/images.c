@@ -56,6 +56,7 @@ static int check_unpacking(const struct setup *setup, unsigned index, const stru
 			   struct error *error)
 {
 	if ((setup->action & (ACTION_CREATE | ACTION_RESIZE)) ||
+	    ((setup->action & FOR_REWRITING) && !option_given(&setup->options, "header")) ||
 	    option_given(&setup->options, "repair") ||
 	    (setup->action == ACTION_WRITE && !option_given(&setup->options, "snapshot")))
 		return error_set(error, ERROR_DENIED,

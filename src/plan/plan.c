@@ -255,7 +255,7 @@ int layer_explain(const struct layer *layer, struct error *error)
 	return refuse_contents(layer->lower->name, &contents, format->signature_title, error);
 }
 
-static int guard_members(const struct layer *layer, struct error *error)
+int layer_guard_members(const struct layer *layer, struct error *error)
 {
 	for (unsigned i = 0; layer->format != &md_format && i < layer->input_count; i++) {
 		struct device *device = graph_open(layer->graph, layer->inputs[i], error);
@@ -282,7 +282,7 @@ static int guard_table(const struct setup *setup, struct error *error)
 
 int layer_open(struct layer *layer, struct error *error)
 {
-	if (guard_members(layer, error) < 0)
+	if (layer_guard_members(layer, error) < 0)
 		return -1;
 	if (!layer->is_found)
 		layer->node = layer->format->open(layer, error);

@@ -69,6 +69,9 @@ int plan_choose_layers(struct plan *plan, const struct format **parts, struct er
 int layer_bind(struct layer *layer, struct node *const *inputs, unsigned count,
 	       struct error *error);
 
+/* An error if the layer could write to one member of an array, behind the array's back. */
+int layer_guard_members(const struct layer *layer, struct error *error);
+
 /* Has the format make the layer's node. */
 int layer_open(struct layer *layer, struct error *error);
 

@@ -139,16 +139,23 @@ static const struct option_spec *spec_in(const struct format *format,
 	return option_spec_find(format->options, setting->spec->name);
 }
 
+static bool is_for_edited_layer(const struct option_spec *spec, enum action action)
+{
+	return (action & FOR_EDITING) && strcmp(spec->name, "key-slot") == 0;
+}
+
 static bool takes(const struct stack *stack, unsigned index, const struct option_setting *setting)
 {
 	const struct layer *layer = &stack->layers[index];
 	const struct option_spec *spec = spec_in(layer->format, setting);
 	const enum action action = layer->setup->action;
 
-	/* In creating, the layers below the new ones are only opened. */
-	return spec &&
-	       (spec->actions &
-		(action == ACTION_CREATE && index < stack->kept_count ? ACTION_OPEN : action));
+	if (!spec)
+		return false;
+	/* The layers below those that are created or edited are only opened. */
+	if (index < stack->kept_count)
+		return (spec->actions & ACTION_OPEN) && !is_for_edited_layer(spec, action);
+	return spec->actions & action;
 }
 
 static void give(struct layer *layer, const struct option_setting *setting)
@@ -227,10 +234,26 @@ struct layer *stack_make_found_layer(struct stack *stack, struct setup *setup,
 /* An option that only other actions take. */
 static int refuse_for_action(const struct option_spec *spec, struct error *error)
 {
-	static const char *const gerunds[] = {"serving",  "reading",	"writing",    "creating",
-					      "resizing", "describing", "checking",   "printing",
-					      "scanning", "listing",	"extracting", "mounting"};
-	char uses[128] = "opening";
+	static const char *const gerunds[] = {"serving",
+					      "reading",
+					      "writing",
+					      "creating",
+					      "resizing",
+					      "describing",
+					      "checking",
+					      "printing",
+					      "scanning",
+					      "listing",
+					      "extracting",
+					      "mounting",
+					      "listing the keys of",
+					      "testing a key of",
+					      "adding a key to",
+					      "changing a key of",
+					      "removing a key from",
+					      "backing up the header of",
+					      "restoring the header of"};
+	char uses[512] = "opening";
 
 	if (__builtin_popcount(spec->actions) <= (int)ARRAY_LENGTH(gerunds))
 		uses[0] = '\0';

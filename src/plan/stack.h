@@ -10,9 +10,9 @@
 struct stack {
 	struct layer layers[STACK_LAYERS_MAX]; /* From the store upward. */
 	unsigned count;
-	unsigned kept_count;  /* In creating: the lowest layers, which are opened as they are. */
-	bool is_named;	      /* By --stack. */
-	bool has_no_spelling; /* --volume found it, and no --stack could say it. */
+	unsigned kept_count; /* In creating or editing: the lowest layers, which are only opened. */
+	bool is_named;	     /* By --stack. */
+	bool has_no_spelling;	   /* --volume found it, and no --stack could say it. */
 	bool is_used[OPTIONS_MAX]; /* Whether the setup's option in that place has gone to a layer.
 				    */
 };

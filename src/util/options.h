@@ -20,11 +20,22 @@ enum action {
 	ACTION_LIST = 1 << 9,
 	ACTION_EXTRACT = 1 << 10,
 	ACTION_BROWSE = 1 << 11,
+	ACTION_KEY_LIST = 1 << 12,
+	ACTION_KEY_TEST = 1 << 13,
+	ACTION_KEY_ADD = 1 << 14,
+	ACTION_KEY_CHANGE = 1 << 15,
+	ACTION_KEY_REMOVE = 1 << 16,
+	ACTION_HEADER_BACKUP = 1 << 17,
+	ACTION_HEADER_RESTORE = 1 << 18,
 };
 
 #define FOR_CREATING ((unsigned)ACTION_CREATE)
 #define FOR_OPENING (~FOR_CREATING)
 #define FOR_ALL (~0U)
+#define FOR_NEW_KEYS (ACTION_KEY_ADD | ACTION_KEY_CHANGE)
+/* Those that work on one layer's header and leave its data closed, and those of them that write. */
+#define FOR_EDITING (FOR_REWRITING | ACTION_KEY_LIST | ACTION_KEY_TEST | ACTION_HEADER_BACKUP)
+#define FOR_REWRITING (FOR_NEW_KEYS | ACTION_KEY_REMOVE | ACTION_HEADER_RESTORE)
 
 enum option_type {
 	OPTION_IS_FLAG,

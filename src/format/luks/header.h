@@ -9,6 +9,7 @@
 #define LUKS_LABEL_BYTES 48
 /* Those with higher numbers are kept, but not used, as in cryptsetup. */
 #define LUKS2_KEYSLOTS 32
+#define LUKS2_TOKENS 32
 
 /* The start of either copy. Numbers are big-endian. LUKS1 has the same magic, version and UUID. */
 struct luks2_binary {

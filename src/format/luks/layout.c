@@ -11,6 +11,7 @@
 
 #include "block/blocking.h"
 #include "crypto/libgcrypt.h"
+#include "crypto/sector_cipher.h"
 #include "format/luks/calibrate.h"
 
 #define DEFAULT_ALIGNMENT_BYTES MIB
@@ -148,17 +149,13 @@ struct luks_header *luks_header_make(const struct luks_parameters *parameters,
 	return NULL;
 }
 
-/* The first gap that is large enough. */
-static int find_area(const struct luks_header *header, struct luks_keyslot *slot,
-		     struct error *error)
+uint64_t luks_find_gap(const struct luks_header *header, uint64_t from_bytes, uint64_t size_bytes)
 {
-	const uint64_t size_bytes =
-		round_up(luks_material_bytes(slot->key_bytes), LUKS_ALIGNMENT_BYTES);
-	uint64_t at = 2 * be64toh(header->luks2.copy_bytes);
+	uint64_t at = max_u64(from_bytes, 2 * be64toh(header->luks2.copy_bytes)), tried;
 	struct json_object_iter other;
 
 	do {
-		slot->offset_bytes = at;
+		tried = at;
 		json_object_object_foreachC(luks_json_member(header->json, "keyslots"), other)
 		{
 			uint64_t start = luks_json_number(other.val, "area.offset");
@@ -167,8 +164,18 @@ static int find_area(const struct luks_header *header, struct luks_keyslot *slot
 			if (start < at + size_bytes && at < end)
 				at = round_up(end, LUKS_ALIGNMENT_BYTES);
 		}
-	} while (at != slot->offset_bytes);
-	if (at + size_bytes > luks_header_bytes(header))
+	} while (at != tried);
+	return at;
+}
+
+static int find_area(const struct luks_header *header, struct luks_keyslot *slot,
+		     struct error *error)
+{
+	const uint64_t size_bytes =
+		round_up(luks_material_bytes(slot->key_bytes), LUKS_ALIGNMENT_BYTES);
+
+	slot->offset_bytes = luks_find_gap(header, 0, size_bytes);
+	if (slot->offset_bytes + size_bytes > luks_header_bytes(header))
 		return error_set(error, ERROR_USAGE,
 				 "the header has no room for a keyslot of %" PRIu64 " bytes",
 				 size_bytes);
@@ -190,7 +197,8 @@ static int plan_keyslot(const struct luks_header *header, int number, int segmen
 		slot->offset_bytes = luks1_keyslot_offset_bytes(&header->luks1, number);
 		return 0;
 	}
-	if (fnmatch(COMMON_CIPHERS, slot->cipher, FNM_EXTMATCH) != 0 || slot->key_bytes == 48) {
+	if (fnmatch(COMMON_CIPHERS, slot->cipher, FNM_EXTMATCH) != 0 || slot->key_bytes == 48 ||
+	    sector_cipher_check(slot->cipher, slot->key_bytes, error) < 0) {
 		snprintf(slot->cipher, sizeof(slot->cipher), FALLBACK_CIPHER);
 		slot->cipher_key_bytes = FALLBACK_KEY_BYTES;
 	}
@@ -230,8 +238,7 @@ int luks_add_keyslot(struct luks_header *header, int number, int segment_number,
 		       : error_no_memory(error);
 }
 
-static int fill(struct device *device, uint64_t start_bytes, uint64_t end_bytes,
-		struct error *error)
+int luks_fill(struct device *device, uint64_t start_bytes, uint64_t end_bytes, struct error *error)
 {
 	void *buffer = malloc(FILL_PIECE_BYTES);
 	int status = buffer ? 0 : error_no_memory(error);
@@ -250,14 +257,14 @@ static int fill(struct device *device, uint64_t start_bytes, uint64_t end_bytes,
 int luks_fill_keyslots(const struct luks_header *header, struct error *error)
 {
 	if (header->version == 2)
-		return fill(header->device, 2 * be64toh(header->luks2.copy_bytes),
-			    luks_header_bytes(header), error);
+		return luks_fill(header->device, 2 * be64toh(header->luks2.copy_bytes),
+				 luks_header_bytes(header), error);
 	for (int i = 0; i < LUKS1_KEYSLOTS; i++) {
 		uint64_t start_bytes = luks1_keyslot_offset_bytes(&header->luks1, i);
 
-		if (fill(header->device, start_bytes,
-			 start_bytes + luks_material_bytes(be32toh(header->luks1.key_bytes)),
-			 error) < 0)
+		if (luks_fill(header->device, start_bytes,
+			      start_bytes + luks_material_bytes(be32toh(header->luks1.key_bytes)),
+			      error) < 0)
 			return -1;
 	}
 	return 0;

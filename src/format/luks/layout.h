@@ -31,5 +31,11 @@ int luks_add_keyslot(struct luks_header *header, int number, int segment_number,
 		     const struct luks_cost *cost, const struct secret *passphrase,
 		     const struct secret *key, struct error *error);
 
+/* LUKS2: the first place from there on that no keyslot's area touches. It may be past the end. */
+uint64_t luks_find_gap(const struct luks_header *header, uint64_t from_bytes, uint64_t size_bytes);
+
+/* Writes random bytes, with no flush. */
+int luks_fill(struct device *device, uint64_t start_bytes, uint64_t end_bytes, struct error *error);
+
 /* Before a new header's first commit: fills all the room for keyslots with random bytes. */
 int luks_fill_keyslots(const struct luks_header *header, struct error *error);

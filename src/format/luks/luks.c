@@ -5,10 +5,13 @@
 
 #include "block/blocking.h"
 #include "format/keyed.h"
+#include "format/luks/backup.h"
+#include "format/luks/keys.h"
 #include "format/luks/report.h"
 #include "format/luks/segment.h"
 #include "format/luks/settings.h"
 #include "format/probe/refuse.h"
+#include "target/check.h"
 
 struct new_volume {
 	struct luks_header *header;
@@ -34,7 +37,7 @@ static struct luks_header *load_header(struct layer *layer, struct error *error)
 	if (version < 0 || (path && luks_check_not_reencrypting(layer->lower, error) < 0))
 		return NULL;
 	if (path)
-		place = setup_open_file(layer->setup, path, true, error);
+		place = setup_open_file(layer->setup, path, !luks_writes_header(layer), error);
 	if (!place || (path && layer_guards_writes(layer) &&
 		       refuse_other_header(layer->lower, place->device, error) < 0))
 		return NULL;
@@ -117,9 +120,25 @@ static int luks_describe(struct layer *layer, struct json_object *object, struct
 
 static int luks_check(struct layer *layer, struct check *check, struct error *error)
 {
-	const struct luks_header *header = load_header(layer, error);
+	struct luks_header *header = load_header(layer, error);
 
-	return header ? luks_report_damage(header, check, error) : -1;
+	if (!header || (check->repairs && luks_repair(header, error) < 0))
+		return -1;
+	return luks_report_damage(header, check, error);
+}
+
+static int luks_edit(struct layer *layer, struct error *error)
+{
+	const enum action action = layer->setup->action;
+	struct luks_header *header;
+
+	if (action == ACTION_HEADER_RESTORE)
+		return luks_restore(layer, error);
+	header = load_header(layer, error);
+	if (!header)
+		return -1;
+	return (action == ACTION_HEADER_BACKUP ? luks_back_up : luks_edit_keys)(layer, header,
+										error);
 }
 
 /* The largest that the contents can use. As in cryptsetup, a size that it does not divide gets 512.
@@ -147,7 +166,6 @@ static struct new_volume *start_volume(struct layer *layer, uint32_t sector_byte
 	    keyed_keep(layer, luks_new_key(layer, parameters.segment.key_bytes, error), error) < 0)
 		return NULL;
 	new->cost = parameters.cost;
-	new->cost.scheduler = layer->graph->context.engine->scheduler;
 	new->header =
 		arena_adopt(&layer->graph->arena, luks_header_make(&parameters, layer->key, error),
 			    free_header, error);
@@ -259,6 +277,7 @@ const struct format luks_format = {
 	.open = luks_open,
 	.describe = luks_describe,
 	.check = luks_check,
+	.edit = luks_edit,
 	.maker = &(const struct format_maker){.measure = luks_measure,
 					      .create = luks_create,
 					      .begin = luks_begin,

@@ -69,6 +69,11 @@ const char *luks_json_listed(struct json_object *object, const char *path, const
 	return NULL;
 }
 
+bool luks_json_lists(struct json_object *object, const char *path, int number)
+{
+	return luks_json_listed(object, path, decimal((uint64_t)number).text);
+}
+
 struct json_object *luks_json_entry(struct json_object *json, const char *section, int number)
 {
 	return luks_json_member(luks_json_member(json, section), decimal((uint64_t)number).text);
@@ -282,18 +287,71 @@ static struct json_object *add_typed(struct json_object *parent, const char *key
 	return object && describe_text(object, "type", type) ? object : NULL;
 }
 
+static bool enlist(struct json_object *list, int number)
+{
+	struct json_object *item = json_object_new_string(decimal((uint64_t)number).text);
+
+	if (list && item && json_object_array_add(list, item) == 0)
+		return true;
+	json_object_put(item);
+	return false;
+}
+
 static struct json_object *add_entry(struct json_object *json, const char *section, int number,
 				     const char *type, struct json_object *digest)
 {
-	const struct decimal name = decimal((uint64_t)number);
-	struct json_object *item = digest ? json_object_new_string(name.text) : NULL;
-
-	if (digest &&
-	    (!item || json_object_array_add(luks_json_member(digest, section), item) < 0)) {
-		json_object_put(item);
+	if (digest && !enlist(luks_json_member(digest, section), number))
 		return NULL;
+	return add_typed(luks_json_member(json, section), decimal((uint64_t)number).text, type);
+}
+
+bool luks_metadata_add_token(struct json_object *json, int number, const char *type, int keyslot)
+{
+	struct json_object *object = add_entry(json, "tokens", number, type, NULL);
+
+	return object && enlist(describe_array(object, "keyslots"), keyslot);
+}
+
+static void delist_keyslot(struct json_object *json, const char *section, int number)
+{
+	const struct decimal name = decimal((uint64_t)number);
+	struct json_object_iter entry;
+
+	json_object_object_foreachC(luks_json_member(json, section), entry)
+	{
+		struct json_object *list = luks_json_member(entry.val, "keyslots");
+
+		for (size_t i = json_object_array_length(list); i-- > 0;) {
+			if (strcmp(json_object_get_string(json_object_array_get_idx(list, i)),
+				   name.text) == 0)
+				json_object_array_del_idx(list, i, 1);
+		}
 	}
-	return add_typed(luks_json_member(json, section), name.text, type);
+}
+
+void luks_metadata_unlink_keyslot(struct json_object *json, int number)
+{
+	delist_keyslot(json, "digests", number);
+	json_object_object_del(luks_json_member(json, "keyslots"), decimal((uint64_t)number).text);
+}
+
+void luks_metadata_remove_keyslot(struct json_object *json, int number)
+{
+	struct json_object *digests = luks_json_member(json, "digests");
+	struct json_object *digest = luks_metadata_digest_of(json, "keyslots", number);
+	struct json_object_iter entry;
+
+	luks_metadata_unlink_keyslot(json, number);
+	delist_keyslot(json, "tokens", number);
+	if (luks_json_listed(digest, "keyslots", "*") || luks_json_listed(digest, "segments", "*"))
+		return;
+	json_object_object_foreachC(digests, entry)
+	{
+		if (entry.val == digest) {
+			json_object_object_del(digests, entry.key);
+			return;
+		}
+	}
 }
 
 static bool add_bytes(struct json_object *object, const char *key, const uint8_t *bytes,

@@ -49,6 +49,8 @@ uint64_t luks_json_number(struct json_object *object, const char *path);
 bool luks_json_is(struct json_object *object, const char *path, const char *text);
 /* The first text of an array that fits the pattern of fnmatch. */
 const char *luks_json_listed(struct json_object *object, const char *path, const char *pattern);
+/* Whether an array names the entry of that number. */
+bool luks_json_lists(struct json_object *object, const char *path, int number);
 /* A member of "keyslots", "segments", "digests" or "tokens". */
 struct json_object *luks_json_entry(struct json_object *json, const char *section, int number);
 
@@ -77,7 +79,13 @@ int luks_metadata_digest(struct json_object *json, const char *section, int numb
 int luks_metadata_keyslot(struct json_object *json, int number, struct luks_keyslot *slot,
 			  struct error *error);
 
+/* Deletes a keyslot, and takes it out of its digest's list. The tokens are left as they are. */
+void luks_metadata_unlink_keyslot(struct json_object *json, int number);
+/* The same, and takes it out of the tokens' lists. A digest that then serves nothing goes too. */
+void luks_metadata_remove_keyslot(struct json_object *json, int number);
+
 /* These add an entry, whose digest must be there already. False if memory ran out. */
+bool luks_metadata_add_token(struct json_object *json, int number, const char *type, int keyslot);
 bool luks_metadata_add_digest(struct json_object *json, int number,
 			      const struct luks_digest *digest);
 bool luks_metadata_add_segment(struct json_object *json, int number,

@@ -49,6 +49,43 @@ static bool report_keyslots(struct json_object *json, struct json_object *object
 	return slots;
 }
 
+static bool report_tokens(struct json_object *json, struct json_object *object)
+{
+	struct json_object *tokens = describe_array(object, "tokens");
+
+	for (int number = 0; tokens && number < LUKS2_TOKENS; number++) {
+		struct json_object *token = luks_json_entry(json, "tokens", number);
+		struct json_object *item, *slots;
+
+		if (!token)
+			continue;
+		item = describe_item(tokens);
+		if (!item || !describe_number(item, "token", (uint64_t)number) ||
+		    !report_text(item, "type", luks_json_text(token, "type"), LUKS_CIPHER_BYTES))
+			return false;
+		slots = describe_array(item, "keyslots");
+		for (int slot = 0; slots && slot < LUKS2_KEYSLOTS; slot++) {
+			struct json_object *value;
+
+			if (!luks_json_lists(token, "keyslots", slot))
+				continue;
+			value = json_object_new_int(slot);
+			if (!value || json_object_array_add(slots, value) < 0) {
+				json_object_put(value);
+				return false;
+			}
+		}
+		if (!slots)
+			return false;
+	}
+	return tokens;
+}
+
+bool luks_report_keys(const struct luks_header *header, struct json_object *object)
+{
+	return report_keyslots(header->json, object) && report_tokens(header->json, object);
+}
+
 int luks_report(const struct luks_header *header, const struct device *device,
 		struct json_object *object, struct error *error)
 {
@@ -77,7 +114,7 @@ int luks_report(const struct luks_header *header, const struct device *device,
 		   : describe_text(object, "size_bytes", NULL)) ||
 	    !describe_flag(object, "allow_discards", luks_allows_discards(header)) ||
 	    !describe_text(object, "problem", opens ? NULL : problem.message) ||
-	    !report_keyslots(header->json, object))
+	    !luks_report_keys(header, object))
 		return error_no_memory(error);
 	return 0;
 }
@@ -85,8 +122,8 @@ int luks_report(const struct luks_header *header, const struct device *device,
 static void describe_flaw(const struct luks_header *header, struct error *flaw)
 {
 	error_format(flaw, header->flaw.kind,
-		     "the %s LUKS2 header is %s (%s), so the %s is used; 'cryptsetup repair' can "
-		     "mend it",
+		     "the %s LUKS2 header is %s (%s), so the %s is used; 'lamina check --repair' "
+		     "mends it",
 		     header->primary_is_flawed ? "primary" : "secondary",
 		     header->flaw.kind == ERROR_IO ? "unreadable" : "damaged or out of date",
 		     header->flaw.message, header->primary_is_flawed ? "secondary" : "primary");
@@ -126,6 +163,13 @@ static int examine_keyslot(const struct luks_header *header, int number, struct 
 		status = error_prefix(error, "keyslot %d", number);
 	free(material);
 	return status;
+}
+
+int luks_keyslot_is_damaged(const struct luks_header *header, int number, struct error *error)
+{
+	if (examine_keyslot(header, number, &(struct finding){0}, error) == 0)
+		return 0;
+	return error->kind == ERROR_MEMORY ? -1 : 1;
 }
 
 int luks_report_damage(const struct luks_header *header, struct check *check, struct error *error)

@@ -40,18 +40,18 @@ const struct option_spec luks_options[] = {
 	 "the key's size (new: 512 for XTS, else 256)", .minimum = 8, 4096},
 	{"cipher", "CIPHER", OPTION_IS_TEXT, FOR_CREATING,
 	 .help = "the data's cipher (default: " DEFAULT_CIPHER ")"},
-	{"hash", "HASH", OPTION_IS_TEXT, FOR_CREATING, .help = "for keyslots (default: sha256)"},
+	{"hash", "HASH", OPTION_IS_TEXT, FOR_CREATING | FOR_NEW_KEYS, .help = "for keyslots (default: sha256)"},
 	{"sector-size", "BYTES", OPTION_IS_NUMBER, FOR_CREATING,
 	 "512 to 4096 (LUKS2: the largest that the contents can use)", .minimum = 512, 4096},
-	{"pbkdf", "NAME", OPTION_IS_TEXT, FOR_CREATING,
+	{"pbkdf", "NAME", OPTION_IS_TEXT, FOR_CREATING | FOR_NEW_KEYS,
 	 .help = "argon2id (default), argon2i or pbkdf2"},
-	{"iter-time", "MS", OPTION_IS_NUMBER, FOR_CREATING,
+	{"iter-time", "MS", OPTION_IS_NUMBER, FOR_CREATING | FOR_NEW_KEYS,
 	 "how long unlocking should take (default: 2000)", .maximum = UINT32_MAX},
-	{"pbkdf-memory", "KIB", OPTION_IS_NUMBER, FOR_CREATING,
+	{"pbkdf-memory", "KIB", OPTION_IS_NUMBER, FOR_CREATING | FOR_NEW_KEYS,
 	 "the most memory for Argon2 (default: 1048576)", .maximum = UINT32_MAX},
-	{"pbkdf-parallel", "N", OPTION_IS_NUMBER, FOR_CREATING,
+	{"pbkdf-parallel", "N", OPTION_IS_NUMBER, FOR_CREATING | FOR_NEW_KEYS,
 	 "the most threads for Argon2 (default: 4)", .maximum = UINT32_MAX},
-	{"pbkdf-force-iterations", "N", OPTION_IS_NUMBER, FOR_CREATING,
+	{"pbkdf-force-iterations", "N", OPTION_IS_NUMBER, FOR_CREATING | FOR_NEW_KEYS,
 	 "a fixed cost, in place of --iter-time", .minimum = 1, UINT32_MAX},
 	{"label", "TEXT", OPTION_IS_TEXT, FOR_CREATING, .help = "a name for the volume (LUKS2)"},
 	{"subsystem", "TEXT", OPTION_IS_TEXT, FOR_CREATING, .help = "a second label (LUKS2)"},
@@ -127,9 +127,6 @@ static int check_options(const struct layer *layer, bool luks1, struct error *er
 		return error_set(error, ERROR_USAGE, "an --offset of 2 TiB needs --type luks2");
 	if (layer_has(layer, "offset") && layer_has(layer, "align-payload"))
 		return error_set(error, ERROR_USAGE, "give --offset or --align-payload, not both");
-	if (layer_has(layer, "iter-time") && layer_has(layer, "pbkdf-force-iterations"))
-		return error_set(error, ERROR_USAGE,
-				 "give --iter-time or --pbkdf-force-iterations, not both");
 	if ((copy_bytes && !luks2_is_copy_size(copy_bytes)) ||
 	    keyslots_bytes % LUKS_ALIGNMENT_BYTES || keyslots_bytes > LUKS2_KEYSLOTS_MAX_BYTES)
 		return error_set(error, ERROR_USAGE,
@@ -189,7 +186,7 @@ static int choose_kdf(const struct layer *layer, bool luks1, struct luks_kdf *kd
 	if (fnmatch(COMMON_HASHES, kdf->hash, FNM_EXTMATCH) != 0)
 		return error_set(
 			error, ERROR_USAGE,
-			"--hash %s is not supported for a new volume; try sha256 or sha512",
+			"--hash %s is not supported for a new keyslot; try sha256 or sha512",
 			kdf->hash);
 	kdf->type = luks1 && !name ? LUKS_KDF_PBKDF2 : LUKS_KDF_ARGON2ID;
 	for (; name && strcasecmp(name, luks_kdf_names[kdf->type]) != 0; kdf->type--) {
@@ -236,6 +233,17 @@ static int choose_cost(const struct layer *layer, struct luks_cost *cost, struct
 	return derive_check_memory(kdf->memory_kib, error);
 }
 
+int luks_read_cost(const struct layer *layer, bool luks1, struct luks_cost *cost,
+		   struct error *error)
+{
+	*cost = (struct luks_cost){.scheduler = layer->graph->context.engine->scheduler};
+	if (layer_has(layer, "iter-time") && layer_has(layer, "pbkdf-force-iterations"))
+		return error_set(error, ERROR_USAGE,
+				 "give --iter-time or --pbkdf-force-iterations, not both");
+	return choose_kdf(layer, luks1, &cost->kdf, error) < 0 ? -1
+							       : choose_cost(layer, cost, error);
+}
+
 int luks_read_parameters(const struct layer *layer, uint32_t sector_bytes,
 			 struct luks_parameters *parameters, struct error *error)
 {
@@ -255,10 +263,9 @@ int luks_read_parameters(const struct layer *layer, uint32_t sector_bytes,
 		.keyslots_bytes = layer_option(layer, "luks2-keyslots-size").number,
 	};
 	if (version < 0 || check_options(layer, luks1, error) < 0 ||
-	    choose_cipher(layer, luks1, &parameters->segment, error) < 0 ||
-	    choose_kdf(layer, luks1, &parameters->cost.kdf, error) < 0)
+	    choose_cipher(layer, luks1, &parameters->segment, error) < 0)
 		return -1;
-	return choose_cost(layer, &parameters->cost, error);
+	return luks_read_cost(layer, luks1, &parameters->cost, error);
 }
 
 struct secret *luks_new_key(const struct layer *layer, size_t key_bytes, struct error *error)
@@ -335,7 +342,10 @@ static int apply_key_size(const struct layer *layer, struct luks_segment *segmen
 struct secret *luks_ask_key(const struct layer *layer, const struct luks_header *header,
 			    struct error *error)
 {
-	const struct option_value slot = layer_option(layer, "key-slot");
+	/* Below a header that is edited, the keyslot that is named is that header's. */
+	const struct option_value slot = layer->setup->action & FOR_EDITING && !layer->is_edited
+						 ? (struct option_value){0}
+						 : layer_option(layer, "key-slot");
 	const struct key_request request = layer_key_request(layer);
 	struct trial trial = {.layer = layer};
 	struct luks_segment segment;

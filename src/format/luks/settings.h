@@ -14,6 +14,10 @@ int luks_chosen_version(const struct layer *layer, struct error *error);
 int luks_read_parameters(const struct layer *layer, uint32_t sector_bytes,
 			 struct luks_parameters *parameters, struct error *error);
 
+/* Of a new keyslot. */
+int luks_read_cost(const struct layer *layer, bool luks1, struct luks_cost *cost,
+		   struct error *error);
+
 /* For a new volume: that of --volume-key-file, or a random one. */
 struct secret *luks_new_key(const struct layer *layer, size_t key_bytes, struct error *error);
 

@@ -189,6 +189,8 @@ static int run_attempts(const struct luks_unlocking *unlocking, struct attempt *
 			attempt->error = error;
 		if (opened > 0)
 			memcpy(key->bytes, attempt->key.bytes, key->length);
+		if (opened > 0 && unlocking->opened_slot)
+			*unlocking->opened_slot = attempt->number;
 	}
 	derive_abandon(scheduler, jobs, count);
 	for (unsigned i = 0; i < count; i++)

@@ -26,7 +26,7 @@ def test_json_of_luks2(lamina):
             "layer": "luks", "type": "luks2", "uuid": UUID, "label": "a", "subsystem": None,
             "header": None, "cipher": "aes-xts-plain64", "key_bits": 512, "sector_bytes": 4096,
             "offset_bytes": HEADER_BYTES, "size_bytes": SIZE_BYTES, "allow_discards": False,
-            "problem": None,
+            "problem": None, "tokens": [],
             "keyslots": [
                 {"slot": 0, "pbkdf": "argon2id", "iterations": 4, "memory_bytes": 32768,
                  "priority": "prefer", "unbound": False},

@@ -35,6 +35,27 @@ class SyncSpy:
         self._fault.unlink()
 
 
+def power_cuts(lamina, library, image, *arguments):
+    """Runs a command, and gives contents that a power cut could have left in the image.
+
+    Of the sectors that change between two syncs, any may have reached the disk.
+    """
+    spy = SyncSpy(library, image)
+    lamina.run(*arguments, env={**spy.env, "SPY_HISTORY": "1"})
+    history, end = spy.durable.path.read_bytes(), image.path.read_bytes()
+    spy.durable.path.unlink()
+    synced = [history[at:at + len(end)] for at in range(0, len(history), len(end))]
+    assert synced[-1] == end, "the last changes were not synced"
+    for old, new in zip(synced, synced[1:]):
+        changed = [at for at in range(0, len(end), 512) if old[at:at + 512] != new[at:at + 512]]
+        for landed in {tuple(part) for part in (changed[:1], changed[1:], changed[:-1], changed)}:
+            state = bytearray(old)
+            for at in landed:
+                state[at:at + 512] = new[at:at + 512]
+            if landed:
+                yield state
+
+
 def small_filesystem(lamina, folder, size_bytes):
     """A wrapper under which `folder` is a tmpfs of that size, holding copies of its files.
 

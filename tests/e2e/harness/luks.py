@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import json
+import re
 import struct
 from pathlib import Path
 
@@ -25,6 +26,18 @@ def add_key(image, passphrase, *arguments):
     key_file.write_bytes(passphrase)
     cryptsetup("luksAddKey", image, key_file, *image.options, *CHEAP_KDFS["pbkdf2"], *arguments)
     return key_file
+
+
+def slot_opened(path, key_file, *arguments):
+    """The keyslot that cryptsetup opens with that key, or None."""
+    result = tool("cryptsetup", "open", "--test-passphrase", "--disable-locks", "--verbose", path,
+                  "--key-file", key_file, *arguments, status=None)
+    return int(re.search(r"Key slot (\d+) unlocked", result.stdout)[1]) \
+        if result.returncode == 0 else None
+
+
+def dump_metadata(image):
+    return json.loads(cryptsetup("luksDump", image, "--dump-json-metadata").stdout)
 
 
 def patch(path, offset, data):

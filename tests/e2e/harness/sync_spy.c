@@ -2,7 +2,7 @@
 /*
  * Preloaded into the program, to show what a power cut would leave. Each sync first copies the file
  * $SPY_IMAGE to $SPY_DURABLE. While a file named $SPY_FAULT exists, each sync fails instead.
- * With $SPY_NFS, every file seems to be on NFS.
+ * With $SPY_HISTORY, each copy goes after the last. With $SPY_NFS, every file seems to be on NFS.
  */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
@@ -49,7 +49,8 @@ int fdatasync(int fildes)
 
 	/* The locks keep an earlier sync from overwriting a later one's copy. */
 	pthread_mutex_lock(&lock);
-	if (flock(durable, LOCK_EX) || lseek(durable, 0, SEEK_SET))
+	if (flock(durable, LOCK_EX) ||
+	    lseek(durable, 0, getenv("SPY_HISTORY") ? SEEK_END : SEEK_SET) < 0)
 		abort();
 	do
 		copied_bytes = sendfile(durable, image, &offset_bytes, 1 << 30);

@@ -43,6 +43,10 @@ def test_words_are_completed(program):
         "read --stack=ra": "read --stack=raw",
         "write --compression of": "write --compression off ",
         "serve --tls-certificates cert": "serve --tls-certificates certificates/",
+        "key rem": "key remove ",
+        "key add my": r"key add my\ disk.luks ",
+        "key add --new-keyfile-o": "key add --new-keyfile-offset ",
+        "header b": "header backup ",
         "nonsense --k": "nonsense --k",
     }
     assert after_typing(program, [f"lamina {typed}{TAB}" for typed in cases]) == \

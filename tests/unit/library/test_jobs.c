@@ -73,6 +73,29 @@ static void write_file(const char *name, long offset_bytes, const char *text, ui
 	assert_true(!size_bytes || truncate(name, (off_t)size_bytes) == 0);
 }
 
+static void keys_in_memory_are_added_and_removed_and_a_backup_brings_them_back(void **state)
+{
+	struct lamina_options *adding =
+		OPTIONS("key", "a", "pbkdf", "pbkdf2", "pbkdf-force-iterations", "1000");
+
+	assert_int_equal(run(lamina_create, "keyed", OPTIONS(NEW_LUKS, "key", "a", "size", "1M")),
+			 0);
+	assert_int_equal(run(lamina_header_backup, "keyed", OPTIONS("header-backup-file", "saved")),
+			 0);
+	assert_int_equal(run(lamina_key_add, "keyed", OPTIONS("key", "a")), LAMINA_ERROR_USAGE);
+	assert_non_null(strstr(lamina_error_message(error), "give 'new-keyfile'"));
+	assert_int_equal(lamina_options_set_key(adding, "new-keyfile", "b", 1, NULL), 0);
+	assert_int_equal(run(lamina_key_add, "keyed", adding), 0);
+	assert_recorded("\"slot\":1");
+	assert_int_equal(run(lamina_key_remove, "keyed", OPTIONS("key", "a")), 0);
+	assert_int_equal(run(lamina_key_list, "keyed", NULL), 0);
+	assert_recorded("keyslots=\nkeyslots={\"slot\":1,");
+	assert_int_equal(run(lamina_key_test, "keyed", OPTIONS("key", "a")), LAMINA_ERROR_DENIED);
+	assert_int_equal(
+		run(lamina_header_restore, "keyed", OPTIONS("header-backup-file", "saved")), 0);
+	assert_int_equal(run(lamina_key_test, "keyed", OPTIONS("key", "a")), 0);
+}
+
 static void a_volume_is_made_examined_grown_and_copied(void **state)
 {
 	char text[6] = "";
@@ -223,6 +246,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_volume_is_made_examined_grown_and_copied),
+		cmocka_unit_test(
+			keys_in_memory_are_added_and_removed_and_a_backup_brings_them_back),
 		cmocka_unit_test(findings_come_as_records_and_fail_the_check),
 		cmocka_unit_test(progress_cancels_and_leaves_no_file),
 		cmocka_unit_test(a_prompt_stands_in_for_a_key),
