@@ -61,7 +61,8 @@ update_package_lists() {
     as_root apt-get update -qq >&2 || true
 }
 
-# build_in FOLDER [MESON OPTION]...: configures FOLDER if its options are new, and compiles.
+# build_in FOLDER [MESON OPTION]...: configures FOLDER if its options are new, and compiles
+# everything, or only $ninja_target.
 build_in() {
     local folder=$1 again=()
     shift
@@ -71,7 +72,7 @@ build_in() {
         meson setup "${again[@]}" "$folder" "$@" >&2 || return
         echo "$*" >"$folder/options"
     fi
-    ninja -C "$folder" >&2
+    ninja -C "$folder" "${ninja_target:-all}" >&2
 }
 
 # The tests and the fuzzers share this build.

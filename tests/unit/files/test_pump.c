@@ -22,8 +22,8 @@ struct file {
 	struct transfer transfer;
 	struct inode inode;
 	struct file_extent extents[EXTENTS_MAX];
-	unsigned count;
 	uint8_t *expected, *got;
+	unsigned count;
 	bool is_damaged;
 };
 
