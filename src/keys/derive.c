@@ -14,7 +14,7 @@
 
 /* For the page tables, and whatever else the process needs meanwhile. */
 #define MARGIN_BYTES (4 * MIB)
-#define ARGON2_STEP_BLOCKS 256
+#define ARGON2_STEP_BLOCKS 128
 #define WIPE_STEP_BLOCKS 1024
 /* A shorter segment takes less time than waking a worker for it. */
 #define SHARED_SEGMENT_MIN_BLOCKS 64

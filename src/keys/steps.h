@@ -11,7 +11,7 @@
 #include "work/task.h"
 
 /* About how long a step should take. */
-#define STEP_NS (50 * NS_PER_US)
+#define STEP_NS (100 * NS_PER_US)
 #define STEPS_CPUS_MAX 64
 
 /* Returns whether that part has another step. A part's steps are numbered from 0, and run in turn.

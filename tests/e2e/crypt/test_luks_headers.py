@@ -13,7 +13,7 @@ from harness import MIB
 from harness.images import CHEAP_KDFS, HEADER_BYTES, Image, make_luks, make_raw
 from harness.luks import METADATA_BYTES, add_key, cryptsetup, edit_metadata, patch
 from harness.refusal import DAMAGED, DENIED, MEMORY, UNSUPPORTED, USAGE, refused
-from harness.tools import assert_same, noise, require, sha256, tool
+from harness.tools import assert_same, noise, require, sha256, tool, wait_until
 
 pytestmark = pytest.mark.untrusted
 
@@ -348,6 +348,19 @@ def test_unlocked_server_is_small(lamina):
         process = Path(f"/proc/{server.process.pid}")
         assert server.peak_memory_bytes() > 32 * MIB
         assert int(re.search(r"VmRSS:\s*(\d+)", (process / "status").read_text())[1]) < 20 * 1024
+
+
+@pytest.mark.unsanitized
+def test_argon2_memory_stays_out_of_core_dumps(lamina):
+    image = small_luks(pbkdf="argon2id")
+    with edit_metadata(image.path) as metadata:
+        metadata["keyslots"]["0"]["kdf"].update(memory=9600, cpus=1, time=2**31 - 1)
+    process = lamina.popen("info", *image.arguments)
+    smaps = Path(f"/proc/{process.pid}/smaps")
+    wait_until(lambda: re.search(r"^Size: +9600 kB\n(?:(?!Size:).*\n)*?VmFlags:.* dd ",
+                                 smaps.read_text(), re.MULTILINE), "Argon2's memory")
+    process.kill()
+    process.wait()
 
 
 def ordinary_memory(pid):

@@ -25,6 +25,6 @@ endforeach
 # Sanitizers move variables off the stack, or pad them, so that wiping it misses some.
 if get_option('b_sanitize') == 'none'
   test('key_traces',
-       executable('test_key_traces', 'test_key_traces.c', dependencies: [crypto_dep, cmocka_dep]),
+       executable('test_key_traces', 'test_key_traces.c', dependencies: [keys_dep, cmocka_dep]),
        suite: 'crypto')
 endif

@@ -106,7 +106,7 @@ static void agrees_with_libargon2(void **state)
 	for (uint32_t i = 0; i < 160; i++) {
 		/* Some have segments of several steps. The passphrases end all over a chunk. */
 		const uint32_t lanes = 1 + (uint32_t)nrand48(seed) % 6;
-		const uint32_t lane_kib = i % 20 < 2 ? 2400 : i % 3 ? 40 : 1;
+		const uint32_t lane_kib = i % 20 < 2 ? 1400 : i % 3 ? 40 : 1;
 		const struct argon2_spec spec = {
 			.type = i % 2 ? ARGON2_I : ARGON2_ID,
 			.passes = 1 + (uint32_t)nrand48(seed) % 3,

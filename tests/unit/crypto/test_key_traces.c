@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* A cipher leaves no word of its key on the stack or in the registers, whence it may reach swap. */
+/* No word of a key is left on the stack or in the registers, whence it may reach swap. */
 #include "support.h"
 
+#include "keys/derive.h"
 #include "util/bytes.h"
 
 #include <pthread.h>
@@ -14,6 +15,7 @@
 struct job {
 	struct sector_cipher_spec spec;
 	struct sector_cipher *cipher;
+	struct derivation derivation;
 	void (*step)(struct job *job);
 	unsigned char *stack;
 	unsigned char text[16 * KIB];
@@ -34,6 +36,14 @@ static void encrypt_text(struct job *job)
 static void decrypt_text(struct job *job)
 {
 	sector_cipher_decrypt(job->cipher, 1, 0, job->text, job->text, sizeof(job->text));
+}
+
+static void derive_key(struct job *job)
+{
+	struct derivation derivation = job->derivation;
+	struct error error;
+
+	assert_int_equal(derive(NULL, &derivation, &error), 0);
 }
 
 static void spill_the_key(struct job *job)
@@ -128,15 +138,51 @@ static void no_cipher_leaves_its_key_behind(void **state)
 	}
 }
 
+static void no_derivation_leaves_its_passphrase_or_key_behind(void **state)
+{
+	static const uint8_t salt[32];
+	static struct job job;
+	struct secret *passphrase = random_key(32, (unsigned short[3]){2});
+	struct secret *key = random_key(64, (unsigned short[3]){3});
+	const struct derivation derivations[] = {
+		{.pbkdf2 = {GCRY_MD_SHA1, 3, passphrase, salt, sizeof(salt)}},
+		{.pbkdf2 = {GCRY_MD_SHA256, 3, passphrase, salt, sizeof(salt)}},
+		{.pbkdf2 = {GCRY_MD_SHA512, 3, passphrase, salt, sizeof(salt)}},
+		{.argon2 = {ARGON2_ID,
+			    2,
+			    32,
+			    2,
+			    {passphrase->bytes, passphrase->length},
+			    {salt, sizeof(salt)},
+			    .output_bytes = key->length}},
+	};
+
+#if !__has_attribute(zero_call_used_regs)
+	skip();
+#endif
+	for (size_t i = 0; i < 2 * ARRAY_LENGTH(derivations); i++) {
+		job.derivation = derivations[i / 2];
+		job.derivation.output = key;
+		job.spec.key = i % 2 ? key : passphrase;
+		if (leaves_traces(&job, derive_key))
+			fail_msg("derivation %zu leaves its %s", i / 2,
+				 i % 2 ? "key" : "passphrase");
+	}
+	secret_free(passphrase);
+	secret_free(key);
+}
+
 static void nor_does_the_portable_code(void **state)
 {
 	no_cipher_leaves_its_key_behind(state);
+	no_derivation_leaves_its_passphrase_or_key_behind(state);
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_setup(no_cipher_leaves_its_key_behind, use_any_kernel),
+		cmocka_unit_test(no_derivation_leaves_its_passphrase_or_key_behind),
 		cmocka_unit_test_setup(nor_does_the_portable_code, use_portable_code),
 	};
 
