@@ -117,21 +117,34 @@ static int offer_typed(const struct attempt *attempt, struct error *error)
 	}
 }
 
-int key_unlock(const struct key_request *request, passphrase_trial *trial, void *context,
-	       struct error *error)
+int key_unlock_with_tokens(const struct key_request *request, passphrase_trial *trial,
+			   token_trial *tokens, void *context, struct error *error)
 {
 	const struct attempt attempt = {request, trial, context};
 	const struct option_value file = option(request->options, "key-file");
 	struct credentials *credentials = request->credentials;
+	const bool may_use_tokens = tokens && !file.text;
+	const bool may_be_piped = credentials->hooks->owns_process && !key_is_typed(request);
 	int opened = 0;
 
 	if (credentials->tries_all && !(file.text && key_is_typed(request)))
 		opened = offer_all_given(&attempt, error);
+	if (!opened && may_use_tokens && !may_be_piped)
+		opened = tokens(context);
 	if (!opened && key_is_typed(request))
 		opened = offer_typed(&attempt, error);
 	else if (!opened && (!credentials->tries_all || (!file.text && !credentials->known)))
 		opened = offer_key_file(&attempt, file, error);
+	/* Standard input has turned out to be empty, or to hold the data. */
+	if (opened < 0 && error->kind == ERROR_USAGE && may_use_tokens && may_be_piped)
+		opened = tokens(context);
 	return opened > 0 ? 0 : -1;
+}
+
+int key_unlock(const struct key_request *request, passphrase_trial *trial, void *context,
+	       struct error *error)
+{
+	return key_unlock_with_tokens(request, trial, NULL, context, error);
 }
 
 void credentials_forget(struct credentials *credentials)

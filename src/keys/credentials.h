@@ -69,6 +69,13 @@ typedef int passphrase_trial(void *context, const struct secret *passphrase, str
 int key_unlock(const struct key_request *request, passphrase_trial *trial, void *context,
 	       struct error *error);
 
+/* Whether a token of the volume has opened it. Each one that failed has given a warning. */
+typedef bool token_trial(void *context);
+
+/* As key_unlock. If no key is given or piped in, the tokens are tried, and only then the prompt. */
+int key_unlock_with_tokens(const struct key_request *request, passphrase_trial *trial,
+			   token_trial *tokens, void *context, struct error *error);
+
 /*
  * For a new volume, or one that cannot tell. All of --key-file, where - is standard input; without
  * that option, one line of standard input. If that is a terminal, the prompt asks instead.

@@ -75,10 +75,12 @@ const struct option_spec volume_options[] = {
 	 .help = "dm tables in place of IMAGE; - is standard input"},
 	{"table-name", "NAME", OPTION_IS_TEXT, FOR_TABLES,
 	 .help = "which of several tables is the volume"},
+	{"disable-external-tokens", NULL, OPTION_IS_FLAG, FOR_ALL,
+	 .help = "do not try a LUKS2 header's TPM2, FIDO2 or PKCS#11 tokens"},
 	{"batch-mode", NULL, OPTION_IS_FLAG, FOR_ALL,
 	 "ignored, like --verbose, --use-urandom and --perf-*",
 	 .alias = "@(verbose|debug|use-?(u)random|verify-passphrase|"
-		  "disable-@(locks|keyring|external-tokens)|perf-@(same_cpu_crypt|"
+		  "disable-@(locks|keyring)|perf-@(same_cpu_crypt|"
 		  "submit_from_crypt_cpus|no_@(read|write)_workqueue|high_priority))"},
 	{0},
 };

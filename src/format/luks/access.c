@@ -5,6 +5,7 @@
 
 #include "format/keyed.h"
 #include "format/luks/settings.h"
+#include "format/luks/token.h"
 
 /* During a reencryption there are two keys: the old and the new. */
 #define KEYS_MAX 2
@@ -83,6 +84,18 @@ static int try_passphrase(void *context, const struct secret *passphrase, struct
 	return result;
 }
 
+static bool try_tokens(void *context)
+{
+	const struct proving *proving = context;
+
+	for (unsigned i = 0; i < proving->count; i++) {
+		proving->proof->key = proving->keys[i];
+		if (luks_try_tokens(proving->layer, &proving->unlockings[i], proving->keys[i]))
+			return true;
+	}
+	return false;
+}
+
 int luks_prove(struct layer *layer, const struct luks_header *header, int slot,
 	       bool needs_passphrase, struct luks_proof *proof, struct error *error)
 {
@@ -101,7 +114,8 @@ int luks_prove(struct layer *layer, const struct luks_header *header, int slot,
 	}
 	if (add_keys(&proving, header, error) < 0)
 		return -1;
-	return key_unlock(&request, try_passphrase, &proving, error);
+	return key_unlock_with_tokens(&request, try_passphrase,
+				      needs_passphrase ? NULL : try_tokens, &proving, error);
 }
 
 bool luks_writes_header(const struct layer *layer)

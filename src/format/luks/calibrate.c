@@ -5,6 +5,7 @@
 #include <time.h>
 
 #include "crypto/argon2_kernel.h"
+#include "format/luks/cryptsetup.h"
 #include "util/library.h"
 
 #define ARGON2_CALIBRATED_MIN_KIB (64 * KIB)
@@ -26,25 +27,19 @@ LIBRARY_DEFINE(openssl, "libcrypto.so.3", OPENSSL_FUNCTIONS);
 
 /*
  * Its Argon2 is its own, libargon2's, OpenSSL's or libgcrypt's, with or without vector code. So its
- * library is asked. These declarations are those of cryptsetup 2, which need not be installed.
+ * library is asked.
  */
-struct crypt_device;
 struct crypt_pbkdf_type {
 	const char *type, *hash;
 	uint32_t time_ms, iterations, max_memory_kb, parallel_threads, flags;
 };
-int crypt_init(struct crypt_device **context, const char *device);
-void crypt_free(struct crypt_device *context);
-void crypt_set_log_callback(struct crypt_device *context,
-			    void (*log)(int level, const char *message, void *argument),
-			    void *argument);
 int crypt_benchmark_pbkdf(struct crypt_device *context, struct crypt_pbkdf_type *pbkdf,
 			  const char *passphrase, size_t passphrase_bytes, const char *salt,
 			  size_t salt_bytes, size_t key_bytes,
 			  int (*progress)(uint32_t time_ms, void *argument), void *argument);
 #define CRYPTSETUP_FUNCTIONS(EACH)                                                                 \
 	EACH(crypt_init) EACH(crypt_free) EACH(crypt_set_log_callback) EACH(crypt_benchmark_pbkdf)
-LIBRARY_DEFINE(cryptsetup, "libcryptsetup.so.12", CRYPTSETUP_FUNCTIONS);
+LIBRARY_DEFINE(cryptsetup, CRYPTSETUP_LIBRARY, CRYPTSETUP_FUNCTIONS);
 
 static int run_pbkdf2_trial(const struct luks_kdf *kdf, struct secret *key, struct error *error)
 {

@@ -1,5 +1,5 @@
 format_files += files(
   'calibrate.c', 'header.c', 'kdf.c', 'keyslot.c', 'layout.c', 'luks.c', 'luks1.c', 'metadata.c',
   'report.c', 'segment.c', 'settings.c', 'unlock.c', 'validate.c')
-format_files += files('access.c', 'backup.c', 'edit.c', 'keys.c', 'restore.c')
+format_files += files('access.c', 'backup.c', 'edit.c', 'keys.c', 'plugin.c', 'restore.c', 'token.c')
 format_deps += cc.find_library('resolv') # It has Base64.

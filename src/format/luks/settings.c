@@ -9,6 +9,7 @@
 
 #include "format/keyed.h"
 #include "format/luks/segment.h"
+#include "format/luks/token.h"
 #include "format/luks/unlock.h"
 #include "keys/headroom.h"
 
@@ -300,6 +301,13 @@ static int try_passphrase(void *context, const struct secret *passphrase, struct
 	return opened;
 }
 
+static bool try_tokens(void *context)
+{
+	const struct trial *trial = context;
+
+	return luks_try_tokens(trial->layer, &trial->unlocking, trial->key);
+}
+
 static struct secret *read_volume_key(const struct layer *layer, const struct luks_digest *digest,
 				      size_t key_bytes, struct error *error)
 {
@@ -365,7 +373,8 @@ struct secret *luks_ask_key(const struct layer *layer, const struct luks_header 
 				slot.text ? (int)slot.number : LUKS_ANY_SLOT, error) < 0)
 		return NULL;
 	trial.key = secret_new(segment.key_bytes, error);
-	if (trial.key && key_unlock(&request, try_passphrase, &trial, error) == 0)
+	if (trial.key &&
+	    key_unlock_with_tokens(&request, try_passphrase, try_tokens, &trial, error) == 0)
 		return trial.key;
 	secret_free(trial.key);
 	return NULL;
