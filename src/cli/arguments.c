@@ -91,6 +91,8 @@ static int parse_option(struct arguments *arguments, const struct command *comma
 	if (own)
 		return add_own(arguments, own, value, error) < 0 ? -1 : used;
 	arguments->has_table |= strcmp(name, "table") == 0;
+	if (strcmp(name, "stack") == 0)
+		arguments->stack = value;
 	if (lamina_options_set(arguments->options, name, value, &failure))
 		return command_fail(failure, error);
 	return used;

@@ -52,6 +52,7 @@ struct arguments {
 	const struct verb *verb;	/* For a command that has them. */
 	const char *image;		/* The first. */
 	struct lamina_options *options; /* The other images, and the library's options. */
+	const char *stack;		/* The value of --stack, which is among those, or NULL. */
 	bool has_table;
 	struct argument {
 		enum argument_id id;

@@ -86,7 +86,7 @@ int command_run(const struct command *command, struct arguments *arguments, stru
 	else
 		document_end(&printing.document);
 	if (command->finish && !printing.is_json)
-		command->finish(!failure);
+		command->finish(arguments, !failure);
 	if (!failure)
 		return 0;
 	fflush(stdout);

@@ -28,7 +28,7 @@ struct command {
 	void (*print)(const char *list, struct json_object *record);
 	/* In its place, where the output depends on every record. False if memory ran out. */
 	bool (*keep)(struct json_object *record);
-	void (*finish)(bool is_whole);
+	void (*finish)(const struct arguments *arguments, bool is_whole);
 
 	/* The others have this. It returns an exit status, or -1 and an error. */
 	int (*run)(struct arguments *arguments, struct error *error);

@@ -33,6 +33,7 @@ static const struct row heading = {"NAME", .cells = {"TYPE", "SIZE", "LABEL"}};
 static struct {
 	struct row root;
 	void *by_name;
+	const char *stack; /* The one that the scan was given, which its names need too. */
 	int name_width, widths[COLUMNS];
 } tree;
 
@@ -127,11 +128,11 @@ static void print_cells(const struct row *row)
 }
 
 /* As a shell would take it. Bytes that are not text are in \x form, which $'...' understands. */
-static void print_word(const char *word)
+static void print_option(const char *name, const char *word)
 {
 	const bool is_plain = !word[strspn(word, UNQUOTED)];
 
-	fputs(is_plain ? "" : "$'", stdout);
+	printf("--%s %s", name, is_plain ? "" : "$'");
 	for (const char *at = word; *at; at++)
 		printf(is_plain || *at == ' ' || strchr(UNQUOTED, *at) ? "%c" : "\\x%02x",
 		       (unsigned char)*at);
@@ -148,12 +149,18 @@ static void print_options(const struct row *row)
 {
 	const char *stack = record_text(row->record, "stack");
 
-	if (!row->first_child && !row->joins && !record_text(row->record, "problem")) {
-		fputs(stack && !is_in_part(row) ? "--stack " : "--volume ", stdout);
-		print_word(stack && !is_in_part(row) ? stack : row->name);
-		fputs(record_number(row->record, "writable") ? "" : " (read-only)", stdout);
+	if (row->first_child || row->joins || record_text(row->record, "problem"))
+		return;
+	if (stack && !is_in_part(row)) {
+		print_option("stack", stack);
+	} else {
+		if (tree.stack) {
+			print_option("stack", tree.stack);
+			putchar(' ');
+		}
+		print_option("volume", row->name);
 	}
-	putchar('\n');
+	fputs(record_number(row->record, "writable") ? "" : " (read-only)", stdout);
 }
 
 static void print_note(const struct row *row, const char *start, const char *text)
@@ -173,6 +180,7 @@ static void print_rows(const struct row *row)
 		}
 		print_cells(row);
 		print_options(row);
+		putchar('\n');
 		if (record_text(row->record, "problem"))
 			print_note(row, "! ", record_text(row->record, "problem"));
 		if (row->joins)
@@ -195,8 +203,9 @@ static void leave_row(void *row)
 {
 }
 
-static void finish(bool is_whole)
+static void finish(const struct arguments *arguments, bool is_whole)
 {
+	tree.stack = arguments->stack;
 	if (is_whole) {
 		widen(&heading);
 		print_cells(&heading);

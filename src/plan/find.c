@@ -9,22 +9,38 @@
 
 #define MATCHES_LISTED 4
 
-struct finding_volume {
+/* A search for one volume. It has three steps: finding the name, unwrapping, and rivals. */
+struct quest {
 	struct search search;
 	const char *name;
-	struct found *match; /* The first that has the name, unless that is one of contents. */
-	bool wants_match;    /* Now that all that could have the name has been seen. */
-	bool wants_layer;    /* The one that the match holds. */
-	bool wants_all;
-	struct layer last; /* One that an option calls for on top of the volume. It may have no
-			      format. */
+	/* These two stay NULL for LABEL= and UUID=, which have to look at everything. */
+	struct found *start;  /* Of a name with a comma: the first volume that has its beginning. */
+	struct found *match;  /* The first that has the whole name. */
+	bool has_seen_header; /* A locked one that has the UUID. */
+
+	struct found *unwrapping; /* While it is set, nothing else is looked at. */
+	bool wants_layer;	  /* The layer that it holds is opened too. */
+	bool is_unwrapped;
+	/* A layer that an option calls for on top of the volume, if it has a format. */
+	struct layer last;
 };
+
+/* What lies in a volume takes no name from that volume, or from those beside it. */
+static bool has_name(const struct quest *quest, const struct found *found)
+{
+	const struct found *start = found_name_start(found, quest->name);
+
+	return start && !(quest->start && found_is_inside_group_of(start, quest->start)) &&
+	       !(quest->match && found_is_inside_group_of(found, quest->match));
+}
 
 static void notice(struct search *search, struct found *found)
 {
-	struct finding_volume *quest = CONTAINER_OF(search, struct finding_volume, search);
+	struct quest *quest = CONTAINER_OF(search, struct quest, search);
 
-	if (quest->match || !found_has_name(found, quest->name))
+	if (!quest->start && found_begins_name(found, quest->name))
+		quest->start = found;
+	if (quest->match || !has_name(quest, found))
 		return;
 	quest->match = found;
 	/* What else is locked matters only if it has that name too. Nobody is asked for that. */
@@ -37,32 +53,36 @@ static bool holds_lock(const struct found *found)
 }
 
 /* The UUID of a header that is in plain sight is not worth deriving other volumes' keys for. */
-static bool is_needless_key(const struct finding_volume *quest, const struct found *found)
+static bool is_needless_key(struct quest *quest, const struct found *found)
 {
-	if (!holds_lock(found) || !quest->name ||
-	    strncasecmp(quest->name, "UUID=", strlen("UUID=")) != 0)
+	if (!holds_lock(found) || !quest->name)
 		return false;
-	for (const struct found *other = quest->search.first; other; other = other->next) {
-		if (holds_lock(other) && found_has_contents_named(other, quest->name))
-			return true;
-	}
-	return false;
+	quest->has_seen_header |= strncasecmp(quest->name, "UUID=", strlen("UUID=")) == 0 &&
+				  found_has_contents_named(found, quest->name);
+	return quest->has_seen_header;
+}
+
+static bool holds_member(const struct found *found)
+{
+	return found->holds && found->holds->gathers;
 }
 
 static bool wants(struct search *search, struct found *found)
 {
-	const struct finding_volume *quest = CONTAINER_OF(search, struct finding_volume, search);
-	const struct found *match = quest->match;
+	struct quest *quest = CONTAINER_OF(search, struct quest, search);
+	const struct found *match = quest->match, *unwrapping = quest->unwrapping;
 
-	if (!match || quest->wants_all)
-		return quest->wants_all || !is_needless_key(quest, found);
-	for (const struct found *inner = match; quest->wants_match && inner;
-	     inner = inner->inside) {
-		if (found == inner)
-			return !found->is_examined || (quest->wants_layer && found == match);
-	}
-	return !quest->wants_match && found != match &&
-	       !(found->parents && found->parents == match->parents) &&
+	/* An array's other members can be anywhere. */
+	if (unwrapping && quest->wants_layer)
+		return !unwrapping->is_entered && (found == unwrapping || holds_member(unwrapping));
+	if (unwrapping)
+		return found == unwrapping && !found->is_examined;
+	if (!match)
+		return !is_needless_key(quest, found);
+	/* The match may turn out to be a member too, and a group is put together only once. */
+	if (holds_member(found) && !quest->is_unwrapped)
+		return false;
+	return found != match && !(found->parents && found->parents == match->parents) &&
 	       !found_is_inside_group_of(found, match);
 }
 
@@ -79,13 +99,13 @@ static bool is_file_system(const struct found *found)
 	return found->contents.class == CONTENTS_PLAIN && found->contents.is_file_system;
 }
 
-static bool fits(const struct finding_volume *quest, const struct found *found)
+static bool fits(const struct quest *quest, const struct found *found)
 {
 	if (!quest->name)
 		return is_file_system(found);
 	if (name_is_of_contents(quest->name))
 		return found_has_contents_named(found, quest->name);
-	return found_has_name(found, quest->name) && !found_is_inside_group_of(found, quest->match);
+	return has_name(quest, found);
 }
 
 /* The likeliest reason for a volume to have been missed. */
@@ -101,12 +121,12 @@ static const struct found *find_obstacle(const struct search *search)
 	return obstacle;
 }
 
-static int refuse_missing(struct finding_volume *quest, const char *complaint, struct error *error)
+static int refuse_missing(struct quest *quest, const char *complaint, struct error *error)
 {
 	const struct found *obstacle = find_obstacle(&quest->search);
 	const char *name = quest->name ? quest->name : "";
 
-	if (search_name_all(&quest->search, error) < 0)
+	if (search_name_all(&quest->search, false, error) < 0)
 		return -1;
 	if (!obstacle)
 		return error_set(error, ERROR_UNSUPPORTED,
@@ -118,12 +138,12 @@ static int refuse_missing(struct finding_volume *quest, const char *complaint, s
 		complaint, name, obstacle->name, obstacle->problem);
 }
 
-static int refuse_ambiguous(struct finding_volume *quest, struct error *error)
+static int refuse_ambiguous(struct quest *quest, struct error *error)
 {
 	char list[ERROR_MESSAGE_BYTES / 2] = "";
 	unsigned count = 0;
 
-	if (search_name_all(&quest->search, error) < 0)
+	if (search_name_all(&quest->search, false, error) < 0)
 		return -1;
 	for (struct found *found = quest->search.first; found; found = found->next) {
 		if (fits(quest, found) && count++ < MATCHES_LISTED)
@@ -137,7 +157,7 @@ static int refuse_ambiguous(struct finding_volume *quest, struct error *error)
 			 count > MATCHES_LISTED ? " and more" : "");
 }
 
-static struct found *choose(struct finding_volume *quest, struct error *error)
+static struct found *choose(struct quest *quest, struct error *error)
 {
 	const struct found *obstacle = find_obstacle(&quest->search);
 	struct found *chosen = NULL;
@@ -189,16 +209,16 @@ static bool wraps_one(const struct format *format)
 }
 
 /* Opens the volume that has the name, and what wraps a single thing there. */
-static struct found *unwrap(struct finding_volume *quest, struct found *found, struct error *error)
+static struct found *unwrap(struct quest *quest, struct found *found, struct error *error)
 {
 	struct search *search = &quest->search;
 	const struct setup *setup = &search->plan->setup;
 	/* The UUID or the label of a header calls for its layer. */
 	bool is_called_for = quest->name && name_is_of_contents(quest->name);
 
-	quest->wants_match = search->prompts = true;
+	search->prompts = true;
 	for (;; found = found->inside, is_called_for = false) {
-		quest->match = found;
+		quest->unwrapping = found;
 		quest->wants_layer = false;
 		if (search_run(search, error) < 0)
 			return NULL;
@@ -213,10 +233,8 @@ static struct found *unwrap(struct finding_volume *quest, struct found *found, s
 			refuse_entering(found, error);
 			return NULL;
 		}
-		/* An array's other members can be anywhere. */
 		quest->wants_layer = true;
-		quest->wants_all = found->node && found->holds->gathers;
-		if (search_run(search, error) < 0)
+		if (found->node && search_run(search, error) < 0)
 			return NULL;
 		if (!found->inside)
 			break;
@@ -228,6 +246,17 @@ static struct found *unwrap(struct finding_volume *quest, struct found *found, s
 			     "%s holds %s, which belongs to nothing that opens",
 			     node_name(found->node), found->contents.title);
 	return NULL;
+}
+
+/* Another volume of the same name may be in a group that was left until now. */
+static int refuse_rivals(struct quest *quest, struct error *error)
+{
+	quest->unwrapping = NULL;
+	quest->is_unwrapped = true;
+	quest->search.prompts = false;
+	if (quest->match && (search_run(&quest->search, error) < 0 || !choose(quest, error)))
+		return -1;
+	return 0;
 }
 
 /* So that every action sees them as if --stack had named them. */
@@ -250,7 +279,7 @@ static int push_layers(struct stack *stack, const struct found *found, struct er
  * An option such as --header or --root-hash calls for a layer. That lies on the image, unless the
  * image shows that it holds something else; then it is meant for the volume.
  */
-static int set_last_aside(struct finding_volume *quest, struct error *error)
+static int set_last_aside(struct quest *quest, struct error *error)
 {
 	struct plan *plan = quest->search.plan;
 	struct stack *stack = &plan->stack;
@@ -271,8 +300,7 @@ static int set_last_aside(struct finding_volume *quest, struct error *error)
  * The header to edit is the one that the volume holds. One that is to be restored may be gone, and
  * no header further down is meant then.
  */
-static int choose_edited(struct finding_volume *quest, const struct found *found,
-			 struct error *error)
+static int choose_edited(struct quest *quest, const struct found *found, struct error *error)
 {
 	struct plan *plan = quest->search.plan;
 	const enum action action = plan->setup.action;
@@ -287,7 +315,7 @@ static int choose_edited(struct finding_volume *quest, const struct found *found
 	return layer ? 0 : -1;
 }
 
-static int adopt(struct finding_volume *quest, const struct found *found, struct error *error)
+static int adopt(struct quest *quest, const struct found *found, struct error *error)
 {
 	struct plan *plan = quest->search.plan;
 	struct stack *stack = &plan->stack;
@@ -342,7 +370,7 @@ static int check_key_used(struct plan *plan, struct error *error)
 int plan_find_volume(struct plan *plan, struct error *error)
 {
 	const char *name = option(&plan->setup.options, "volume").text;
-	struct finding_volume quest = {{plan, .prompts = true, .wants = wants}, .name = name};
+	struct quest quest = {{plan, .prompts = true, .wants = wants}, .name = name};
 	struct graph *graph = &plan->setup.graph;
 	struct found *found;
 
@@ -354,9 +382,14 @@ int plan_find_volume(struct plan *plan, struct error *error)
 		return -1;
 	found = choose(&quest, error);
 	found = found ? unwrap(&quest, found, error) : NULL;
-	if (!found || choose_edited(&quest, found, error) < 0 || adopt(&quest, found, error) < 0 ||
-	    check_key_used(plan, error) < 0)
+	if (!found || refuse_rivals(&quest, error) < 0 || choose_edited(&quest, found, error) < 0 ||
+	    adopt(&quest, found, error) < 0 || check_key_used(plan, error) < 0)
 		return -1;
+	if (plan->setup.action == ACTION_SCAN) {
+		if (search_name_all(&quest.search, true, error) < 0)
+			return -1;
+		plan->volume_name = found->name;
+	}
 	/* What was opened only to be looked at is closed, and gives its memory back. */
 	return graph_look(graph, false, error);
 }

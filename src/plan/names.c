@@ -11,20 +11,34 @@ static const char *own_name(const struct found *found)
 				     : found->name;
 }
 
-static bool has_name(const struct found *found, const char *text, size_t length)
+/* The name of a layer, such as luks, is no name on its own. */
+static bool can_begin_name(const struct found *found)
+{
+	return found->part || !found->parent_count;
+}
+
+static const struct found *name_start(const struct found *found, const char *text, size_t length)
 {
 	const char *own = own_name(found);
 	const size_t own_length = strlen(own);
+	const struct found *start = NULL;
 
 	if (own_length > length || memcmp(text + length - own_length, own, own_length) != 0)
-		return false;
-	if (own_length == length)
-		return found->part || !found->parent_count;
-	for (unsigned i = 0; text[length - own_length - 1] == ',' && i < found->parent_count; i++) {
-		if (has_name(found->parents[i], text, length - own_length - 1))
-			return true;
-	}
-	return false;
+		return NULL;
+	length -= own_length;
+	if (!length)
+		return can_begin_name(found) ? found : NULL;
+	for (unsigned i = 0; !start && text[length - 1] == ',' && i < found->parent_count; i++)
+		start = name_start(found->parents[i], text, length - 1);
+	return start;
+}
+
+bool found_begins_name(const struct found *found, const char *text)
+{
+	const size_t length = strlen(own_name(found));
+
+	return can_begin_name(found) && strncmp(text, own_name(found), length) == 0 &&
+	       text[length] == ',';
 }
 
 /* As in fstab, the value may be in quotes. */
@@ -44,15 +58,16 @@ static bool has_tag(const char *text, const char *tag, const char *value, bool i
 	       (ignores_case ? strncasecmp : strncmp)(text, value, length) == 0;
 }
 
-bool found_has_name(const struct found *found, const char *text)
+const struct found *found_name_start(const struct found *found, const char *text)
 {
 	const struct part *part = found->part;
 
-	return has_name(found, text, strlen(text)) ||
-	       (part && part->alias && strcmp(text, part->alias) == 0) ||
-	       (part && found->layer->format->is_range &&
-		(has_tag(text, "PARTLABEL=", part->label, false) ||
-		 has_tag(text, "PARTUUID=", part->uuid, true)));
+	if (part &&
+	    ((part->alias && strcmp(text, part->alias) == 0) ||
+	     (found->layer->format->is_range && (has_tag(text, "PARTLABEL=", part->label, false) ||
+						 has_tag(text, "PARTUUID=", part->uuid, true)))))
+		return found;
+	return name_start(found, text, strlen(text));
 }
 
 bool name_is_of_contents(const char *text)
@@ -67,7 +82,7 @@ bool found_has_contents_named(const struct found *found, const char *text)
 	       has_tag(text, "UUID=", found->contents.uuid, true);
 }
 
-/* Where a volume has several parents, it counts as inside each. Their number is bounded. */
+/* Only first parents are followed further down, so that the time stays linear. */
 bool found_is_inside_group_of(const struct found *found, const struct found *other)
 {
 	for (unsigned i = 0; found->parents && i < found->parent_count; i++) {
@@ -99,9 +114,8 @@ static bool mark_ambiguous(struct search *search)
 	bool has_memory = true;
 
 	for (struct found *found = search->first; has_memory && found; found = found->next) {
-		struct found *const *first = found->part || !found->parent_count
-						     ? tsearch(found, &tree, compare_own_names)
-						     : &found;
+		struct found *const *first =
+			can_begin_name(found) ? tsearch(found, &tree, compare_own_names) : &found;
 
 		has_memory = first;
 		if (!first || *first == found)
@@ -113,12 +127,12 @@ static bool mark_ambiguous(struct search *search)
 	return has_memory;
 }
 
-int search_name_all(struct search *search, struct error *error)
+int search_name_all(struct search *search, bool in_full, struct error *error)
 {
 	if (!mark_ambiguous(search))
 		return error_no_memory(error);
 	for (struct found *found = search->first; found; found = found->next) {
-		if (found->parent_count && (found->is_ambiguous || !found->part))
+		if (found->parent_count && (in_full || found->is_ambiguous || !found->part))
 			found->name = arena_print(&search->plan->setup.graph.arena, error, "%s,%s",
 						  found->parents[0]->name, own_name(found));
 		else

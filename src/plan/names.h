@@ -8,12 +8,16 @@
 
 #include "plan/search.h"
 
-/* Whether the text is one of its names, or its PARTLABEL= or PARTUUID=. That needs no look inside.
+/*
+ * If the text is one of its names, or its PARTLABEL= or PARTUUID=, gives the volume that the text
+ * begins with: itself, or one that it lies in. Otherwise NULL. It needs no look inside.
  */
-bool found_has_name(const struct found *found, const char *text);
+const struct found *found_name_start(const struct found *found, const char *text);
 
-/* Whether the text is of the form LABEL= or UUID=, and whether it then fits the volume's contents.
- */
+/* Whether the text could be the name of something inside it, with its own name in front. */
+bool found_begins_name(const struct found *found, const char *text);
+
+/* Whether the text is of the form LABEL= or UUID=. */
 bool name_is_of_contents(const char *text);
 bool found_has_contents_named(const struct found *found, const char *text);
 
@@ -23,5 +27,5 @@ bool found_has_contents_named(const struct found *found, const char *text);
  */
 bool found_is_inside_group_of(const struct found *found, const struct found *other);
 
-/* Sets each volume's name to the shortest that fits it alone. */
-int search_name_all(struct search *search, struct error *error);
+/* Sets each volume's name: the shortest that fits it alone, or else the one from its image on. */
+int search_name_all(struct search *search, bool in_full, struct error *error);

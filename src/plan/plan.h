@@ -41,7 +41,8 @@ struct plan {
 	bool is_assigned;
 	/* Set by --volume. An action that sets it without that option gets the only file system. */
 	bool finds_volume;
-	bool is_doubtful;   /* With --salvage: a layer has opened despite damage. */
+	const char *volume_name; /* For a scan: the full name of the volume that was found. */
+	bool is_doubtful;	 /* With --salvage: a layer has opened despite damage. */
 	bool looks_further; /* Set by an action that checks for unused options once it has searched.
 			     */
 };

@@ -68,7 +68,7 @@ int plan_scan(struct plan *plan, struct error *error)
 	    (plan->finds_volume && plan_choose_layers(plan, NULL, error) < 0) ||
 	    plan_climb(plan, plan->stack.count, NULL, NULL, error) < 0 ||
 	    search_begin(&search, error) < 0 || search_run(&search, error) < 0 ||
-	    search_name_all(&search, error) < 0)
+	    search_name_all(&search, plan->volume_name, error) < 0)
 		return -1;
 	for (const struct found *found = search.first; found; found = found->next) {
 		if (record_found(setup, found, error) < 0)

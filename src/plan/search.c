@@ -12,12 +12,17 @@ static struct arena *arena_of(const struct search *search)
 	return &search->plan->setup.graph.arena;
 }
 
+/* These errors say nothing of the volume. */
+static bool ends_search(const struct error *error)
+{
+	return error->kind == ERROR_MEMORY || error->kind == ERROR_CANCELLED ||
+	       error->code == EMFILE || error->code == ENFILE;
+}
+
 /* Takes the error as the found volume's problem, unless it must end the search. */
 static int note_problem(struct search *search, struct found *found, struct error *error)
 {
-	/* These say nothing of the volume. */
-	if (error->kind == ERROR_MEMORY || error->kind == ERROR_CANCELLED ||
-	    error->code == EMFILE || error->code == ENFILE)
+	if (ends_search(error))
 		return -1;
 	found->problem_kind = error->kind;
 	found->problem = arena_print(arena_of(search), error, "%s", error->message);
@@ -133,7 +138,12 @@ static int examine(struct search *search, struct found *found, struct error *err
 	/* Linux does not look for partitions in a partition, whose boot sector may repeat them. */
 	if (found->holds && found->holds->is_range && found->holds == below)
 		found->holds = NULL;
-	return 0;
+	if (!found->holds || found->depth < STACK_LAYERS_MAX)
+		return 0;
+	found->is_entered = true;
+	error_format(error, ERROR_UNSUPPORTED,
+		     "there are too many layers inside it; the limit is %d", STACK_LAYERS_MAX);
+	return note_problem(search, found, error);
 }
 
 static struct layer *make_layer(struct search *search, struct found *const *inputs, unsigned count,
@@ -146,15 +156,8 @@ static struct layer *make_layer(struct search *search, struct found *const *inpu
 
 	if (!layer || !nodes)
 		return NULL;
-	for (unsigned i = 0; i < count; i++) {
-		if (inputs[i]->depth >= STACK_LAYERS_MAX) {
-			error_format(error, ERROR_UNSUPPORTED,
-				     "there are too many layers inside it; the limit is %d",
-				     STACK_LAYERS_MAX);
-			return NULL;
-		}
+	for (unsigned i = 0; i < count; i++)
 		nodes[i] = inputs[i]->node;
-	}
 	return layer_bind(layer, nodes, count, error) < 0 ? NULL : layer;
 }
 
@@ -258,6 +261,18 @@ static int add_groups(struct search *search, struct layer *layer, struct found *
 	return 0;
 }
 
+/* For a member that no group has taken. On its own, its format says what is wrong with it. */
+static int note_stray(struct search *search, struct found *member, struct error *error)
+{
+	struct layer *layer = make_layer(search, &member, 1, error);
+	struct part *parts;
+	size_t count;
+
+	if (layer && layer->format->list(layer, &parts, &count, error) == 0)
+		return 0;
+	return note_problem(search, member, error);
+}
+
 /*
  * Puts together the groups of that format whose members have all been found. With takes_partial, no
  * more can be found, and it takes the others too. 1 if it looked at any member.
@@ -289,13 +304,20 @@ static int gather(struct search *search, const struct format *format, bool takes
 	}
 	layer = make_layer(search, members, count, error);
 	status = layer ? add_groups(search, layer, members, takes_partial, error) : -1;
+	if (status < 0 && ends_search(error))
+		return -1;
+	for (unsigned i = 0; takes_partial && status < 0 && i < count; i++) {
+		if (note_problem(search, members[i], error) < 0)
+			return -1;
+	}
 	for (unsigned i = 0; i < count; i++) {
-		if (status < 0 && takes_partial && note_problem(search, members[i], error) < 0)
+		if (takes_partial && count > 1 && !members[i]->is_entered &&
+		    note_stray(search, members[i], error) < 0)
 			return -1;
 		members[i]->is_listed = true;
 		members[i]->is_entered |= takes_partial;
 	}
-	return status < 0 && error->kind == ERROR_MEMORY ? -1 : 1;
+	return 1;
 }
 
 /* In the order of the formats, which has arrays before what usually lies on them. */
@@ -322,14 +344,18 @@ static int enter_open_layers(struct search *search, struct error *error)
 	return 0;
 }
 
-/* One at a time, since what is inside may be all that is wanted. 1 if there was one. */
+/* It stops at the first that opens, and gives 1: what is inside may be all that is wanted. */
 static int enter_locked_layer(struct search *search, struct error *error)
 {
-	for (struct found *found = search->first; found; found = found->next) {
-		if (is_waiting(search, found) && !found->holds->gathers)
-			return enter(search, found, error) < 0 ? -1 : 1;
+	const unsigned count = search->count;
+
+	for (struct found *found = search->first; found && search->count == count;
+	     found = found->next) {
+		if (is_waiting(search, found) && !found->holds->gathers &&
+		    enter(search, found, error) < 0)
+			return -1;
 	}
-	return 0;
+	return search->count > count;
 }
 
 int search_run(struct search *search, struct error *error)
@@ -386,7 +412,8 @@ static int add_top(struct search *search, unsigned index, struct error *error)
 				     : below			 ? below
 								 : "raw",
 			    .node = plan->tops[index],
-			    .name = node_name(plan->tops[index])};
+			    .name = plan->volume_name ? plan->volume_name
+						      : node_name(plan->tops[index])};
 
 	for (unsigned i = 0; i < plan->stack.count; i++) {
 		top.layer = &plan->stack.layers[i];

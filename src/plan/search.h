@@ -37,11 +37,12 @@ struct found {
 	const char *problem;
 	enum error_kind problem_kind;
 
-	bool is_examined, is_entered, is_listed;
+	bool is_examined; /* It has been opened and probed. */
+	bool is_entered;  /* The format that it holds has been tried, for the last time. */
+	bool is_listed;	  /* It has been tried as a member, and may be waiting for the others. */
 	/* For the caller. */
 	const char *name;
 	bool is_read, is_ambiguous;
-	unsigned mark;
 };
 
 struct search {
@@ -49,9 +50,9 @@ struct search {
 	struct plan *plan;
 	struct check *check; /* Optional. Each layer is then checked before it is opened. */
 	bool prompts; /* Whether a locked layer may ask for a passphrase that was not given. */
-	/* Optional. Told of each volume as it is found, and asked before any work is done on one.
-	 */
+	/* Optional. Told of each volume as it is found. */
 	void (*notice)(struct search *search, struct found *found);
+	/* Optional. Asked before a volume is examined, and again before it is entered. */
 	bool (*wants)(struct search *search, struct found *found);
 
 	struct found *first, *last; /* Each comes after its parents. */

@@ -105,3 +105,30 @@ def test_nesting_is_bounded(lamina):
         data = physical_volume({"lv": data}, name=f"vg{depth}")
     volumes = scan(lamina, save(data))
     assert len(volumes) == 9 and "limit is 8" in volumes["vg1/lv"]["problem"]
+
+
+def test_nesting_beyond_the_limit_hides_no_other_group(lamina):
+    data = physical_volume({"lv": ext4("deep")}, name="vg0", seed=1)
+    for depth in range(1, 8):
+        data = physical_volume({"lv": data}, name=f"vg{depth}", seed=depth + 1)
+    save(gpt(data, luks(lamina, physical_volume({"root": ext4("root")}))))
+    volumes = scan(lamina, "disk", *KEY)
+    assert "limit is 8" in volumes["vg1/lv"]["problem"] and volumes["vg/root"]["label"] == "root"
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_damaged_member_is_shown_beside_another_group(lamina, count):
+    broken = bytearray(physical_volume({"root": ext4("lost")}, name="lost", seed=1))
+    broken[4096:8192] = noise(4096)
+    other = physical_volumes({"root": ext4("root"), "b": bytes(MIB)}, count=count)[0]
+    volumes = scan(lamina, save(gpt(broken, other)))
+    assert volumes["partition=1"]["problem"] and volumes["vg/root"]["label"] == "root"
+
+
+@pytest.mark.parametrize("start", [["--volume", "vg/vm"], ["--volume", "LABEL=guest"],
+                                   ["--stack", "partition=2,lvm=vg/vm"]])
+def test_options_that_are_shown_open_the_same_volume_from_any_start(lamina, start):
+    guest = ext4("guest")
+    save(gpt(ext4("host"), physical_volume({"vm": gpt(guest)})))
+    shown = lamina.run("scan", "disk", *start).text.splitlines()[-1]
+    assert_same(lamina.run("read", "disk", *shown[shown.index("--"):].split()).stdout, guest)

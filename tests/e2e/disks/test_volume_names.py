@@ -6,7 +6,9 @@ import pytest
 
 from harness import MIB
 from harness.disks import ext4, gpt, luks, physical_volume, physical_volumes, save, scan
+from harness.md import make_array
 from harness.refusal import DENIED, UNSUPPORTED, USAGE
+from harness.terminal import Terminal
 from harness.tools import assert_same, noise, sha256
 
 KEY = ["--key-file", "key"]
@@ -113,8 +115,44 @@ def test_verity_options_are_for_the_volume(lamina):
     assert read(lamina, "LABEL=other", *verity, status=None).status
 
 
-@pytest.mark.parametrize("command", ["info", "check", "table", "scan"])
+@pytest.mark.parametrize("command", ["info", "check", "table"])
 def test_other_commands_take_it(lamina, command):
     save(gpt(ext4("boot"), luks(lamina, physical_volume({"root": ext4("root")}))))
     by_stack = lamina.run(command, "disk", *KEY, "--stack", "partition=2,luks,lvm=vg/root")
     assert lamina.run(command, "disk", *KEY, "--volume", "vg/root").text == by_stack.text
+
+
+def test_guest_takes_no_longer_name_from_its_host(lamina):
+    host, guest = ext4("host"), ext4("guest")
+    inner = luks(lamina, gpt(bytes(MIB), luks(lamina, guest)))
+    save(gpt(inner, luks(lamina, host)))
+    assert_same(read(lamina, "partition=2,luks", *KEY).stdout, host)
+    assert_same(read(lamina, "partition=1,luks,partition=2,luks", *KEY).stdout, guest)
+    save(gpt(inner, host))
+    assert "no volume" in read(lamina, "partition=2,luks", *KEY, status=UNSUPPORTED).stderr
+
+
+@pytest.mark.parametrize("name", ["a,partition=1", "a", "b"])
+def test_naming_one_member_opens_the_whole_array(lamina, name):
+    """Only the other member shows that the first is stale."""
+    array = make_array(1, 2, member_bytes=MIB)
+    array.members[0].spoil(events=5)
+    for member, image in zip(array.members, "ab"):
+        data = Path(member.path).read_bytes()
+        save(gpt(data) if "," in name else data, image)
+    assert_same(lamina.run("read", "a", "b", "--volume", name).stdout, array.data)
+
+
+def test_name_in_a_group_that_lacks_members_is_still_a_rival(lamina):
+    partial = physical_volumes({"root": ext4("a"), "b": bytes(MIB)}, count=2, seed=1)[0]
+    save(gpt(physical_volume({"root": ext4("b")}), partial))
+    assert "several" in read(lamina, "vg/root", status=USAGE).stderr
+
+
+def test_only_the_named_volume_is_asked_about(lamina):
+    data = ext4("mine")
+    save(gpt(luks(lamina, ext4("other"), "other"), luks(lamina, data)))
+    with Terminal(lamina, "read", "disk", "--volume", "partition=2", "--output", "out") as terminal:
+        terminal.answer("assphrase", b"key")
+        assert terminal.wait() == 0 and terminal.shown.count("assphrase") == 1
+    assert_same(Path("out").read_bytes(), data)
