@@ -4,7 +4,7 @@
 
 #include "crypto/libgcrypt.h"
 #include "files/btrfs/btrfs.h"
-#include "files/crc32c.h"
+#include "util/crc32c.h"
 #include "util/bytes.h"
 #include "util/library.h"
 

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "files/btrfs/btrfs.h"
-#include "files/crc32c.h"
+#include "util/crc32c.h"
 #include "util/bytes.h"
 
 enum {

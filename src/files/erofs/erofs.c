@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "files/crc32c.h"
+#include "util/crc32c.h"
 #include "files/unpack.h"
 #include "util/bytes.h"
 

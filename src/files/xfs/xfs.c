@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "files/crc32c.h"
+#include "util/crc32c.h"
 #include "util/bytes.h"
 
 #define SECTOR_BYTES 512

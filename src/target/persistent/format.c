@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "target/persistent/format.h"
 
-#include <isa-l/crc.h>
+#include "util/crc32c.h"
 
 static uint32_t checksum(const uint8_t *bytes, enum pd_kind kind)
 {
@@ -10,7 +10,7 @@ static uint32_t checksum(const uint8_t *bytes, enum pd_kind kind)
 		[PD_INDEX] = 160478, [PD_THIN_SUPERBLOCK] = 160774, [PD_CACHE_SUPERBLOCK] = 9031977,
 	};
 
-	return crc32_iscsi((uint8_t *)bytes + 4, PD_BLOCK_BYTES - 4, UINT32_MAX) ^ salts[kind];
+	return crc32c(UINT32_MAX, bytes + 4, PD_BLOCK_BYTES - 4) ^ salts[kind];
 }
 
 static size_t number_offset(enum pd_kind kind)
