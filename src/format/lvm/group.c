@@ -272,6 +272,9 @@ static int decode_volume(struct lvm_volume *volume, struct arena *arena, struct 
 	const struct lvm_group *group = volume->group;
 
 	volume->is_visible = lvm_has_flag(volume->item, "VISIBLE");
+	/* LVM marks a volume of a group that has an owner with another word. */
+	volume->is_marked_writable =
+		lvm_has_flag(volume->item, "WRITE") || lvm_has_flag(volume->item, "WRITE_LOCKED");
 	if ((volume > group->volumes && compare_names(volume - 1, volume) == 0) ||
 	    (volume + 1 < group->volumes + group->volume_count &&
 	     compare_names(volume, volume + 1) == 0))

@@ -69,6 +69,9 @@ struct lvm_segment {
 	uint64_t start_bytes, size_bytes;
 	uint64_t chunk_bytes; /* Of stripes, snapshots and thin pools; a write cache's block. */
 	uint32_t device_id;   /* Of a thin volume. */
+	/* A pool's item can be long, so its many volumes do not search it for these. */
+	uint64_t transaction_id; /* Of a thin pool. */
+	uint64_t header_bytes;	 /* Of a VDO pool. */
 	uint32_t copies;      /* Of raid10. */
 	uint32_t parities;    /* Of raid4, raid5 and raid6. */
 	uint32_t use_count;
@@ -82,7 +85,7 @@ struct lvm_volume {
 	uint64_t size_bytes;
 	struct lvm_segment *segments; /* In order. None if they cannot be decoded. */
 	uint32_t segment_count;
-	bool is_visible;
+	bool is_visible, is_marked_writable;
 
 	/*
 	 * LVM keeps a classic snapshot as two volumes. The one that users name holds the
@@ -122,6 +125,7 @@ struct lvm_group {
 	const char *conflict; /* Why none of its volumes opens. */
 	const char *unwritable;
 	bool shares_name;
+	bool is_compared; /* With the text in use, which has the same sequence number. */
 	struct node **members;
 	unsigned member_count;
 	bool lacks_members;

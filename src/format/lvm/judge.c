@@ -209,12 +209,6 @@ static bool was_away(const struct lvm_use *use)
 	return use->pv ? use->pv->was_missing : use->volume && use->volume->was_away;
 }
 
-/* LVM marks a volume of a group that has an owner with another word. */
-static bool is_marked_writable(const struct lvm_volume *volume)
-{
-	return lvm_has_flag(volume->item, "WRITE") || lvm_has_flag(volume->item, "WRITE_LOCKED");
-}
-
 /*
  * Nothing on a mirror's leg shows that it has missed writes, as an array's superblocks do. An image
  * that is visible and read-only has been split off its array for a while.
@@ -227,7 +221,7 @@ bool lvm_has_member(const struct lvm_segment *segment, uint32_t index)
 		return lvm_use_is_sound(&segment->uses[index]) && !was_away(&segment->uses[index]);
 	pair = &segment->uses[2 * (size_t)index];
 	return lvm_use_is_sound(&pair[0]) && lvm_use_is_sound(&pair[1]) &&
-	       (!pair[1].volume->is_visible || is_marked_writable(pair[1].volume));
+	       (!pair[1].volume->is_visible || pair[1].volume->is_marked_writable);
 }
 
 /* Whether enough members are there. Their own metadata may yet show some to be stale. */
@@ -279,7 +273,7 @@ static void judge_segment(struct lvm_volume *volume, const struct lvm_segment *s
 
 static const char *why_unwritable(const struct lvm_volume *volume)
 {
-	if (!is_marked_writable(volume))
+	if (!volume->is_marked_writable)
 		return "LVM marks it read-only";
 	if (volume->tie)
 		return "it is a classic LVM snapshot";

@@ -72,12 +72,15 @@ static int pick_groups(struct lvm_disks *disks, struct arena *arena, struct erro
 			disks->groups[i - 1]->shares_name = disks->groups[i]->shares_name = true;
 	}
 	for (struct lvm_disk *disk = disks->disks; disk < end; disk++) {
-		const struct lvm_group *own = newest_on(disk);
+		struct lvm_group *own = newest_on(disk);
 		struct lvm_group *group = own ? *place_of(disks, own) : NULL;
 
 		disk->owner = group;
 		if (!group || own == group || group->conflict || own->sequence < group->sequence ||
-		    lvm_items_equal(own->item, group->item))
+		    own->is_compared)
+			continue;
+		own->is_compared = true;
+		if (lvm_items_equal(own->item, group->item))
 			continue;
 		group->conflict = arena_print(
 			arena, error,

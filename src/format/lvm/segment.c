@@ -223,6 +223,7 @@ static int decode_thin_pool(const struct decoder *decoder)
 {
 	if (use_keys(decoder, "metadata", "pool") < 0)
 		return -1;
+	decoder->segment->transaction_id = lvm_number_or(decoder->item, "transaction_id", 0);
 	return take_chunk(decoder, "chunk_size");
 }
 
@@ -261,7 +262,9 @@ static int decode_writecache(const struct decoder *decoder)
 /* What it offers is not the extents that it takes. */
 static int decode_vdo_pool(const struct decoder *decoder)
 {
-	if (use_keys(decoder, "data", NULL) < 0)
+	if (use_keys(decoder, "data", NULL) < 0 ||
+	    lvm_amount(decoder->item, "header_size", 0, SECTOR_BYTES,
+		       &decoder->segment->header_bytes, decoder->error) < 0)
 		return -1;
 	return lvm_amount(decoder->item, "virtual_extents", 1, decoder->group->extent_bytes,
 			  &decoder->segment->size_bytes, decoder->error);

@@ -37,7 +37,7 @@ struct node *lvm_thin_pool_line(struct graph *graph, struct lvm_volume *volume,
 		.read_only = volume->unwritable,
 		.error_if_no_space = lvm_has_flag(volume->item, "ERROR_WHEN_FULL"),
 		.has_transaction_id = !volume->has_messages,
-		.transaction_id = lvm_number_or(segment->item, "transaction_id", 0),
+		.transaction_id = segment->transaction_id,
 	};
 	return node;
 }
@@ -52,7 +52,7 @@ static int has_had_messages(struct graph *graph, const struct lvm_segment *pool,
 
 	if (!metadata || device_read(metadata, TRANSACTION_OFFSET_BYTES, id, sizeof(id), error) < 0)
 		return -1;
-	*has_had = get_le64(id) == lvm_number_or(pool->item, "transaction_id", 0);
+	*has_had = get_le64(id) == pool->transaction_id;
 	return 0;
 }
 

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* The lines of VDO pools and their volumes. */
 #include "format/lvm/nodes.h"
-#include "format/lvm/segment.h"
 #include "target/linear.h"
 #include "target/vdo/line.h"
 
@@ -34,11 +33,8 @@ struct node *lvm_vdo_line(struct graph *graph, struct lvm_volume *volume,
 			  const struct lvm_segment *segment, struct error *error)
 {
 	struct node *node = lvm_add_line(graph, &linear_target, segment, 1, error);
-	uint64_t header_bytes;
 
-	if (!node || lvm_amount(segment->uses->volume->segments->item, "header_size", 0,
-				SECTOR_BYTES, &header_bytes, error) < 0)
-		return NULL;
-	node->line.inputs->offset_bytes += header_bytes;
+	if (node)
+		node->line.inputs->offset_bytes += segment->uses->volume->segments->header_bytes;
 	return node;
 }
