@@ -74,6 +74,9 @@ struct lvm_segment {
 	uint64_t header_bytes;	 /* Of a VDO pool. */
 	uint32_t copies;      /* Of raid10. */
 	uint32_t parities;    /* Of raid4, raid5 and raid6. */
+	/* Of a mirror or an array, once it is judged. */
+	bool doubts_returners; /* Nothing would show that a member which was away is stale. */
+	bool takes_remains;    /* It has too few whole members, so only a rescue opens it. */
 	uint32_t use_count;
 	struct lvm_use *uses;
 };
@@ -106,6 +109,7 @@ struct lvm_volume {
 	bool is_blamed;	 /* The fault is in its own metadata. */
 	unsigned height; /* 1 if it uses no other volume. */
 	bool is_part;	 /* Of another volume. */
+	bool has_remains; /* Some of it is there. */
 	bool was_away;	 /* Some of it is on a physical volume that was missing. */
 
 	struct node *node, *top; /* Of the segments, and for users. Made on first use. */

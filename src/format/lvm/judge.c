@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "format/lvm/disks.h"
+#include "target/fields.h"
 
 #define FOR_EACH_SEGMENT(segment, volume)                                                          \
 	for (struct lvm_segment * (segment) = (volume)->segments;                                  \
@@ -209,19 +210,58 @@ static bool was_away(const struct lvm_use *use)
 	return use->pv ? use->pv->was_missing : use->volume && use->volume->was_away;
 }
 
-/*
- * Nothing on a mirror's leg shows that it has missed writes, as an array's superblocks do. An image
- * that is visible and read-only has been split off its array for a while.
- */
+static bool has_remains(const struct lvm_use *use)
+{
+	const struct lvm_pv *pv = use->pv;
+
+	if (!pv)
+		return use->volume && use->volume->has_remains;
+	return pv->disk && pv->start_bytes + use->offset_bytes < pv->disk->size_bytes;
+}
+
+static bool is_raid0(const struct lvm_segment *segment)
+{
+	return field_starts_with(segment->type_name, "raid0");
+}
+
+static bool will_do(const struct lvm_segment *segment, const struct lvm_use *use)
+{
+	if (segment->doubts_returners && was_away(use))
+		return false;
+	return lvm_use_is_sound(use) ||
+	       (segment->takes_remains && (has_remains(use) || is_raid0(segment)));
+}
+
+/* An image that is visible and read-only has been split off its array for a while. */
 bool lvm_has_member(const struct lvm_segment *segment, uint32_t index)
 {
 	const struct lvm_use *pair;
 
 	if (segment->type == LVM_MIRROR)
-		return lvm_use_is_sound(&segment->uses[index]) && !was_away(&segment->uses[index]);
+		return will_do(segment, &segment->uses[index]);
 	pair = &segment->uses[2 * (size_t)index];
-	return lvm_use_is_sound(&pair[0]) && lvm_use_is_sound(&pair[1]) &&
+	return will_do(segment, &pair[0]) && will_do(segment, &pair[1]) &&
 	       (!pair[1].volume->is_visible || pair[1].volume->is_marked_writable);
+}
+
+/*
+ * Nothing on a mirror's leg shows that it has missed writes. An array's superblocks do, but only
+ * those of the members that went on without it.
+ */
+static bool must_doubt_returners(const struct lvm_segment *segment)
+{
+	bool lacks_member = false;
+
+	if (segment->type == LVM_MIRROR || is_raid0(segment))
+		return segment->type == LVM_MIRROR;
+	for (const struct lvm_use *pair = segment->uses; pair < segment->uses + segment->use_count;
+	     pair += 2) {
+		if (!was_away(&pair[0]) && !was_away(&pair[1]) &&
+		    lvm_has_member(segment, (uint32_t)(pair - segment->uses) / 2))
+			return false;
+		lacks_member |= !lvm_use_is_sound(&pair[0]) || !lvm_use_is_sound(&pair[1]);
+	}
+	return lacks_member;
 }
 
 /* Whether enough members are there. Their own metadata may yet show some to be stale. */
@@ -249,22 +289,25 @@ static bool has_enough(const struct lvm_segment *segment)
 	return true;
 }
 
-static void judge_segment(struct lvm_volume *volume, const struct lvm_segment *segment)
+static void judge_segment(struct lvm_volume *volume, struct lvm_segment *segment)
 {
 	const bool is_redundant = segment->type == LVM_MIRROR || segment->type == LVM_RAID;
 	struct lvm_fault fault = {0};
 
+	segment->doubts_returners = is_redundant && must_doubt_returners(segment);
 	for (uint32_t i = 0; i < segment->use_count; i++) {
 		const struct lvm_use *use = &segment->uses[i];
 
 		add_fault(&fault, fault_of(use));
 		volume->was_away |= was_away(use);
+		volume->has_remains |= has_remains(use);
 		if (use->volume && !use->is_shared && !volume->unwritable &&
 		    (segment->type != LVM_RAID || lvm_has_member(segment, i / 2)))
 			volume->unwritable = use->volume->unwritable;
 	}
 	if (is_redundant && !fault.text && has_enough(segment))
 		return;
+	segment->takes_remains = is_redundant;
 	if (is_redundant && !fault.kind)
 		fault = (struct lvm_fault){.kind = ERROR_DAMAGED,
 					   .text = "too few of its members are up to date"};
@@ -392,9 +435,27 @@ static int report(const struct lvm_fault *fault, struct error *error)
 	return -1;
 }
 
-int lvm_check_openable(const struct lvm_volume *volume, struct error *error)
+/* With those of the snapshots that make up what users see of it. */
+static struct lvm_fault whole_fault(const struct lvm_volume *volume)
 {
 	struct lvm_fault fault = volume->fault;
+
+	if (volume->tie)
+		add_fault(&fault, volume->tie->fault);
+	if (volume->merging)
+		add_fault(&fault, volume->merging->fault);
+	return fault;
+}
+
+bool lvm_can_be_salvaged(const struct lvm_volume *volume)
+{
+	return !volume->group->conflict && !volume->merges_into && !whole_fault(volume).text &&
+	       volume->has_remains;
+}
+
+int lvm_check_openable(const struct lvm_volume *volume, struct error *error)
+{
+	const struct lvm_fault fault = whole_fault(volume);
 
 	if (volume->group->conflict)
 		return error_set(error, ERROR_DAMAGED, "%s", volume->group->conflict);
@@ -402,9 +463,5 @@ int lvm_check_openable(const struct lvm_volume *volume, struct error *error)
 		return error_set(error, ERROR_UNSUPPORTED,
 				 "it is being merged into %s/%.200s, which has its contents",
 				 volume->group->name, volume->merges_into->name);
-	if (volume->tie)
-		add_fault(&fault, volume->tie->fault);
-	if (volume->merging)
-		add_fault(&fault, volume->merging->fault);
 	return report(&fault, error);
 }

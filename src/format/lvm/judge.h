@@ -10,6 +10,9 @@ int lvm_judge_group(struct lvm_group *group, struct arena *arena, struct error *
 /* An error if users cannot open the volume. The message need not name it. */
 int lvm_check_openable(const struct lvm_volume *volume, struct error *error);
 
+/* For one that fails that: whether it only lacks extents, and not all of them. */
+bool lvm_can_be_salvaged(const struct lvm_volume *volume);
+
 /* Whether what a segment uses can be read. One that is left out can. */
 bool lvm_use_is_sound(const struct lvm_use *use);
 

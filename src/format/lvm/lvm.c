@@ -160,6 +160,22 @@ static void warn_of_faults(struct lvm_disks *disks, const struct engine *engine)
 	disks->has_warned = true;
 }
 
+/* What a rescue can read of the volume is true, so only a failed read counts as damage. */
+static int admit(const struct layer *layer, const struct lvm_volume *volume, struct error *error)
+{
+	if (lvm_check_openable(volume, error) == 0)
+		return 0;
+	if (!lvm_can_be_salvaged(volume))
+		return -1;
+	if (!layer->setup->hooks.damaged) {
+		append(error, "; 'lamina read --salvage' gives what there is");
+		return -1;
+	}
+	engine_warn(layer->graph->context.engine, "%s: %s; going on with what there is",
+		    layer->argument, error->message);
+	return 0;
+}
+
 static struct node *lvm_open(struct layer *layer, struct error *error)
 {
 	struct lvm_disks *disks = disks_of(layer, error);
@@ -172,7 +188,7 @@ static struct node *lvm_open(struct layer *layer, struct error *error)
 	volume = find_volume(disks, layer->argument, error);
 	if (!volume)
 		return NULL;
-	if (lvm_check_openable(volume, error) == 0)
+	if (admit(layer, volume, error) == 0)
 		node = lvm_open_volume(layer->graph, volume, error);
 	if (!node)
 		error_format_prefix(error, "cannot open %s", layer->argument);

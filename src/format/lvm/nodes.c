@@ -50,6 +50,12 @@ int lvm_set_input(struct graph *graph, struct line_input *input, const struct lv
 {
 	if (!use->pv && !use->volume)
 		return 0;
+	if (use->pv && !use->pv->disk) {
+		*input = (struct line_input){
+			.node = graph_add_line(graph, &error_target, use->length_bytes, 0, error),
+			.length_bytes = use->length_bytes};
+		return input->node ? 0 : -1;
+	}
 	*input = (struct line_input){
 		.node = use->pv ? use->pv->disk->node : lvm_volume_node(graph, use->volume, error),
 		.offset_bytes = use->offset_bytes + (use->pv ? use->pv->start_bytes : 0),

@@ -5,7 +5,7 @@
 #include "format/lvm/group.h"
 #include "graph/graph.h"
 
-/* What users get for the volume's name. It is no pool, and lvm_check_openable has passed it. */
+/* What users get for the volume's name. It is no pool, and is openable or being salvaged. */
 struct node *lvm_open_volume(struct graph *graph, struct lvm_volume *volume, struct error *error);
 
 /* Why that is read-only, or NULL. */
@@ -13,7 +13,7 @@ const char *lvm_why_unwritable(const struct lvm_volume *volume);
 
 /* The rest is for those who make lines. */
 
-/* The volume's segments. It has no fault. */
+/* The volume's segments. It has no fault, but that extents may be missing. Those fail to read. */
 struct node *lvm_volume_node(struct graph *graph, struct lvm_volume *volume, struct error *error);
 
 /* The layer is device-mapper's suffix, or NULL. Returns the node, and NULL passes through. */

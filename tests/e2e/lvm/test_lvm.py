@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import shutil
 
 import pytest
@@ -182,6 +183,22 @@ def test_disk_that_is_cut_short(lamina):
         file.truncate(group.pvs[1].start_bytes + 2 * EXTENT)
     assert_same(lamina.contents(volumes[1]), contents[1])
     refused(lamina, DAMAGED, "b is cut short", "read", *volumes[2].arguments)
+
+
+@pytest.mark.parametrize("images", ["abc", "ac"], ids=["cut", "missing"])
+def test_salvage_gives_the_extents_that_are_there(lamina, images):
+    group, volumes, contents = three_disks()
+    b = group.pvs[1]
+    start_bytes = b.start_bytes + (3 * EXTENT if "b" in images else 0)
+    b.put(start_bytes, bytes(b.size_bytes - start_bytes))
+    expected = volumes[2].read()
+    os.truncate("b", start_bytes)
+    assert "--salvage" in lamina.run("read", *images, *volumes[2].stack, status=None).stderr
+    result = lamina.run("read", *images, "--volume", "my-vg/mixed", "--salvage", status=DAMAGED)
+    assert_same(result.stdout, expected)
+    assert f"unreadable: {32 * KIB} bytes at offset {7 * EXTENT}" in result.stderr
+    assert_same(lamina.run("read", *images, *volumes[0].stack, "--salvage").stdout, contents[0])
+    refused(lamina, UNSUPPORTED, "is missing", "read", *"ac", *volumes[1].stack, "--salvage")
 
 
 def test_two_copies_of_a_disk_are_refused(lamina):
