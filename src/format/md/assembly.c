@@ -98,7 +98,9 @@ uint64_t md_striped_bytes(const struct md_array *array, const struct md_member *
 	return data_bytes - (array->shape.chunk_bytes ? data_bytes % array->shape.chunk_bytes : 0);
 }
 
-static bool is_large_enough(const struct md_array *array, const struct md_member *member)
+/* A rescue uses a member as far as it goes: the graph lets the rest fail to read. */
+static bool is_large_enough(const struct md_array *array, const struct md_member *member,
+			    bool is_salvaged)
 {
 	const struct md_superblock *own = &member->superblock;
 	const uint64_t needed_bytes = array->shape.level
@@ -106,10 +108,11 @@ static bool is_large_enough(const struct md_array *array, const struct md_member
 					      : md_striped_bytes(array, member);
 
 	return needed_bytes && needed_bytes <= own->data_bytes &&
-	       device_contains(member->node->device, own->data_offset_bytes, needed_bytes);
+	       device_contains(member->node->device, own->data_offset_bytes,
+			       is_salvaged ? SECTOR_BYTES : needed_bytes);
 }
 
-static void judge(const struct md_array *array, struct md_member *member)
+static void judge(const struct md_array *array, struct md_member *member, bool is_salvaged)
 {
 	const struct md_superblock *own = &member->superblock, *newest = array->newest;
 	const unsigned role = own_role(member);
@@ -131,7 +134,7 @@ static void judge(const struct md_array *array, struct md_member *member)
 		set_aside(member, MD_DAMAGED, "has a superblock that does not fit the array");
 	else if (own->is_rebuilding)
 		set_aside(member, MD_REBUILDING, "is only partly rebuilt");
-	else if (!is_large_enough(array, member))
+	else if (!is_large_enough(array, member, is_salvaged))
 		set_aside(member, MD_DAMAGED, "is shorter than its superblock says");
 }
 
@@ -178,7 +181,7 @@ static int fill_places(struct graph *graph, struct md_array *array, const struct
 		       struct error *error)
 {
 	for (struct md_member *member = array->members; member; member = member->next) {
-		judge(array, member);
+		judge(array, member, graph->context.hooks->damaged);
 		if (member->standing == MD_ACTIVE && array->shape.level &&
 		    member->superblock.bad_list_bytes && read_bad_ranges(graph, member, error) < 0)
 			return -1;

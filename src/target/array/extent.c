@@ -81,6 +81,15 @@ static void member_described(struct request *lower)
 	ask_next(request);
 }
 
+static bool has_other_copies(const struct array_spec *spec)
+{
+	unsigned count = 0;
+
+	for (unsigned i = 0; i < spec->shape.members; i++)
+		count += spec->members[i].device != NULL;
+	return count > 1;
+}
+
 /* What fails on one member may be had from another. */
 static void copy_described(struct request *lower)
 {
@@ -88,7 +97,7 @@ static void copy_described(struct request *lower)
 
 	request->extent = lower->status ? (struct extent){.length_bytes = lower->length_bytes}
 					: lower->extent;
-	request->extent.damaged = false;
+	request->extent.damaged &= !has_other_copies(&array_of(request)->spec);
 	request_complete(request, 0);
 }
 

@@ -126,6 +126,17 @@ def test_member_that_is_cut_short_is_left_out(lamina):
     assert_same(lamina.contents(array), array.data)
 
 
+@pytest.mark.parametrize("level, count, missing, columns", [
+    (1, 2, [0], 1), (1, 2, [], 1), (0, 2, [], 2), (5, 3, [1], 2)])
+def test_salvage_uses_members_as_far_as_they_go(lamina, level, count, missing, columns):
+    array = make_array(level, count)
+    for member in array.members:
+        os.truncate(member.path, member.data_offset + 64 * KIB)
+    lamina.run("read", *array.without(*missing), status=6)
+    result = lamina.run("read", *array.without(*missing), "--salvage", status=6)
+    assert_same(result.stdout, array.data[:columns * 64 * KIB].ljust(len(array.data), b"\0"))
+
+
 def test_old_superblock_of_a_big_endian_machine(lamina):
     array = make_array(5, 3, version="0.90")
     for member in array.members:
