@@ -163,12 +163,6 @@ static inline bool layer_guards_writes(const struct layer *layer)
 	return !layer->lower->read_only && !setup_is_forced(layer->setup);
 }
 
-/*
- * For a layer that has just set an error because its input ends too early, with this much of it
- * whole. 0 if the volume is being salvaged, and the layer is to go on with that much. Otherwise -1.
- */
-int layer_salvage_rest(const struct layer *layer, uint64_t whole_bytes, struct error *error);
-
 /* How the layer asks for keys. */
 static inline struct key_request layer_key_request(const struct layer *layer)
 {

@@ -72,20 +72,6 @@ struct option_value layer_option(const struct layer *layer, const char *name)
 	return option(&layer->options, name);
 }
 
-int layer_salvage_rest(const struct layer *layer, uint64_t whole_bytes, struct error *error)
-{
-	const struct hooks *hooks = &layer->setup->hooks;
-	const struct error cause = *error;
-
-	error_format(error, cause.kind, "%s; %s the first %" PRIu64 " bytes", cause.message,
-		     hooks->damaged ? "going on with" : "'lamina read --salvage' gives",
-		     whole_bytes);
-	if (!hooks->damaged)
-		return -1;
-	hooks->damaged(hooks->damage_context, error->message);
-	return 0;
-}
-
 int format_refuse_shrinking(const char *option, uint64_t present_bytes, struct error *error)
 {
 	return error_set(error, ERROR_USAGE,

@@ -27,3 +27,9 @@ struct hooks {
 	/* Standard input and output, and the signals that end the process, are ours to use. */
 	bool owns_process;
 };
+
+/*
+ * The error says why only that many bytes at the start of something can be had. Gives 0 if the
+ * work is to go on with those, and otherwise adds to the error how it could.
+ */
+int hooks_salvage_start(const struct hooks *hooks, uint64_t whole_bytes, struct error *error);

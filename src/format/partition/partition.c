@@ -175,7 +175,7 @@ static int salvage_start(const struct layer *layer, const struct disk *disk,
 		return -1;
 	partition->size_bytes =
 		round_down(disk->device->size_bytes - partition->offset_bytes, SMALL_SECTOR_BYTES);
-	return layer_salvage_rest(layer, partition->size_bytes, error);
+	return hooks_salvage_start(&layer->setup->hooks, partition->size_bytes, error);
 }
 
 /* The one that the layer's argument names, if it can be opened. */

@@ -123,7 +123,7 @@ static int settle(const struct layer *layer, struct settings *settings, struct e
 	else
 		return 0;
 	range->size_bytes = round_down(room_bytes, range->sector_bytes);
-	return layer_salvage_rest(layer, range->size_bytes, error);
+	return hooks_salvage_start(&layer->setup->hooks, range->size_bytes, error);
 }
 
 /* What decides the bytes, however the options spell it and wherever the key came from. */

@@ -165,11 +165,11 @@ static int inflate_streams(struct unpacking *unpacking, z_stream *stream)
 		result = inflate(stream, Z_NO_FLUSH);
 		if (result == Z_MEM_ERROR)
 			return error_no_memory(unpacking->error);
+		if (give(unpacking, unpacking->output, BUFFER_BYTES - stream->avail_out) < 0)
+			return -1;
 		if (result != Z_OK && result != Z_STREAM_END)
 			return refuse_damage(unpacking,
 					     stream->msg ? stream->msg : "it ends early");
-		if (give(unpacking, unpacking->output, BUFFER_BYTES - stream->avail_out) < 0)
-			return -1;
 	}
 }
 
@@ -242,13 +242,22 @@ static int unpack_archive(struct unpacking *unpacking)
 	return status;
 }
 
-static int fill(struct unpacking *unpacking)
+/* After a failure: a rescue goes on with what came out before the damage. */
+static int salvage(const struct unpacking *unpacking, const struct hooks *hooks)
+{
+	if (unpacking->error->kind != ERROR_DAMAGED || !unpacking->written_bytes)
+		return -1;
+	return hooks_salvage_start(hooks, unpacking->written_bytes, unpacking->error);
+}
+
+static int fill(struct unpacking *unpacking, const struct hooks *hooks)
 {
 	const char *method = unpacking->packed->method;
 
 	if ((!method			   ? copy_plainly(unpacking)
 	     : strcmp(method, "gzip") == 0 ? unpack_gzip(unpacking)
-					   : unpack_archive(unpacking)) < 0)
+					   : unpack_archive(unpacking)) < 0 &&
+	    salvage(unpacking, hooks) < 0)
 		return -1;
 	if (ftruncate(unpacking->fd, (off_t)unpacking->written_bytes) < 0)
 		return refuse_writing(unpacking, errno);
@@ -267,7 +276,7 @@ int packed_unpack(const struct packed *packed, const struct hooks *hooks, struct
 	unpacking->error = error;
 	pass_init(&unpacking->pass, hooks, packed->size_bytes);
 	unpacking->fd = fd = file_open_temporary(error);
-	if (fd >= 0 && fill(unpacking) < 0) {
+	if (fd >= 0 && fill(unpacking, hooks) < 0) {
 		close(fd);
 		fd = -1;
 	}

@@ -62,6 +62,15 @@ def test_damage_is_an_error(lamina, pack):
         refused(lamina, DAMAGED, "damaged or cut short", "read", "disk")
 
 
+@each_method
+def test_salvage_gives_what_comes_before_the_cut(lamina, pack):
+    data = noise(1200 * KIB)
+    Path("disk").write_bytes(pack(data)[:-50 * KIB])
+    refused(lamina, DAMAGED, "--salvage", "read", "disk")
+    start = lamina.run("read", "disk", "--salvage", status=DAMAGED).stdout
+    assert len(start) > 800 * KIB and data.startswith(start)
+
+
 def test_layers_inside(lamina):
     image = make_luks(size_bytes=MIB)
     expected = lamina.contents(image)
