@@ -8,6 +8,7 @@
 #include "target/persistent/edit.h"
 #include "target/persistent/space.h"
 #include "target/thin/allocator.h"
+#include "work/memory/budget.h"
 #include "work/task_list.h"
 
 #define COMMIT_DELAY_NS NS_PER_S /* The kernel's. */
@@ -30,6 +31,7 @@ struct thin_writer {
 
 	struct thin_roots roots; /* Of the open transaction. */
 	size_t pages_max;
+	uint64_t charged_bytes; /* To the layers' share of the memory, for those pages. */
 	struct blocking_call *data_call;
 	int failure; /* Of a commit. Nothing is written after that. */
 	struct error failure_cause;
@@ -461,10 +463,29 @@ int thin_writer_commit(struct thin_writer *writer, struct error *error)
 	return commit(writer) < 0 ? pd_error(writer->metadata, error) : 0;
 }
 
+/* On a worker. If other pools have taken the room, this one makes do with the least. */
+static void claim_memory(void *argument)
+{
+	struct thin_writer *writer = argument;
+	const struct engine *engine = writer->pool->device.engine;
+	const uint64_t bytes = engine->options.memory_bytes / MEMORY_SHARE;
+
+	if (work_budget_try(engine->layer_budget, bytes))
+		writer->charged_bytes = bytes;
+	writer->pages_max = max_u64(PAGES_MIN, writer->charged_bytes / PD_BLOCK_BYTES);
+}
+
+static void return_memory(void *argument)
+{
+	const struct thin_writer *writer = argument;
+
+	work_budget_give(writer->pool->device.engine->layer_budget, writer->charged_bytes);
+}
+
 struct thin_writer *thin_writer_start(struct thin_pool *pool, struct error *error)
 {
 	const struct lamina_queue_options options = {LAMINA_QUEUE_BLOCKING, .max_active = 1};
-	const struct engine *engine = pool->device.engine;
+	struct engine *engine = pool->device.engine;
 	struct thin_writer *writer = calloc(1, sizeof(*writer));
 	int status;
 
@@ -475,8 +496,7 @@ struct thin_writer *thin_writer_start(struct thin_pool *pool, struct error *erro
 	writer->pool = pool;
 	writer->metadata = pool->metadata;
 	writer->roots = pool->super.roots;
-	writer->pages_max =
-		max_u64(PAGES_MIN, engine->options.memory_bytes / MEMORY_SHARE / PD_BLOCK_BYTES);
+	engine_call(engine, 0, claim_memory, writer);
 	pthread_mutex_init(&writer->allocator.lock, NULL);
 	sem_init(&writer->readers_gone, 0, 0);
 	lamina_work_init(&writer->work, run_jobs);
@@ -502,6 +522,7 @@ void thin_writer_stop(struct thin_writer *writer)
 		(void)lamina_work_cancel_and_wait(&writer->timer.work);
 		(void)lamina_queue_destroy(writer->queue);
 	}
+	engine_call(writer->pool->device.engine, 0, return_memory, writer);
 	blocking_call_destroy(writer->data_call);
 	sem_destroy(&writer->readers_gone);
 	free(writer);
