@@ -4,8 +4,8 @@
 
 #include "crypto/libgcrypt.h"
 #include "files/btrfs/btrfs.h"
-#include "util/crc32c.h"
 #include "util/bytes.h"
+#include "util/crc32c.h"
 #include "util/library.h"
 
 #define XXHASH_FUNCTIONS(EACH) EACH(XXH64)

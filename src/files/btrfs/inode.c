@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "files/btrfs/btrfs.h"
-#include "util/crc32c.h"
 #include "util/bytes.h"
+#include "util/crc32c.h"
 
 enum {
 	INODE_SIZE = 16,

@@ -6,9 +6,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "util/crc32c.h"
 #include "files/unpack.h"
 #include "util/bytes.h"
+#include "util/crc32c.h"
 
 #define MAGIC 0xe0f5e1e2
 #define SUPERBLOCK_AT 1024

@@ -5,8 +5,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "util/crc32c.h"
 #include "util/bytes.h"
+#include "util/crc32c.h"
 
 #define SECTOR_BYTES 512
 

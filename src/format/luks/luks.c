@@ -101,7 +101,8 @@ static struct node *luks_open(struct layer *layer, struct error *error)
 		return NULL;
 	luks_header_segment(header, 0, &segment);
 	if (luks_segment_fit(&segment, header, layer->lower, error) < 0 &&
-	    (!segment.size_bytes || hooks_salvage_start(&layer->setup->hooks, segment.size_bytes, error) < 0)) {
+	    (!segment.size_bytes ||
+	     hooks_salvage_start(&layer->setup->hooks, segment.size_bytes, error) < 0)) {
 		error_format_prefix(error, "%s", layer->lower->name);
 		return NULL;
 	}

@@ -72,8 +72,8 @@ struct lvm_segment {
 	/* A pool's item can be long, so its many volumes do not search it for these. */
 	uint64_t transaction_id; /* Of a thin pool. */
 	uint64_t header_bytes;	 /* Of a VDO pool. */
-	uint32_t copies;      /* Of raid10. */
-	uint32_t parities;    /* Of raid4, raid5 and raid6. */
+	uint32_t copies;	 /* Of raid10. */
+	uint32_t parities;	 /* Of raid4, raid5 and raid6. */
 	/* Of a mirror or an array, once it is judged. */
 	bool doubts_returners; /* Nothing would show that a member which was away is stale. */
 	bool takes_remains;    /* It has too few whole members, so only a rescue opens it. */
@@ -106,11 +106,11 @@ struct lvm_volume {
 	/* These are of the segments, whatever snapshots make of them. */
 	struct lvm_fault fault;
 	const char *unwritable;
-	bool is_blamed;	 /* The fault is in its own metadata. */
-	unsigned height; /* 1 if it uses no other volume. */
-	bool is_part;	 /* Of another volume. */
+	bool is_blamed;	  /* The fault is in its own metadata. */
+	unsigned height;  /* 1 if it uses no other volume. */
+	bool is_part;	  /* Of another volume. */
 	bool has_remains; /* Some of it is there. */
-	bool was_away;	 /* Some of it is on a physical volume that was missing. */
+	bool was_away;	  /* Some of it is on a physical volume that was missing. */
 
 	struct node *node, *top; /* Of the segments, and for users. Made on first use. */
 };

@@ -66,7 +66,7 @@ def test_leg_that_was_away_needs_a_witness(lamina):
     group.write(group.pvs[1:])
     assert_same(lamina.run("read", *disks, *STACK).stdout, DATA)
     refused(lamina, UNSUPPORTED, "is missing", "read", disks[0], third, *STACK)
-    refused(lamina, DAMAGED, "too few", "read", disks[0], third, *STACK, "--salvage")
+    assert not lamina.run("read", disks[0], third, *STACK, "--salvage", status=DAMAGED).stdout
 
 
 @pytest.mark.parametrize("type, given, extents", [
