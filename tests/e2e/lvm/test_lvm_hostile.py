@@ -130,11 +130,11 @@ def test_damaged_text(lamina, name):
 
 
 def test_long_entry_is_not_searched_for_each_of_its_users(lamina):
-    """That would take hours."""
+    """That would take many minutes."""
     group = Group()
     pv = group.add_pv("disk", area_bytes=16 * MIB)
-    long = group.add_volume("long", linear(pv, 0, 1), status=["VISIBLE"] * 700000)
-    for number in range(2000):
+    long = group.add_volume("long", linear(pv, 0, 1), status=[0] * 1000000 + ["VISIBLE"])
+    for number in range(400):
         group.add_volume(f"user{number}", segment("raid1", 1, device_count=253, region_size=8,
                                                   raids=[long] * 506))
     good = group.add_volume("good", linear(pv, 1, 1))
