@@ -283,6 +283,16 @@ static int choose_iv(struct cipher_suite *suite, struct parts *parts, struct err
 	if (!parts->iv)
 		return refuse(error, "%s needs an IV generator; add one, such as -plain64",
 			      suite->mode->name);
+	if (!strcmp(parts->iv, mode_eboiv.name) || !strcmp(parts->iv, mode_elephant.name)) {
+		if (suite->mode != &mode_cbc || !names(parts->cipher, "aes") || parts->key_count ||
+		    parts->iv_hash)
+			return refuse(error,
+				      "the IV generator '%s' is not supported, except with aes-cbc",
+				      parts->iv);
+		suite->mode = strcmp(parts->iv, mode_eboiv.name) ? &mode_elephant : &mode_eboiv;
+		suite->iv = &iv_byte_offset;
+		return 0;
+	}
 	for (suite->iv = iv_generators; suite->iv->name; suite->iv++)
 		if (!strcmp(suite->iv->name, parts->iv))
 			return 0;

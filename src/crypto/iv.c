@@ -42,6 +42,15 @@ static void fill_null(unsigned char *ivs, size_t count, struct iv_series series)
 	memset(ivs, 0, count * series.iv_bytes);
 }
 
+/* Linux multiplies by the sector's size, even if the number counts units of 512 bytes. */
+static void fill_byte_offset(unsigned char *ivs, size_t count, struct iv_series series)
+{
+	for (size_t i = 0; i < count; i++)
+		put_le64(ivs + i * series.iv_bytes, number(series, i) * series.step * 512);
+}
+
+const struct iv_generator iv_byte_offset = {"eboiv", fill_byte_offset};
+
 const struct iv_generator iv_generators[] = {
 	{"plain", fill_plain}, {"plain64", fill_plain64}, {"plain64be", fill_plain64be},
 	{"benbi", fill_benbi}, {"null", fill_null},	  {0},

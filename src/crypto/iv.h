@@ -23,6 +23,9 @@ struct iv_generator {
 /* The last row has no name. ESSIV is not here: it is plain64, then encrypted. */
 extern const struct iv_generator iv_generators[];
 
+/* The sector's offset in bytes, from which BitLocker's modes start. */
+extern const struct iv_generator iv_byte_offset;
+
 /* A hash for ESSIV, whose digest of the volume key is the key that encrypts the IVs. */
 struct iv_hash {
 	const char *name;      /* Linux's. */

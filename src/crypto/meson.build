@@ -8,7 +8,7 @@ crypto_sources = files(
   'block_cipher.c', 'block_hash.c', 'cipher_suite.c', 'galois.c', 'iv.c', 'libgcrypt.c',
   'psk_file.c', 'reed_solomon.c', 'secret.c', 'sector_cipher.c', 'sha.c', 'xts.c',
   'mode/adiantum.c', 'mode/adiantum_kernel.c', 'mode/cbc.c', 'mode/ctr.c', 'mode/ecb.c',
-  'mode/lrw.c', 'mode/xts.c')
+  'mode/eboiv.c', 'mode/lrw.c', 'mode/xts.c')
 if host_machine.cpu_family() == 'x86_64'
   crypto_sources += files(
     'x86/adiantum_avx2.c', 'x86/aes_key.c', 'x86/features.c', 'x86/products_avx2.c',

@@ -167,7 +167,7 @@ static inline bool layer_guards_writes(const struct layer *layer)
 static inline struct key_request layer_key_request(const struct layer *layer)
 {
 	return (struct key_request){&layer->setup->credentials, &layer->options,
-				    layer->input ? node_name(layer->input) : "the volume"};
+				    .name = layer->input ? node_name(layer->input) : "the volume"};
 }
 
 /* As key_read_raw. */

@@ -6,6 +6,7 @@ format_rows = [
   ['md', 'md'],
   ['luks', 'luks'],
   ['plain', 'plain'],
+  ['bitlk', 'bitlk'],
   ['verity', 'verity'],
   ['vdo', 'vdo'],
   ['lvm', 'lvm'],

@@ -55,7 +55,7 @@ static int offer(const struct attempt *attempt, const struct known_passphrase *k
 	const int opened = attempt->trial(attempt->context, passphrase, error);
 	const char *hint = "";
 
-	if (opened)
+	if (opened || attempt->request->ignores_line_ending)
 		return opened;
 	if (last == '\n')
 		hint = "; the key file ends with a newline, which counts as part of the passphrase";

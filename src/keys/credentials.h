@@ -53,6 +53,7 @@ struct key_request {
 	struct credentials *credentials;
 	const struct options *options; /* The layer's. */
 	const char *name;	       /* For the prompt. */
+	bool ignores_line_ending;      /* The trial also tries a passphrase without it. */
 };
 
 /* Whether the options name a key of any kind, but for one that is to be added. */

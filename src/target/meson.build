@@ -5,6 +5,7 @@ target_rows = [
   ['striped.c', 'striped'],
   ['unstriped.c', 'unstriped'],
   ['blank.c', 'zero', 'error'],
+  ['reserved.c'],
   ['delay.c', 'delay'],
   ['array'],
   ['raid', 'raid'],

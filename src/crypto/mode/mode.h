@@ -35,7 +35,9 @@ struct chain_mode {
 extern const struct chain_mode mode_adiantum;
 extern const struct chain_mode mode_cbc;
 extern const struct chain_mode mode_ctr;
+extern const struct chain_mode mode_eboiv;
 extern const struct chain_mode mode_ecb;
+extern const struct chain_mode mode_elephant;
 extern const struct chain_mode mode_lrw;
 extern const struct chain_mode mode_xts;
 

@@ -31,8 +31,7 @@ static const struct known_type {
 } known_types[] = {
 	{CONTENTS_VOLUME, .type = TYPE_LUKS, "a LUKS volume", .word = "luks"},
 	{CONTENTS_VOLUME, .type = TYPE_VDO, "a VDO volume", .word = "vdo"},
-	{CONTENTS_VOLUME, .type = "BitLocker", "a BitLocker volume",
-	 "BitLocker encryption is not supported, so use 'cryptsetup open --type bitlk'", "bitlk"},
+	{CONTENTS_VOLUME, .type = "BitLocker", "a BitLocker volume", .word = "bitlk"},
 	{CONTENTS_VOLUME, .type = "cs_fvault2", "a FileVault2 volume",
 	 "FileVault2 encryption is not supported, so use 'cryptsetup open --type fvault2'", "fvault2"},
 	{CONTENTS_VOLUME, .type = "DM_verity_hash", "a verity hash tree",
@@ -189,6 +188,9 @@ static const struct signature {
 	/* BitLocker To Go passes for FAT, apart from this GUID. */
 	{"BitLocker", {{MAGIC(3, "MSWIN4.1")},
 		{MAGIC(424, "\x3b\xd6\x67\x49\x29\x2e\xd8\x4a\x83\x99\xf6\xa3\x39\xe3\xd0\x01")}},
+	 read_boot_sector},
+	{"BitLocker", {{MAGIC(3, "MSWIN4.1")},
+		{MAGIC(424, "\x3b\x4d\xa8\x92\x80\xdd\x0e\x4d\x9e\x4e\xb1\xe3\x28\x4e\xae\xd8")}},
 	 read_boot_sector},
 	/* Version 1 of Core Storage's volume header, with a key of 16 bytes. */
 	{"cs_fvault2",

@@ -83,7 +83,7 @@ def test_wrong_usage(lamina, words, cause):
 
 
 @pytest.mark.parametrize("words, name", [
-    ("read disk --type bitlk", "bitlk"), ("read disk --tcrypt-hidden", "tcrypt"),
+    ("read disk --type fvault2", "fvault2"), ("read disk --tcrypt-hidden", "tcrypt"),
     ("create disk --integrity hmac-sha256", "--integrity"),
 ])
 def test_what_this_version_lacks_is_named(lamina, words, name):

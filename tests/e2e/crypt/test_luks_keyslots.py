@@ -191,9 +191,6 @@ def test_volume_key_file(lamina, version):
 
 @pytest.mark.parametrize("type, name, marks", [
     ("tcrypt", "TrueCrypt or VeraCrypt", None),
-    ("bitlk", "BitLocker", {3: b"-FVE-FS-"}),
-    ("bitlk", "BitLocker", {3: b"MSWIN4.1",
-                            424: bytes.fromhex("3bd66749292ed84a8399f6a339e3d001")}),
     ("fvault2", "FileVault2", {8: b"\1", 88: b"CS", 168: b"\x10"})])
 def test_other_formats_are_refused_by_name(lamina, type, name, marks):
     sector = bytearray(4096)

@@ -71,8 +71,7 @@ def test_listing_says_what_each_holds_and_how_to_open_it(lamina):
     partitions = listing(lamina)["partitions"]
     assert [(each["name"], each["holds"], each["label"], each["stack"]) for each in partitions] == [
         ("é", "swap", "spare", "partition=1"), ("é", "luks", None, "partition=2,luks"),
-        ("é", "bitlk", None, None)]
-    assert "BitLocker" in partitions[2]["problem"]
+        ("é", "bitlk", None, "partition=7,bitlk")]
     assert "partition=2,luks" in lamina.run("info", DISK).text
     layers = listing(lamina, "--stack", "partition=2,luks")["layers"]
     assert (layers[0]["uuid"], layers[1]["type"]) == (partitions[1]["uuid"], "luks1")

@@ -1,0 +1,58 @@
+"""Reading a BitLocker volume, beside dislocker and beside LUKS."""
+
+import functools
+import importlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from ... import images
+from ...compare import Sample, race, verdict
+from ...session import MIB, Command, Row, Session, timed
+
+DISLOCKER_TARGET = 5
+LUKS_TARGET = 0.9
+
+
+@functools.cache
+def image(session: Session) -> Path:
+    """AES-256 in XTS mode, with a clear key, so that no key derivation is measured."""
+    writer = importlib.import_module("tests.e2e.harness.bitlk")
+    path = session.memory_folder / "bitlk.img"
+    images.fill_with_noise(path, session.size_mib)
+    with open(path, "r+b") as file:
+        writer.Volume("xts-256", size_bytes=session.size_mib * MIB).write_headers(file)
+    return path
+
+
+def compare(session: Session, ours: Command, name: str, theirs: Command, target: float,
+            output: Path | None = None) -> str:
+    def read(command: Command, _seconds: float) -> Sample:
+        seconds, cpu_seconds, peak_mib = timed(command)
+        if output:
+            output.unlink()
+        return Sample(session.size_mib / seconds, cpu_seconds / (session.size_mib / 1024), peak_mib)
+
+    speed, other = (sample.speed for sample in race(session, "MiB/s", [
+        {"lamina read, BitLocker": functools.partial(read, ours)},
+        {name: functools.partial(read, theirs)}]).values())
+    return (f"{speed:.0f} MiB/s, {speed / other:.2f} times {name}; "
+            f"{verdict(f'{target:g}', speed / other >= target)}")
+
+
+def to_file(session: Session) -> Iterator[str]:
+    output = session.memory_folder / "bitlk.out"
+    yield compare(session, [session.lamina, "read", image(session), "--output", output],
+                  "dislocker-file",
+                  ["dislocker-file", "--volume", image(session), "--clearkey", "--", output],
+                  DISLOCKER_TARGET, output)
+
+
+def beside_luks(session: Session) -> Iterator[str]:
+    yield compare(session, [session.lamina, "read", image(session)], "lamina read, LUKS",
+                  [session.lamina, "read", *images.luks(session).lamina_arguments], LUKS_TARGET)
+
+
+ROWS = [
+    Row("bitlk-file", "a BitLocker volume to a file, beside dislocker-file, on tmpfs", to_file),
+    Row("bitlk-read", "all of a BitLocker volume, beside LUKS with the same sectors", beside_luks),
+]

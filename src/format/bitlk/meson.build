@@ -1,0 +1,2 @@
+format_files += files('bitlk.c', 'layout.c', 'metadata.c', 'secrets.c', 'unlock.c')
+format_deps += dependency('zlib')

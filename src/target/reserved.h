@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * For formats: a range that cannot hold data. It reads as zeros, and is printed as dm-zero. But
+ * where that would drop a write, this fails it with -EPERM, unless it is all zeros.
+ */
+#pragma once
+
+#include "target/target.h"
+
+extern const struct target reserved_target;

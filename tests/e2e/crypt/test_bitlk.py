@@ -1,0 +1,172 @@
+"""BitLocker: volumes from the tests' own writer, which cryptsetup and dislocker judge."""
+
+import hashlib
+import json
+import struct
+import zlib
+from pathlib import Path
+
+import pytest
+
+from harness import KIB, bitlk
+from harness.bitlk import PASSWORD, RECOVERY, Volume
+from harness.cases import cases
+from harness.refusal import DAMAGED, DENIED, UNSUPPORTED, refused
+from harness.tools import assert_same, noise, tool
+
+
+def patch(offset, data):
+    with open("disk", "r+b") as file:
+        file.seek(offset)
+        file.write(data)
+
+
+def with_key(secret, option="--key-file"):
+    Path("key").write_bytes(secret.encode() if isinstance(secret, str) else secret)
+    return "disk", option, "key"
+
+
+@pytest.mark.parametrize("method, sector_bytes, to_go", [
+    *((method, 512, False) for method in bitlk.METHODS if method != "elephant-256"),
+    ("xts-256", 4096, False), ("cbc-128", 4096, True), ("elephant-256", 4096, False)])
+def test_reads_and_writes_each_cipher(lamina, method, sector_bytes, to_go):
+    volume = Volume(method, sector_bytes=sector_bytes, to_go=to_go, size_bytes=416 * KIB)
+    contents = volume.make("expected")
+    assert_same(lamina.run("read", "expected").stdout, contents)
+    with open("disk", "wb") as file:
+        file.truncate(volume.size_bytes)
+        volume.write_headers(file)
+    lamina.run("write", "disk", input=contents)
+    assert_same(Path("disk").read_bytes(), Path("expected").read_bytes())
+
+
+@pytest.mark.parametrize("method", ["elephant-128", "cbc-256", "xts-128"])
+def test_other_programs_agree_with_the_writer(method):
+    volume = Volume(method, ["startup"])
+    contents = volume.make()
+    dump = tool("cryptsetup", "bitlkDump", "--dump-volume-key", "--batch-mode",
+                *with_key(bitlk.startup_key_file())).stdout
+    assert volume.key.hex() in "".join(dump.split())
+    Volume(method).make()
+    tool("dislocker-file", "--volume", "disk", "--clearkey", "--", "plain")
+    assert_same(Path("plain").read_bytes(), contents)
+
+
+def test_writing_leaves_the_metadata_alone(lamina):
+    volume = Volume()
+    volume.make()
+    before = Path("disk").read_bytes()
+    assert "not permitted" in lamina.run("write", "disk", input=noise(96 * KIB), status=None).stderr
+    lamina.run("write", "disk", "--force", input=noise(volume.size_bytes, 9))
+    after = Path("disk").read_bytes()
+    assert after != before
+    for offset in 0, *bitlk.COPIES:
+        size = bitlk.COPY_BYTES if offset else bitlk.BOOT_BYTES
+        assert_same(after[offset:offset + size], before[offset:offset + size])
+
+
+def test_each_form_of_key_opens_it(lamina):
+    volume = Volume(protectors=["TPM", "recovery", "password", "startup"])
+    contents = volume.make()
+    saved = f"Identifier:\r\n\r\n\t{bitlk.GUID}\r\n\r\nRecovery Key:\r\n\r\n\t{RECOVERY}\r\n\r\nIf"
+    for secret in [PASSWORD, f"\ufeff{PASSWORD}\r\n", f"{PASSWORD}\r\n".encode("utf-16"),
+                   RECOVERY.replace("-", "") + "\n", saved.encode("utf-16"),
+                   bitlk.startup_key_file()]:
+        assert_same(lamina.run("read", *with_key(secret)).stdout, contents)
+    assert_same(lamina.run("read", *with_key(volume.key, "--volume-key-file"),
+                           "--type", "bitlocker").stdout, contents)
+
+
+def test_a_wrong_key_is_named(lamina):
+    Volume(protectors=["recovery", "password", "startup"]).make()
+    for secret, cause in [("guess", "password is wrong"), (b"\xff\xc0\x80", "UTF-8"),
+                          (RECOVERY[:14] + "000001" + RECOVERY[20:], "group 3"),
+                          (bitlk.startup_key_file(bytes(32)), "startup key is not")]:
+        refused(lamina, DENIED, cause, "read", *with_key(secret))
+    refused(lamina, DENIED, "seems wrong", "read", *with_key(noise(32), "--volume-key-file"))
+
+
+@pytest.mark.parametrize("hardware", ["TPM", "smart card"])
+def test_hardware_protectors_ask_for_the_recovery_password(lamina, hardware):
+    Volume(protectors=[hardware, "recovery"]).make()
+    assert hardware in refused(lamina, DENIED, "give its recovery password", "read",
+                               *with_key("1234")).stderr
+    Volume(protectors=[hardware]).make()
+    refused(lamina, DENIED, "has no recovery password", "read", "disk")
+
+
+def test_any_sound_copy_of_the_metadata_will_do(lamina):
+    contents = Volume().make()
+    lamina.run("check", "disk")
+    for number, offset in enumerate(bitlk.COPIES[:2], 1):
+        patch(offset + 20, b"x")
+        result = lamina.run("read", "disk")
+        assert_same(result.stdout, contents)
+        assert f"copy {number} of" in result.stderr
+    lamina.run("check", "disk", status=DAMAGED)
+    patch(bitlk.COPIES[2] + 20, b"x")
+    refused(lamina, DAMAGED, "all three copies", "read", "disk")
+
+
+def test_metadata_that_was_altered_without_the_key_is_refused(lamina):
+    volume = Volume()
+    volume.make()
+    block = bytearray(volume.metadata())
+    end = 16 * struct.unpack_from("<H", block, 8)[0]
+    block[100] = 3
+    struct.pack_into("<I", block, end + 4, zlib.crc32(block[:end]))
+    patch(bitlk.COPIES[0], block)
+    refused(lamina, DAMAGED, "altered", "read", "disk")
+
+
+@pytest.mark.parametrize("settings", [
+    dict(chunks={0, 3, 4, 8, 9, 12, 15}), dict(chunks={1, 14}), dict(chunks={0, 13}, to_go=True),
+    dict(states=(5, 4), boundary=150 * KIB), dict(states=(3, 1), boundary=20 * KIB),
+    dict(states=(1, 1), boundary=0, protectors=[])], ids=str)
+def test_partly_encrypted_volumes_are_read_only(lamina, settings):
+    contents = Volume(**settings).make()
+    assert_same(lamina.run("read", "disk").stdout, contents)
+    assert refused(lamina, None, "only parts", "write", "disk", input=bytes(512)).status
+
+
+def test_doubtful_sectors_are_refused(lamina):
+    contents = Volume(chunks=range(16)).make()
+    patch(bitlk.INDEXES[0] + 20, b"x")
+    assert_same(lamina.run("read", "disk").stdout, contents)
+    patch(bitlk.MAPS[1] + 1024 + 36, b"x")
+    refused(lamina, DAMAGED, "maps", "read", "disk")
+    salvaged = lamina.run("read", "disk", "--salvage", status=DAMAGED).stdout
+    assert_same(salvaged[:bitlk.INDEXES[0]], contents[:bitlk.INDEXES[0]])
+    Volume(states=(2, 4), boundary=150 * KIB).make()
+    refused(lamina, DAMAGED, "interrupted", "read", "disk")
+
+
+def test_vista_is_refused_by_name(lamina):
+    Path("disk").write_bytes(b"\xeb\x52\x90-FVE-FS-".ljust(4096, b"\0"))
+    refused(lamina, UNSUPPORTED, "Vista", "read", "disk")
+
+
+def test_info_and_table_need_no_key(lamina):
+    Volume(protectors=["TPM", "startup"]).make()
+    layer, = json.loads(lamina.run("info", "disk", "--json").text)["layers"]
+    assert (layer["uuid"], layer["description"]) == (str(bitlk.GUID), "Büro 🔒")
+    assert [each["type"] for each in layer["protectors"]] == ["TPM", "startup key"]
+    assert "aes-xts-plain64" in lamina.run("table", "disk").text
+
+
+def test_the_table_and_the_scan_lead_to_the_same_bytes(lamina):
+    contents = Volume("cbc-128", sector_bytes=4096).make()
+    Path("table").write_text(lamina.run("table", "disk", "--showkeys").text)
+    assert_same(lamina.run("read", "--table", "table").stdout, contents)
+    volumes = json.loads(lamina.run("scan", "disk", "--json").text)["volumes"]
+    assert [each["type"] for each in volumes] == ["BitLocker"]
+
+
+@pytest.mark.parametrize("case", cases("public", lambda case: case.name.startswith("pub-bitlk")))
+def test_volumes_from_windows(lamina, case):
+    words = ["read", case.unpack(case.image), "--key-file", case.unpack(case.secret)]
+    if case.expect.startswith("refuse:"):
+        # The maps of these were blanked to make the images small.
+        assert "maps" in lamina.run(*words, status=DAMAGED).stderr
+    else:
+        assert "sha256:" + hashlib.sha256(lamina.run(*words).stdout).hexdigest() == case.expect
