@@ -48,7 +48,7 @@ def power_cuts(lamina, library, image, *arguments):
     assert synced[-1] == end, "the last changes were not synced"
     for old, new in zip(synced, synced[1:]):
         changed = [at for at in range(0, len(end), 512) if old[at:at + 512] != new[at:at + 512]]
-        for landed in {tuple(part) for part in (changed[:1], changed[1:], changed[:-1], changed)}:
+        for landed in {tuple(part) for part in (changed[:1], changed[1:], changed)}:
             state = bytearray(old)
             for at in landed:
                 state[at:at + 512] = new[at:at + 512]

@@ -235,6 +235,21 @@ def test_repair_keeps_the_contents(bench):
         bench.assert_holds(OLD)
 
 
+@pytest.mark.parametrize("command", ["key change", "header restore"])
+def test_editing_a_header_leaves_the_old_key_or_the_new(bench, command):
+    bench.lamina.run("create", "disk", "--stack", "luks", *KEY, *CHEAP_KDFS["pbkdf2"],
+                     "--key-size", 256, "--offset", 1024, "--from", "old")
+    bench.lamina.run("header", "backup", "disk", "--header-backup-file", "backup")
+    options, keys = [*KEY, "--new-keyfile", "new", *CHEAP_KDFS["pbkdf2"]], ["new", "key"]
+    if command == "header restore":
+        bench.lamina.run("key", "change", "disk", *options)
+        options, keys = ["--header-backup-file", "backup"], ["key", "new"]
+    for result in bench.results(*command.split(), "disk", *options):
+        if result.status == 0 or bench.files.changed_files():
+            assert any(bench.lamina.run("read", "disk", "--key-file", key, status=None).stdout
+                       == OLD for key in keys[:2 if result.status else 1])
+
+
 @pytest.mark.parametrize("stack, more", [("raw", []), ("luks", []), ("luks,vdo", []),
                                          ("indexed-vdo", ["--physical-size", "3100M"])])
 def test_resize_keeps_the_contents_and_can_be_repeated(bench, stack, more):
