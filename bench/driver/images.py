@@ -46,15 +46,15 @@ def raw(session: Session) -> Image:
 
 @functools.cache
 def luks(session: Session, version: int = 1, sector_bytes: int = 512,
-         on_disk: bool = False) -> Image:
-    """AES-256 in XTS mode, formatted by cryptsetup, with a key derivation that takes no time."""
+         on_disk: bool = False, key_bits: int = 512) -> Image:
+    """AES in XTS mode, formatted by cryptsetup, with a key derivation that takes no time."""
     folder = session.disk_folder if on_disk else session.memory_folder
-    path = folder / f"luks{version}-{sector_bytes}.img"
+    path = folder / f"luks{version}-{sector_bytes}-{key_bits}.img"
     key_file = folder / "key"
     key_file.write_text("benchmark")
     fill_with_noise(path, LUKS_HEADER_MIB + session.size_mib)
     execute(["cryptsetup", "luksFormat", "--batch-mode", f"--type=luks{version}",
-             "--cipher=aes-xts-plain64", "--key-size=512", f"--sector-size={sector_bytes}",
+             "--cipher=aes-xts-plain64", f"--key-size={key_bits}", f"--sector-size={sector_bytes}",
              "--pbkdf=pbkdf2", "--pbkdf-force-iterations=1000",
              f"--offset={LUKS_HEADER_MIB * MIB // 512}", "--key-file", key_file, path])
     return Image(path, key_file)

@@ -7,6 +7,7 @@ format_rows = [
   ['luks', 'luks'],
   ['plain', 'plain'],
   ['bitlk', 'bitlk'],
+  ['fvault2', 'fvault2'],
   ['verity', 'verity'],
   ['vdo', 'vdo'],
   ['lvm', 'lvm'],

@@ -34,7 +34,7 @@ static int record_found(struct setup *setup, const struct found *found, struct e
 	    found->contents.word)
 		problem = "that is opened only as an IMAGE of its own; copy it out with 'lamina "
 			  "read'";
-	/* Such as FileVault2, or a member of an array of a kind that Lamina lacks. */
+	/* Such as a member of an array of a kind that Lamina lacks. */
 	if (!problem && !found->holds && found->contents.class >= CONTENTS_VOLUME)
 		problem = found->contents.advice ? found->contents.advice : "that is not supported";
 	item = json_object_new_object();

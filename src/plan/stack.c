@@ -95,10 +95,10 @@ static int implied_by(const struct option_setting *setting, const struct format 
 	if (strcmp(setting->spec->name, "type") == 0) {
 		*implied = format_of_type(text);
 		if (!*implied && refuse_foreign_type(text, error) == 0)
-			error_format(
-				error, ERROR_USAGE,
-				"--type: '%s' is neither luks1 nor luks2, nor plain, nor bitlk",
-				text);
+			error_format(error, ERROR_USAGE,
+				     "--type: '%s' is neither luks1 nor luks2, nor plain, bitlk or "
+				     "fvault2",
+				     text);
 		return *implied ? 0 : -1;
 	}
 	for (const struct format *const *format = formats; !*implied && *format; format++) {

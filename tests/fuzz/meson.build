@@ -16,6 +16,7 @@ fuzz_targets = [
   ['verity', [verity_dep, memory_device_dep], 500],
   ['luks', plan_dep, 500],
   ['bitlk', plan_dep, 2000],
+  ['fvault2', plan_dep, 2000],
   ['partition', plan_dep, 300],
   ['raid', small_array_dep, 1000],
   ['lvm', plan_dep, 3000],

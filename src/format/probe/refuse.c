@@ -70,7 +70,6 @@ int refuse_foreign_type(const char *type, struct error *error)
 {
 	static const char *const formats[][2] = {
 		{"tcrypt", "TrueCrypt or VeraCrypt"},
-		{"fvault2", "FileVault2"},
 		{"loopaes", "loop-AES"},
 	};
 

@@ -34,7 +34,7 @@ def test_every_option_in_the_help_is_in_the_manual(lamina, command):
 
 def test_help_for_create_has_verity_and_its_options(lamina):
     text = lamina.run("create", "--help").text
-    assert re.search(r"^LAYERS are .* verity,", text, re.MULTILINE)
+    assert re.search(r"^LAYERS are [^.]* verity,", text, re.MULTILINE)
     assert re.search(r"^  --fec-device ", text, re.MULTILINE)
 
 
@@ -83,7 +83,7 @@ def test_wrong_usage(lamina, words, cause):
 
 
 @pytest.mark.parametrize("words, name", [
-    ("read disk --type fvault2", "fvault2"), ("read disk --tcrypt-hidden", "tcrypt"),
+    ("read disk --type loopaes", "loopaes"), ("read disk --tcrypt-hidden", "tcrypt"),
     ("create disk --integrity hmac-sha256", "--integrity"),
 ])
 def test_what_this_version_lacks_is_named(lamina, words, name):

@@ -189,13 +189,9 @@ def test_volume_key_file(lamina, version):
                            input=noise(64)).stdout, CONTENTS)
 
 
-@pytest.mark.parametrize("type, name, marks", [
-    ("tcrypt", "TrueCrypt or VeraCrypt", None),
-    ("fvault2", "FileVault2", {8: b"\1", 88: b"CS", 168: b"\x10"})])
-def test_other_formats_are_refused_by_name(lamina, type, name, marks):
-    sector = bytearray(4096)
-    for offset, mark in (marks or {}).items():
-        sector[offset:offset + len(mark)] = mark
-    Path("disk").write_bytes(sector)
-    for words in [["--type", type]] + ([[], ["--stack", "luks"]] if marks else []):
-        refused(lamina, UNSUPPORTED, f"{name} encryption is not supported", "read", "disk", *words)
+@pytest.mark.parametrize("type, name", [("tcrypt", "TrueCrypt or VeraCrypt"),
+                                        ("loopaes", "loop-AES")])
+def test_other_formats_are_refused_by_name(lamina, type, name):
+    Path("disk").write_bytes(bytes(4096))
+    refused(lamina, UNSUPPORTED, f"{name} encryption is not supported", "read", "disk",
+            "--type", type)

@@ -1,5 +1,5 @@
 """Encrypted volumes."""
 
-from . import bitlk, ciphers, linear, luks, unlock
+from . import ciphers, foreign, linear, luks, unlock
 
-ROWS = [*luks.ROWS, *unlock.ROWS, *ciphers.ROWS, *linear.ROWS, *bitlk.ROWS]
+ROWS = [*luks.ROWS, *unlock.ROWS, *ciphers.ROWS, *linear.ROWS, *foreign.ROWS]

@@ -1,4 +1,4 @@
-"""Reading a BitLocker volume, beside dislocker and beside LUKS."""
+"""Reading BitLocker and FileVault2 volumes, beside dislocker and beside LUKS."""
 
 import functools
 import importlib
@@ -33,7 +33,7 @@ def compare(session: Session, ours: Command, name: str, theirs: Command, target:
         return Sample(session.size_mib / seconds, cpu_seconds / (session.size_mib / 1024), peak_mib)
 
     speed, other = (sample.speed for sample in race(session, "MiB/s", [
-        {"lamina read, BitLocker": functools.partial(read, ours)},
+        {"lamina read": functools.partial(read, ours)},
         {name: functools.partial(read, theirs)}]).values())
     return (f"{speed:.0f} MiB/s, {speed / other:.2f} times {name}; "
             f"{verdict(f'{target:g}', speed / other >= target)}")
@@ -52,7 +52,23 @@ def beside_luks(session: Session) -> Iterator[str]:
                   [session.lamina, "read", *images.luks(session).lamina_arguments], LUKS_TARGET)
 
 
+def filevault(session: Session) -> Iterator[str]:
+    """Its keys have 128 bits, so those of LUKS do here too."""
+    writer = importlib.import_module("tests.e2e.harness.fvault2")
+    path, key_file = session.memory_folder / "fvault2.img", session.memory_folder / "fvault2.key"
+    key_file.write_text("first")
+    images.fill_with_noise(path, 1 + session.size_mib)
+    with open(path, "r+b") as file:
+        file.write(bytes(writer.DATA))
+        writer.write_headers(file, session.size_mib * MIB)
+    luks = images.luks(session, key_bits=256)
+    yield compare(session, [session.lamina, "read", path, "--key-file", key_file],
+                  "lamina read, LUKS", [session.lamina, "read", *luks.lamina_arguments],
+                  LUKS_TARGET)
+
+
 ROWS = [
     Row("bitlk-file", "a BitLocker volume to a file, beside dislocker-file, on tmpfs", to_file),
     Row("bitlk-read", "all of a BitLocker volume, beside LUKS with the same sectors", beside_luks),
+    Row("fvault2-read", "all of a FileVault2 volume, beside LUKS with the same sectors", filevault),
 ]
