@@ -67,7 +67,7 @@ lamina_job_function lamina_probe, lamina_scan, lamina_describe,
     lamina_copy_out, lamina_copy_in, lamina_list, lamina_extract,
     lamina_key_list, lamina_key_test, lamina_key_add,
     lamina_key_change, lamina_key_remove, lamina_header_backup,
-    lamina_header_restore;
+    lamina_header_restore, lamina_reencrypt;
 
 int lamina_volume_open(const char *image,
     const struct lamina_options *options,
@@ -279,6 +279,9 @@ Each of these does what a command does, with that command's options, and waits.
 : 
 |  lamina_header_backup, lamina_header_restore
 :  header, with "header-backup-file"
+: 
+|  lamina_reencrypt
+:  reencrypt; cancelling leaves it paused
 : 
 
 The result is the document that the command prints with *--json*. It comes in

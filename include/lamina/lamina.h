@@ -130,7 +130,8 @@ enum lamina_actions {
 	LAMINA_ACTION_KEY_CHANGE = 1 << 15,
 	LAMINA_ACTION_KEY_REMOVE = 1 << 16,
 	LAMINA_ACTION_HEADER_BACKUP = 1 << 17,
-	LAMINA_ACTION_HEADER_RESTORE = 1 << 18
+	LAMINA_ACTION_HEADER_RESTORE = 1 << 18,
+	LAMINA_ACTION_REENCRYPT = 1 << 19
 };
 
 /*
@@ -194,6 +195,9 @@ lamina_job_function lamina_key_remove;
 
 lamina_job_function lamina_header_backup; /* Both with "header-backup-file". */
 lamina_job_function lamina_header_restore;
+
+/* Rewrites a LUKS2 volume in place. Cancelling leaves it paused, and the same call resumes it. */
+lamina_job_function lamina_reencrypt;
 
 /* Volumes. Their threads block every asynchronous signal. */
 

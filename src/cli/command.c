@@ -23,6 +23,7 @@
 	ROW(resize) \
 	ROW(key) \
 	ROW(header) \
+	ROW(reencrypt) \
 	ROW(stats) \
 	ROW(top) \
 	ROW(doctor) \

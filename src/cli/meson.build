@@ -9,7 +9,7 @@ stats_files = files(
 cli_files = stats_files + files(
   'arguments.c', 'check.c', 'command.c', 'create.c', 'doctor.c', 'help.c', 'info.c', 'interrupt.c',
   'extract.c', 'ls.c', 'main.c', 'process.c', 'read.c', 'resize.c', 'scan.c', 'table.c', 'write.c',
-  'header.c', 'key.c',
+  'header.c', 'key.c', 'reencrypt.c',
   'serve/export_files.c', 'serve/files_server.c',
   'serve/call_filter.c',
   'serve/child.c', 'serve/client_option.c', 'serve/clients.c', 'serve/confine.c',

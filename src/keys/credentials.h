@@ -25,7 +25,7 @@
 	 .help = "skip this much of the key file"}, \
 	{"keyfile-size", "BYTES", OPTION_IS_NUMBER, FOR_ALL, \
 	 .help = "use exactly this much of the key file", .maximum = PASSPHRASE_EXACT_MAX_BYTES}, \
-	{"force-password", NULL, OPTION_IS_FLAG, FOR_CREATING | FOR_NEW_KEYS, \
+	{"force-password", NULL, OPTION_IS_FLAG, FOR_NEW_KEYSLOTS, \
 	 .help = "allow a passphrase that is empty or blank"}
 
 /* For one that can tell a wrong passphrase. */

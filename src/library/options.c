@@ -10,7 +10,8 @@
 static_assert(IS_SAME_ACTION(SCAN) && IS_SAME_ACTION(OPEN) && IS_SAME_ACTION(READ) &&
 		      IS_SAME_ACTION(WRITE) && IS_SAME_ACTION(CREATE) && IS_SAME_ACTION(RESIZE) &&
 		      IS_SAME_ACTION(DESCRIBE) && IS_SAME_ACTION(CHECK) && IS_SAME_ACTION(TABLE) &&
-		      IS_SAME_ACTION(KEY_LIST) && IS_SAME_ACTION(HEADER_RESTORE),
+		      IS_SAME_ACTION(KEY_LIST) && IS_SAME_ACTION(HEADER_RESTORE) &&
+		      IS_SAME_ACTION(REENCRYPT),
 	      "the public actions are the internal ones");
 
 int lamina_options_create(struct lamina_options **created, struct lamina_error **error)

@@ -56,7 +56,8 @@ static int edit_top(struct layer *layer, bool is_top, void *context, struct erro
 
 	if (!is_top)
 		return layer_open(layer, error);
-	if (*writes_images && unwritable && !layer_has(layer, "header"))
+	if (*writes_images && unwritable &&
+	    (!layer_has(layer, "header") || layer->setup->action == ACTION_REENCRYPT))
 		return error_set(error, ERROR_DENIED, "%s is read-only: %s", node_name(unwritable),
 				 unwritable->unwritable);
 	if (layer_guard_members(layer, error) < 0)
@@ -72,8 +73,8 @@ int plan_edit(struct plan *plan, struct error *error)
 {
 	struct setup *setup = &plan->setup;
 	const bool writes = setup->action & FOR_REWRITING;
-	bool writes_images =
-		writes && (plan->finds_volume || !option_given(&setup->options, "header"));
+	bool writes_images = writes && (plan->finds_volume || setup->action == ACTION_REENCRYPT ||
+					!option_given(&setup->options, "header"));
 
 	if (writes && option_given(&setup->options, "read-only"))
 		return error_set(error, ERROR_USAGE,

@@ -298,7 +298,7 @@ static int set_last_aside(struct quest *quest, struct error *error)
 
 /*
  * The header to edit is the one that the volume holds. One that is to be restored may be gone, and
- * no header further down is meant then.
+ * one that is to encrypt it is not there yet. No header further down is meant then.
  */
 static int choose_edited(struct quest *quest, const struct found *found, struct error *error)
 {
@@ -307,7 +307,8 @@ static int choose_edited(struct quest *quest, const struct found *found, struct 
 	const struct layer *layer;
 
 	if (!(action & FOR_EDITING) || quest->last.format ||
-	    (action != ACTION_HEADER_RESTORE && !(found->holds && found->holds->edit)))
+	    (action != ACTION_HEADER_RESTORE && !option_given(&plan->setup.options, "encrypt") &&
+	     !(found->holds && found->holds->edit)))
 		return 0;
 	layer = stack_make_found_layer(&plan->stack, &plan->setup, format_to_edit(), error);
 	if (layer)

@@ -55,7 +55,7 @@ static int find_method(struct packed *packed, uint8_t *head, struct contents *co
 static int check_unpacking(const struct setup *setup, unsigned index, const struct packed *packed,
 			   struct error *error)
 {
-	if ((setup->action & (ACTION_CREATE | ACTION_RESIZE)) ||
+	if ((setup->action & (ACTION_CREATE | ACTION_RESIZE | ACTION_REENCRYPT)) ||
 	    ((setup->action & FOR_REWRITING) && !option_given(&setup->options, "header")) ||
 	    option_given(&setup->options, "repair") ||
 	    (setup->action == ACTION_WRITE && !option_given(&setup->options, "snapshot")))

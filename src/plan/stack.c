@@ -254,7 +254,8 @@ static int refuse_for_action(const struct option_spec *spec, struct error *error
 					      "changing a key of",
 					      "removing a key from",
 					      "backing up the header of",
-					      "restoring the header of"};
+					      "restoring the header of",
+					      "reencrypting"};
 	char uses[512] = "opening";
 
 	if (__builtin_popcount(spec->actions) <= (int)ARRAY_LENGTH(gerunds))

@@ -27,15 +27,17 @@ enum action {
 	ACTION_KEY_REMOVE = 1 << 16,
 	ACTION_HEADER_BACKUP = 1 << 17,
 	ACTION_HEADER_RESTORE = 1 << 18,
+	ACTION_REENCRYPT = 1 << 19,
 };
 
 #define FOR_CREATING ((unsigned)ACTION_CREATE)
 #define FOR_OPENING (~FOR_CREATING)
 #define FOR_ALL (~0U)
 #define FOR_NEW_KEYS (ACTION_KEY_ADD | ACTION_KEY_CHANGE)
-/* Those that work on one layer's header and leave its data closed, and those of them that write. */
+#define FOR_NEW_KEYSLOTS (FOR_CREATING | FOR_NEW_KEYS | ACTION_REENCRYPT)
+/* Those that work on one layer's header and do not open the layer, and those of them that write. */
 #define FOR_EDITING (FOR_REWRITING | ACTION_KEY_LIST | ACTION_KEY_TEST | ACTION_HEADER_BACKUP)
-#define FOR_REWRITING (FOR_NEW_KEYS | ACTION_KEY_REMOVE | ACTION_HEADER_RESTORE)
+#define FOR_REWRITING (FOR_NEW_KEYS | ACTION_KEY_REMOVE | ACTION_HEADER_RESTORE | ACTION_REENCRYPT)
 
 enum option_type {
 	OPTION_IS_FLAG,

@@ -12,6 +12,8 @@
 #include "block/blocking.h"
 #include "crypto/libgcrypt.h"
 #include "format/luks/layout.h"
+#include "format/luks/reencryption/record.h"
+#include "format/luks/reencryption/view.h"
 #include "format/luks/report.h"
 #include "target/check.h"
 
@@ -74,6 +76,46 @@ static void seed(unsigned version, struct luks_segment segment, struct luks_kdf 
 	luks_header_free(header);
 }
 
+/* One that has crashed in its second zone. The area and the data lie within the disk. */
+static void seed_reencryption(struct luks_reencryption state)
+{
+	const struct luks_parameters parameters = {
+		.version = 2,
+		.segment = {"aes-cbc-plain", 16, .sector_bytes = 512, .offset_bytes = 256 * KIB},
+		.cost.kdf = {LUKS_KDF_PBKDF2, "sha1", .iterations = 2}};
+	const struct luks_keys keys = {0};
+	struct error error;
+
+	state.header = luks_header_make(&parameters, passphrase, &error);
+	assert(state.header);
+	fuzz_expect(luks_add_keyslot(state.header, 0, 0, &parameters.cost, passphrase, passphrase,
+				     &error),
+		    &error);
+	state.forms[LUKS_OLD] = state.forms[LUKS_NEW] = parameters.segment;
+	state.forms[LUKS_NEW].sector_bytes = BLOCK_BYTES;
+	state.digests[LUKS_NEW] = luks_json_entry(state.header->json, "digests", 0);
+	state.digests[LUKS_OLD] = state.digests[LUKS_NEW];
+	state.size_bytes = 768 * KIB;
+	state.done = (struct luks_range){0, 8 * KIB};
+	state.hot = (struct luks_range){8 * KIB, 16 * KIB};
+	if (state.mode == LUKS_ENCRYPT) {
+		state.forms[LUKS_OLD] = (struct luks_segment){0};
+		state.digests[LUKS_OLD] = NULL;
+		state.shift_bytes = state.moved_bytes = 256 * KIB;
+		state.moved_offset_bytes = 768 * KIB;
+		state.size_bytes = 512 * KIB;
+		state.done = (struct luks_range){504 * KIB, 512 * KIB};
+		state.hot = (struct luks_range){496 * KIB, 504 * KIB};
+		state.is_backward = state.is_fixed = true;
+	}
+	state.keyslot = 1;
+	state.area_offset_bytes = state.area_bytes = 128 * KIB;
+	fuzz_expect(luks_record_segments(&state, &error), &error);
+	fuzz_expect(luks_record_parameters(&state, &keys, &error), &error);
+	put_seed(state.header, json_object_to_json_string_ext(state.header->json, 0));
+	luks_header_free(state.header);
+}
+
 void fuzz_make_seeds(void)
 {
 	const struct luks_kdf pbkdf2 = {LUKS_KDF_PBKDF2, "sha1", .iterations = 2};
@@ -83,6 +125,11 @@ void fuzz_make_seeds(void)
 	seed(1, (struct luks_segment){"aes-cbc-essiv:sha256", 16, .sector_bytes = 512}, pbkdf2);
 	seed(2, (struct luks_segment){"serpent-ctr-plain64", 16, .sector_bytes = 512}, pbkdf2);
 	seed(2, (struct luks_segment){"aes-cbc-plain", 16, .sector_bytes = 4096}, argon2);
+	seed_reencryption((struct luks_reencryption){.resilience = LUKS_RESILIENCE_CHECKSUM,
+						     .hash = "sha1",
+						     .block_bytes = BLOCK_BYTES});
+	seed_reencryption((struct luks_reencryption){.resilience = LUKS_RESILIENCE_JOURNAL});
+	seed_reencryption((struct luks_reencryption){.mode = LUKS_ENCRYPT});
 }
 
 static void write_copies(struct device *device, unsigned flags, struct fuzz_input *input)
@@ -138,6 +185,55 @@ static void check_finding(struct check *check, const struct finding *finding)
 	assert(finding->message[0]);
 }
 
+/* With any keys, a state that loads opens, and the start of each piece is read or found damaged. */
+static void read_pieces(const struct luks_reencryption *state)
+{
+	struct device *disk = state->header->device, *volume;
+	struct node store = {NODE_STORE, .line.size_bytes = disk->size_bytes, .name = "disk",
+			     .device = disk};
+	struct setup setup = {.action = ACTION_READ};
+	struct layer layer = {format_of_type("luks"), .setup = &setup, .graph = &setup.graph,
+			      .input = &store, .lower = disk};
+	struct luks_piece pieces[LUKS_PIECES_MAX];
+	struct luks_keys keys = {0};
+	struct error error = {0};
+	struct node *node;
+
+	graph_init(&setup.graph, fuzz_engine(), &setup.hooks);
+	setup.graph.read_only = true;
+	for (enum luks_form form = LUKS_OLD; form <= LUKS_NEW; form++)
+		keys.of[form] = state->digests[form] ? passphrase : NULL;
+	node = luks_reencryption_view(&layer, state, &keys, &store, &error);
+	assert(node && node->line.size_bytes == state->size_bytes);
+	volume = graph_open(&setup.graph, node, &error);
+	assert(volume || error.kind == ERROR_UNSUPPORTED);
+	for (unsigned i = luks_reencryption_pieces(state, pieces); volume && i-- > 0;) {
+		uint8_t sector[LUKS_UNIT_BYTES];
+
+		if (device_read(volume, pieces[i].range.start_bytes, sector, sizeof(sector),
+				&error) < 0)
+			assert(pieces[i].form == LUKS_HOT && error.kind == ERROR_DAMAGED);
+	}
+	fuzz_expect(graph_close_devices(&setup.graph, &error), &error);
+	graph_free(&setup.graph);
+}
+
+static void use_reencryption(struct luks_header *header)
+{
+	struct luks_reencryption state, again;
+	struct error error = {0};
+
+	if (luks_reencryption_load(&state, header, header->device, &error) < 0) {
+		fuzz_check_error(&error);
+		return;
+	}
+	read_pieces(&state);
+	fuzz_expect(luks_record_segments(&state, &error), &error);
+	fuzz_expect(luks_reencryption_load(&again, header, header->device, &error), &error);
+	assert(again.size_bytes == state.size_bytes &&
+	       luks_range_bytes(again.hot) == luks_range_bytes(state.hot));
+}
+
 static void use(struct luks_header *header, int number)
 {
 	struct json_object *report = json_object_new_object();
@@ -148,6 +244,8 @@ static void use(struct luks_header *header, int number)
 	fuzz_expect(luks_report(header, header->device, report, &error), &error);
 	fuzz_expect(luks_report_damage(header, &check, &error), &error);
 	json_object_put(report);
+	if (luks_is_reencrypting(header))
+		use_reencryption(header);
 	if (luks_metadata_keyslot(header->json, number, &slot, &error) < 0)
 		fuzz_check_error(&error);
 	else if (slot.kdf.iterations <= 8 && slot.kdf.memory_kib <= 64) /* It may ask for any. */

@@ -24,8 +24,8 @@
 #define FALLBACK_KEY_BYTES 64
 #define COMMON_CIPHERS "aes-@(xts|cbc)-@(plain|plain64|essiv:sha256)"
 
-static int make_digest(const struct luks_parameters *parameters, const struct secret *key,
-		       struct luks_digest *digest, struct error *error)
+int luks_make_digest(const struct luks_parameters *parameters, const struct secret *key,
+		     struct luks_digest *digest, struct error *error)
 {
 	struct luks_kdf *kdf = &digest->kdf;
 	int algorithm = luks_hash_find(parameters->cost.kdf.hash, error);
@@ -130,7 +130,7 @@ static int format(struct luks_header *header, const struct luks_parameters *para
 	memcpy(header->luks2.magic, LUKS_MAGIC, sizeof(header->luks2.magic));
 	header->luks2.version = htobe16((uint16_t)header->version);
 	uuid_unparse_lower(uuid, header->luks2.uuid);
-	if (make_digest(parameters, key, &digest, error) < 0)
+	if (luks_make_digest(parameters, key, &digest, error) < 0)
 		return -1;
 	return (header->version == 1 ? format_luks1 : format_luks2)(header, parameters, &digest,
 								    error);

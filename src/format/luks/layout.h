@@ -22,6 +22,10 @@ struct luks_parameters {
 	uint64_t copy_bytes, keyslots_bytes;
 };
 
+/* With the hash of the parameters' cost, and as cheap as can be unless that has a time. */
+int luks_make_digest(const struct luks_parameters *parameters, const struct secret *key,
+		     struct luks_digest *digest, struct error *error);
+
 /* A header with no keyslot and no device yet. Its digest is that of the key. */
 struct luks_header *luks_header_make(const struct luks_parameters *parameters,
 				     const struct secret *key, struct error *error);

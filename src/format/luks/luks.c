@@ -7,6 +7,8 @@
 #include "format/keyed.h"
 #include "format/luks/backup.h"
 #include "format/luks/keys.h"
+#include "format/luks/reencryption/job.h"
+#include "format/luks/reencryption/view.h"
 #include "format/luks/report.h"
 #include "format/luks/segment.h"
 #include "format/luks/settings.h"
@@ -94,11 +96,13 @@ static int unlock(struct layer *layer, const struct luks_header *header, struct 
 
 static struct node *luks_open(struct layer *layer, struct error *error)
 {
-	const struct luks_header *header = load_header(layer, error);
+	struct luks_header *header = load_header(layer, error);
 	struct luks_segment segment;
 
 	if (!header)
 		return NULL;
+	if (luks_is_reencrypting(header))
+		return luks_reencryption_open(layer, header, error);
 	luks_header_segment(header, 0, &segment);
 	if (luks_segment_fit(&segment, header, layer->lower, error) < 0 &&
 	    (!segment.size_bytes ||
@@ -112,10 +116,12 @@ static struct node *luks_open(struct layer *layer, struct error *error)
 /* A key that is given is tried. */
 static int luks_describe(struct layer *layer, struct json_object *object, struct error *error)
 {
-	const struct luks_header *header = load_header(layer, error);
+	struct luks_header *header = load_header(layer, error);
 
 	if (!header || luks_report(header, layer->lower, object, error) < 0)
 		return -1;
+	if (key_is_given(&layer->options) && luks_is_reencrypting(header))
+		return luks_reencryption_open(layer, header, error) ? 0 : -1;
 	return key_is_given(&layer->options) ? unlock(layer, header, error) : 0;
 }
 
@@ -133,6 +139,8 @@ static int luks_edit(struct layer *layer, struct error *error)
 	const enum action action = layer->setup->action;
 	struct luks_header *header;
 
+	if (action == ACTION_REENCRYPT)
+		return luks_reencrypt(layer, error);
 	if (action == ACTION_HEADER_RESTORE)
 		return luks_restore(layer, error);
 	header = load_header(layer, error);

@@ -3,3 +3,7 @@ format_files += files(
   'report.c', 'segment.c', 'settings.c', 'unlock.c', 'validate.c')
 format_files += files('access.c', 'backup.c', 'edit.c', 'keys.c', 'plugin.c', 'restore.c', 'token.c')
 format_deps += cc.find_library('resolv') # It has Base64.
+format_files += files(
+  'reencryption/begin.c', 'reencryption/converter.c', 'reencryption/encrypt.c',
+  'reencryption/job.c', 'reencryption/keys.c', 'reencryption/record.c', 'reencryption/rewrite.c',
+  'reencryption/state.c', 'reencryption/view.c')

@@ -9,20 +9,8 @@
 #include <string.h>
 
 #include "crypto/sector_cipher.h"
+#include "format/luks/decimal.h"
 #include "util/describe.h"
-
-struct decimal {
-	char text[24];
-};
-
-/* Entries are named by numbers, and numbers of 64 bits are written as strings. */
-static struct decimal decimal(uint64_t number)
-{
-	struct decimal result;
-
-	snprintf(result.text, sizeof(result.text), "%" PRIu64, number);
-	return result;
-}
 
 struct json_object *luks_json_member(struct json_object *object, const char *path)
 {

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "format/luks/reencryption/state.h"
 #include "format/luks/segment.h"
 #include "format/luks/unlock.h"
 #include "target/check.h"
@@ -90,15 +91,28 @@ int luks_report(const struct luks_header *header, const struct device *device,
 		struct json_object *object, struct error *error)
 {
 	const bool luks2 = header->version == 2;
+	struct luks_reencryption state = {0};
+	enum luks_form form = LUKS_OLD;
 	struct luks_unlocking unlocking;
 	struct luks_segment segment;
 	struct error problem;
 	bool fits, opens;
 
 	luks_header_segment(header, 0, &segment);
-	fits = luks_segment_fit(&segment, header, device, &problem) == 0;
+	if (luks_is_reencrypting(header)) {
+		fits = luks_reencryption_load(&state, (struct luks_header *)header, device,
+					      &problem) == 0;
+		if (fits && !luks_reencryption_describe(&state, object))
+			return error_no_memory(error);
+		form = state.mode == LUKS_DECRYPT ? LUKS_OLD : LUKS_NEW;
+		segment = fits ? state.forms[form] : segment;
+		segment.size_bytes = state.size_bytes;
+	} else {
+		fits = luks_segment_fit(&segment, header, device, &problem) == 0;
+	}
 	opens = fits && luks_cipher_check(&segment, &problem) == 0 &&
-		luks_unlock_prepare(&unlocking, header, 0, LUKS_ANY_SLOT, &problem) == 0;
+		luks_unlock_prepare(&unlocking, header, state.segment_numbers[form], LUKS_ANY_SLOT,
+				    &problem) == 0;
 	if (!describe_text(object, "type", luks2 ? "luks2" : "luks1") ||
 	    !report_text(object, "uuid", header->luks2.uuid, LUKS_UUID_BYTES) ||
 	    !report_text(object, "label", luks2 ? header->luks2.label : "", LUKS_LABEL_BYTES) ||

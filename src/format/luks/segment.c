@@ -16,9 +16,8 @@ int luks_segment_check(const struct luks_header *header, struct error *error)
 	uint64_t sector_bytes = luks_json_number(first, "sector_size");
 
 	if (required && strstr(required, "reencrypt"))
-		return refuse(
-			error,
-			"reencryption is unfinished; complete it with 'cryptsetup reencrypt'");
+		return refuse(error,
+			      "reencryption is unfinished; complete it with 'lamina reencrypt'");
 	if (required)
 		return refuse(error, "the header requires '%.64s', which is not supported",
 			      required);

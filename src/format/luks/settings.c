@@ -39,33 +39,52 @@ const struct option_spec luks_options[] = {
 	 .help = "the volume key itself, as raw bytes"},
 	{"key-size", "BITS", OPTION_IS_NUMBER, FOR_ALL,
 	 "the key's size (new: 512 for XTS, else 256)", .minimum = 8, 4096},
-	{"cipher", "CIPHER", OPTION_IS_TEXT, FOR_CREATING,
+	{"cipher", "CIPHER", OPTION_IS_TEXT, FOR_CREATING | ACTION_REENCRYPT,
 	 .help = "the data's cipher (default: " DEFAULT_CIPHER ")"},
-	{"hash", "HASH", OPTION_IS_TEXT, FOR_CREATING | FOR_NEW_KEYS, .help = "for keyslots (default: sha256)"},
-	{"sector-size", "BYTES", OPTION_IS_NUMBER, FOR_CREATING,
+	{"hash", "HASH", OPTION_IS_TEXT, FOR_NEW_KEYSLOTS, .help = "for keyslots (default: sha256)"},
+	{"sector-size", "BYTES", OPTION_IS_NUMBER, FOR_CREATING | ACTION_REENCRYPT,
 	 "512 to 4096 (LUKS2: the largest that the contents can use)", .minimum = 512, 4096},
-	{"pbkdf", "NAME", OPTION_IS_TEXT, FOR_CREATING | FOR_NEW_KEYS,
+	{"pbkdf", "NAME", OPTION_IS_TEXT, FOR_NEW_KEYSLOTS,
 	 .help = "argon2id (default), argon2i or pbkdf2"},
-	{"iter-time", "MS", OPTION_IS_NUMBER, FOR_CREATING | FOR_NEW_KEYS,
+	{"iter-time", "MS", OPTION_IS_NUMBER, FOR_NEW_KEYSLOTS,
 	 "how long unlocking should take (default: 2000)", .maximum = UINT32_MAX},
-	{"pbkdf-memory", "KIB", OPTION_IS_NUMBER, FOR_CREATING | FOR_NEW_KEYS,
+	{"pbkdf-memory", "KIB", OPTION_IS_NUMBER, FOR_NEW_KEYSLOTS,
 	 "the most memory for Argon2 (default: 1048576)", .maximum = UINT32_MAX},
-	{"pbkdf-parallel", "N", OPTION_IS_NUMBER, FOR_CREATING | FOR_NEW_KEYS,
+	{"pbkdf-parallel", "N", OPTION_IS_NUMBER, FOR_NEW_KEYSLOTS,
 	 "the most threads for Argon2 (default: 4)", .maximum = UINT32_MAX},
-	{"pbkdf-force-iterations", "N", OPTION_IS_NUMBER, FOR_CREATING | FOR_NEW_KEYS,
+	{"pbkdf-force-iterations", "N", OPTION_IS_NUMBER, FOR_NEW_KEYSLOTS,
 	 "a fixed cost, in place of --iter-time", .minimum = 1, UINT32_MAX},
-	{"label", "TEXT", OPTION_IS_TEXT, FOR_CREATING, .help = "a name for the volume (LUKS2)"},
-	{"subsystem", "TEXT", OPTION_IS_TEXT, FOR_CREATING, .help = "a second label (LUKS2)"},
-	{"uuid", "UUID", OPTION_IS_TEXT, FOR_CREATING,
+	{"label", "TEXT", OPTION_IS_TEXT, FOR_CREATING | ACTION_REENCRYPT, .help = "a name for the volume (LUKS2)"},
+	{"subsystem", "TEXT", OPTION_IS_TEXT, FOR_CREATING | ACTION_REENCRYPT, .help = "a second label (LUKS2)"},
+	{"uuid", "UUID", OPTION_IS_TEXT, FOR_CREATING | ACTION_REENCRYPT,
 	 .help = "the volume's UUID (default: a random one)"},
-	{"offset", "SECTORS", OPTION_IS_NUMBER, FOR_CREATING,
+	{"offset", "SECTORS", OPTION_IS_NUMBER, FOR_CREATING | ACTION_REENCRYPT,
 	 "where the data starts, in units of 512 bytes", .maximum = OFFSET_MAX_SECTORS},
 	{"align-payload", "SECTORS", OPTION_IS_NUMBER, FOR_CREATING,
 	 "start the data at a multiple of this", .maximum = 128 * MIB / 512},
-	{"luks2-metadata-size", "BYTES", OPTION_IS_BYTES, FOR_CREATING,
+	{"luks2-metadata-size", "BYTES", OPTION_IS_BYTES, FOR_CREATING | ACTION_REENCRYPT,
 	 .help = "the size of each copy of the metadata (default: 16K)"},
-	{"luks2-keyslots-size", "BYTES", OPTION_IS_BYTES, FOR_CREATING,
+	{"luks2-keyslots-size", "BYTES", OPTION_IS_BYTES, FOR_CREATING | ACTION_REENCRYPT,
 	 .help = "the size of the area for keyslots"},
+	{"resume-only", NULL, OPTION_IS_FLAG, ACTION_REENCRYPT,
+	 .help = "complete an unfinished reencryption, and begin none"},
+	{"init-only", NULL, OPTION_IS_FLAG, ACTION_REENCRYPT,
+	 .help = "only record the reencryption in the header"},
+	{"encrypt", NULL, OPTION_IS_FLAG, ACTION_REENCRYPT,
+	 .help = "encrypt plain data, with --header or the next option"},
+	{"reduce-device-size", "SIZE", OPTION_IS_BYTES, ACTION_REENCRYPT,
+	 .help = "give up this much of the end, for a header (try 32M)"},
+	{"decrypt", NULL, OPTION_IS_FLAG, ACTION_REENCRYPT,
+	 .help = "leave plain data, and the header in --header"},
+	{"keep-key", NULL, OPTION_IS_FLAG, ACTION_REENCRYPT,
+	 .help = "change only the cipher or the sector size"},
+	{"resilience", "KIND", OPTION_IS_TEXT, ACTION_REENCRYPT,
+	 .help = "against a crash: checksum (default), journal or none"},
+	{"resilience-hash", "HASH", OPTION_IS_TEXT, ACTION_REENCRYPT,
+	 .help = "for those checksums (default: sha256)"},
+	{"hotzone-size", "SIZE", OPTION_IS_BYTES, ACTION_REENCRYPT,
+	 "the most to rewrite in one step (default: 64M)", .minimum = 512},
+	{"force-offline-reencrypt", NULL, OPTION_IS_FLAG, .actions = ACTION_REENCRYPT},
 	{"master-key-file", "FILE", OPTION_IS_PATH,
 	 .help = "is now spelled --volume-key-file, as in cryptsetup"},
 	{"integrity", "MODE", .type = OPTION_IS_TEXT},
@@ -136,11 +155,11 @@ static int check_options(const struct layer *layer, bool luks1, struct error *er
 	return check_slot(layer, luks1, error);
 }
 
-static int choose_cipher(const struct layer *layer, bool luks1, struct luks_segment *choice,
-			 struct error *error)
+static int choose_cipher(const struct layer *layer, bool luks1, const struct luks_segment *old,
+			 struct luks_segment *choice, struct error *error)
 {
 	const char *given = layer_option(layer, "cipher").text;
-	const char *cipher = given ? given : DEFAULT_CIPHER;
+	const char *cipher = given ? given : old->cipher;
 	uint64_t key_bits = layer_option(layer, "key-size").number;
 	size_t name_length = strcspn(cipher, "-");
 	const char *mode = cipher[name_length] ? cipher + name_length + 1 : "plain";
@@ -163,6 +182,8 @@ static int choose_cipher(const struct layer *layer, bool luks1, struct luks_segm
 
 	if (key_bits % 8)
 		return error_set(error, ERROR_USAGE, "--key-size is in bits: a multiple of 8");
+	if (key_bits == 0 && (!given || strcmp(choice->cipher, old->cipher) == 0))
+		key_bits = 8 * old->key_bytes;
 	if (key_bits == 0)
 		key_bits = strstr(choice->cipher, is_capi ? "xts(" : "-xts-") ? 2 * DEFAULT_KEY_BITS
 									      : DEFAULT_KEY_BITS;
@@ -175,6 +196,11 @@ static uint32_t number_or(struct option_value value, uint32_t fallback)
 	return value.number ? (uint32_t)value.number : fallback;
 }
 
+bool luks_hash_is_common(const char *name)
+{
+	return fnmatch(COMMON_HASHES, name, FNM_EXTMATCH) == 0;
+}
+
 static int choose_kdf(const struct layer *layer, bool luks1, struct luks_kdf *kdf,
 		      struct error *error)
 {
@@ -184,7 +210,7 @@ static int choose_kdf(const struct layer *layer, bool luks1, struct luks_kdf *kd
 	snprintf(kdf->hash, sizeof(kdf->hash), "%s", hash ? hash : "sha256");
 	for (char *letter = kdf->hash; *letter; letter++)
 		*letter = (char)tolower((unsigned char)*letter);
-	if (fnmatch(COMMON_HASHES, kdf->hash, FNM_EXTMATCH) != 0)
+	if (!luks_hash_is_common(kdf->hash))
 		return error_set(
 			error, ERROR_USAGE,
 			"--hash %s is not supported for a new keyslot; try sha256 or sha512",
@@ -245,15 +271,16 @@ int luks_read_cost(const struct layer *layer, bool luks1, struct luks_cost *cost
 							       : choose_cost(layer, cost, error);
 }
 
-int luks_read_parameters(const struct layer *layer, uint32_t sector_bytes,
-			 struct luks_parameters *parameters, struct error *error)
+int luks_read_changes(const struct layer *layer, const struct luks_segment *old,
+		      struct luks_parameters *parameters, struct error *error)
 {
 	const int version = luks_chosen_version(layer, error);
 	const bool luks1 = version == 1;
 
 	*parameters = (struct luks_parameters){
 		.version = luks1 ? 1 : 2,
-		.segment.sector_bytes = number_or(layer_option(layer, "sector-size"), sector_bytes),
+		.segment.sector_bytes =
+			number_or(layer_option(layer, "sector-size"), old->sector_bytes),
 		.segment.offset_bytes = layer_option(layer, "offset").number * LUKS_UNIT_BYTES,
 		.uuid = layer_option(layer, "uuid").text,
 		.label = layer_option(layer, "label").text,
@@ -264,9 +291,17 @@ int luks_read_parameters(const struct layer *layer, uint32_t sector_bytes,
 		.keyslots_bytes = layer_option(layer, "luks2-keyslots-size").number,
 	};
 	if (version < 0 || check_options(layer, luks1, error) < 0 ||
-	    choose_cipher(layer, luks1, &parameters->segment, error) < 0)
+	    choose_cipher(layer, luks1, old, &parameters->segment, error) < 0)
 		return -1;
 	return luks_read_cost(layer, luks1, &parameters->cost, error);
+}
+
+int luks_read_parameters(const struct layer *layer, uint32_t sector_bytes,
+			 struct luks_parameters *parameters, struct error *error)
+{
+	const struct luks_segment defaults = {DEFAULT_CIPHER, .sector_bytes = sector_bytes};
+
+	return luks_read_changes(layer, &defaults, parameters, error);
 }
 
 struct secret *luks_new_key(const struct layer *layer, size_t key_bytes, struct error *error)

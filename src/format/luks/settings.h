@@ -14,6 +14,13 @@ int luks_chosen_version(const struct layer *layer, struct error *error);
 int luks_read_parameters(const struct layer *layer, uint32_t sector_bytes,
 			 struct luks_parameters *parameters, struct error *error);
 
+/* The same, where what the options leave open stays as in that segment. */
+int luks_read_changes(const struct layer *layer, const struct luks_segment *old,
+		      struct luks_parameters *parameters, struct error *error);
+
+/* Whether every build of cryptsetup has that hash. */
+bool luks_hash_is_common(const char *name);
+
 /* Of a new keyslot. */
 int luks_read_cost(const struct layer *layer, bool luks1, struct luks_cost *cost,
 		   struct error *error);

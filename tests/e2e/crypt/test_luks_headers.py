@@ -270,12 +270,6 @@ def test_type_must_match_the_header(lamina):
     refused(lamina, UNSUPPORTED, "not LUKS1", "read", *image.arguments, "--type", "luks1")
 
 
-def test_unfinished_reencryption(lamina):
-    image = small_luks()
-    cryptsetup("reencrypt", image, "--init-only", *image.options, *CHEAP_KDFS["pbkdf2"])
-    refused_without_a_key(lamina, UNSUPPORTED, "reencryption is unfinished", image)
-
-
 @pytest.mark.parametrize("change, cause", [
     ({"integrity": {"type": "hmac(sha256)", "journal_encryption": "none",
                     "journal_integrity": "none"}}, "integrity protection (hmac(sha256))"),

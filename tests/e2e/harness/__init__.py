@@ -6,7 +6,7 @@ import pytest
 
 # A failed assertion in these modules then shows its values, as one in a test does.
 pytest.register_assert_rewrite("harness.guest", "harness.kernel_vdo",
-                               "harness.program", "harness.refusal",
+                               "harness.program", "harness.reencryption", "harness.refusal",
                                "harness.tools", "harness.trees",
                                "harness.vhost", "harness.wire")
 

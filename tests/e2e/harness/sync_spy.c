@@ -3,6 +3,7 @@
  * Preloaded into the program, to show what a power cut would leave. Each sync first copies the file
  * $SPY_IMAGE to $SPY_DURABLE. While a file named $SPY_FAULT exists, each sync fails instead.
  * With $SPY_HISTORY, each copy goes after the last. With $SPY_NFS, every file seems to be on NFS.
+ * With $SPY_HEADER, a copy ends with the length of that file, in 8 bytes, and then its contents.
  */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
@@ -36,6 +37,19 @@ __attribute__((constructor)) static void open_files(void)
 	durable = open(setting("SPY_DURABLE"), O_WRONLY | O_CLOEXEC);
 }
 
+static void copy_header(void)
+{
+	const int header = open(setting("SPY_HEADER"), O_RDONLY | O_CLOEXEC);
+	const off_t bytes = header < 0 ? 0 : lseek(header, 0, SEEK_END);
+	off_t offset_bytes = 0;
+
+	if (write(durable, &bytes, sizeof(bytes)) != 8 ||
+	    (bytes && sendfile(durable, header, &offset_bytes, (size_t)bytes) != bytes))
+		abort();
+	if (header >= 0)
+		close(header);
+}
+
 int fdatasync(int fildes)
 {
 	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -57,6 +71,8 @@ int fdatasync(int fildes)
 	while (copied_bytes > 0);
 	if (copied_bytes < 0)
 		abort();
+	if (getenv("SPY_HEADER"))
+		copy_header();
 	flock(durable, LOCK_UN);
 	pthread_mutex_unlock(&lock);
 	return 0;

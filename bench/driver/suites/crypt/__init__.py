@@ -1,5 +1,5 @@
 """Encrypted volumes."""
 
-from . import ciphers, foreign, linear, luks, unlock
+from . import ciphers, foreign, linear, luks, reencrypt, unlock
 
-ROWS = [*luks.ROWS, *unlock.ROWS, *ciphers.ROWS, *linear.ROWS, *foreign.ROWS]
+ROWS = [*luks.ROWS, *unlock.ROWS, *reencrypt.ROWS, *ciphers.ROWS, *linear.ROWS, *foreign.ROWS]

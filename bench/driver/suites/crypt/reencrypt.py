@@ -1,0 +1,41 @@
+"""Changing the volume key of 1 GiB on tmpfs, beside cryptsetup with the same resilience."""
+
+import functools
+from collections.abc import Iterator
+
+from ...compare import Contestant, Sample, compare
+from ...session import Command, Row, Session, execute, timed
+
+SIZE_MIB = 1024
+CHEAP = "--pbkdf=pbkdf2", "--pbkdf-force-iterations=1000"
+TARGET = 3
+
+
+def one_pass(label: str, command: Command) -> Contestant:
+    def measure(_seconds: float) -> Sample:
+        seconds, cpu_seconds, peak_mib = timed(command)
+        return Sample(SIZE_MIB / seconds, cpu_seconds * 1024 / SIZE_MIB, peak_mib)
+
+    return {label: measure}
+
+
+def reencrypt(resilience: str, session: Session) -> Iterator[str]:
+    path, key = session.memory_folder / "reencrypt.img", session.memory_folder / "reencrypt.key"
+    key.write_text("benchmark")
+    execute([session.lamina, "create", path, "--stack", "luks", "--size", f"{SIZE_MIB}M",
+             "--sector-size=4096", "--key-file", key, *CHEAP])
+    options: Command = [path, "--key-file", key, "--resilience", resilience, *CHEAP]
+    try:
+        execute([session.lamina, "reencrypt", *options])  # So that no contestant meets holes.
+        yield from compare(
+            session, "MiB/s", one_pass("lamina reencrypt", [session.lamina, "reencrypt", *options]),
+            [one_pass("cryptsetup reencrypt",
+                      ["cryptsetup", "reencrypt", "--batch-mode", "--force-offline-reencrypt",
+                       "--disable-locks", *options])], TARGET)
+    finally:
+        path.unlink()
+
+
+ROWS = [Row(f"reencrypt-{resilience}", f"reencrypting 1 GiB with the resilience {resilience}",
+            functools.partial(reencrypt, resilience))
+        for resilience in ("checksum", "journal", "none")]
