@@ -358,12 +358,24 @@ static int enter_locked_layer(struct search *search, struct error *error)
 	return search->count > count;
 }
 
+/* A search has no size to report, but its caller may want to cancel. The program has signals. */
+static int check_cancelled(const struct search *search, struct error *error)
+{
+	const struct hooks *hooks = &search->plan->setup.hooks;
+
+	if (hooks->owns_process || !hooks->progress || hooks->progress(hooks->context, 0, 0))
+		return 0;
+	return error_set(error, ERROR_CANCELLED, "cancelled");
+}
+
 int search_run(struct search *search, struct error *error)
 {
 	int status;
 
 	do {
-		status = enter_open_layers(search, error);
+		status = check_cancelled(search, error);
+		if (status == 0)
+			status = enter_open_layers(search, error);
 		if (status == 0)
 			status = gather_any(search, false, error);
 		if (status == 0)

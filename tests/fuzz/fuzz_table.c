@@ -62,6 +62,7 @@ void fuzz_make_seeds(void)
 {
 	static const char *const texts[] = {
 		"\xef\xbb\xbf# disk\r\n0 8 linear my\\ disk 8\r\n8 8 zero\r\n16 8 error 8:0 0\r\n",
+		"0 8 delay a 0 0 a 8 0 b 0 0\n",
 		"low: 0 24 striped 2 3 a 0 7:1 8\nnone:\ntop : 0 8 linear /dev/mapper/low 0\n",
 		("top: 0 8 crypt aes-xts-plain64 " KEY " 8 a 0 4 allow_discards sector_size:4096 "
 		 "iv_large_sectors no_read_workqueue"),

@@ -163,6 +163,10 @@ static void progress_cancels_and_leaves_no_file(void **state)
 	assert_int_equal(lamina_error_errno(error), ECANCELED);
 	assert_int_equal(calls, 1);
 	assert_int_not_equal(access("cancelled", F_OK), 0);
+
+	options = OPTIONS("threads", "1");
+	lamina_options_on_progress(options, cancel, &calls);
+	assert_int_equal(run(lamina_scan, "large", options), LAMINA_ERROR_CANCELLED);
 }
 
 static const char *type_in(void *asked, const char *name, bool is_repeat, char *buffer,
