@@ -5,7 +5,7 @@ import hashlib
 import pytest
 
 from harness.cases import cases
-from harness.refusal import IO
+from harness.refusal import DAMAGED, IO, UNSUPPORTED
 
 
 @pytest.mark.parametrize("case", cases(
@@ -18,4 +18,4 @@ def test_reference(lamina, case):
         assert result.status == 0, result.stderr
         assert f"sha256:{hashlib.sha256(result.stdout).hexdigest()}" == case.expect
     else:
-        assert result.status and (result.status == IO or case.expect == "refuse")
+        assert result.status in ([IO] if case.expect == "ioerror" else [UNSUPPORTED, DAMAGED])
