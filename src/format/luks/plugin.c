@@ -108,7 +108,7 @@ enum verdict {
 
 static _Noreturn void reply(int channel, enum verdict verdict, const char *bytes, size_t length)
 {
-	uint8_t last = verdict;
+	uint8_t last = (uint8_t)verdict;
 	const struct iovec parts[] = {{(char *)bytes, length}, {&last, 1}};
 
 	_exit(TEMP_FAILURE_RETRY(writev(channel, parts, ARRAY_LENGTH(parts))) < 0);
