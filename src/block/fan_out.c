@@ -28,7 +28,7 @@ struct cursor {
 	size_t turn;		 /* Stripes that have had their part. In a flush, holders. */
 };
 
-struct part {
+struct fan_out_part {
 	struct device *device;
 	uint64_t offset_bytes, length_bytes;
 	uint64_t skipped_bytes; /* Of the request's data. */
@@ -91,15 +91,15 @@ static bool is_finished(const struct request *request, const struct cursor *curs
 	return cursor->at_bytes == request_end(request);
 }
 
-static struct part take_part(const struct request *request, struct cursor *cursor)
+static struct fan_out_part take_part(const struct request *request, struct cursor *cursor)
 {
 	struct fan_out *fan_out = fan_out_of(request);
 	const uint64_t at_bytes = cursor->at_bytes;
 	struct place place;
-	struct part part;
+	struct fan_out_part part;
 
 	if (request->op == REQUEST_FLUSH)
-		return (struct part){.device = fan_out->options.holders[cursor->turn++]};
+		return (struct fan_out_part){.device = fan_out->options.holders[cursor->turn++]};
 	place = locate(fan_out, at_bytes);
 	if (cursor->turn == 0) {
 		bool spans = place.stripes > 1 && !has_data(request);
@@ -108,9 +108,9 @@ static struct part take_part(const struct request *request, struct cursor *curso
 			at_bytes + min_u64(spans ? place.span_bytes : place.length_bytes,
 					   request_end(request) - at_bytes);
 	}
-	part = (struct part){place.device, place.offset_bytes,
-			     share_of(&place, cursor->span_end_bytes - at_bytes),
-			     at_bytes - request->offset_bytes};
+	part = (struct fan_out_part){place.device, place.offset_bytes,
+				     share_of(&place, cursor->span_end_bytes - at_bytes),
+				     at_bytes - request->offset_bytes};
 	if (place.length_bytes < cursor->span_end_bytes - at_bytes &&
 	    ++cursor->turn < place.stripes)
 		cursor->at_bytes += place.length_bytes;
@@ -119,7 +119,7 @@ static struct part take_part(const struct request *request, struct cursor *curso
 	return part;
 }
 
-static void submit_part(struct request *request, struct request *carrier, struct part part,
+static void submit_part(struct request *request, struct request *carrier, struct fan_out_part part,
 			void (*done)(struct request *carrier))
 {
 	carrier->op = request->op;
@@ -155,7 +155,7 @@ static void part_done(struct request *carrier)
 }
 
 /* The first part has been taken, and it is not the last. */
-static void start_carriers(struct request *request, struct part first)
+static void start_carriers(struct request *request, struct fan_out_part first)
 {
 	const struct fan_out *fan_out = fan_out_of(request);
 	struct fan_out_state *state = request_state(request);
@@ -189,7 +189,7 @@ static void stripe_described(struct request *carrier);
 static void describe_stripe(struct request *request, const struct cursor *cursor)
 {
 	const struct place place = locate(fan_out_of(request), cursor->at_bytes);
-	const struct part part = {
+	const struct fan_out_part part = {
 		.device = place.device,
 		.offset_bytes = place.offset_bytes,
 		.length_bytes = share_of(&place, cursor->span_end_bytes - cursor->at_bytes)};
@@ -227,7 +227,7 @@ static void fan_out_submit(struct device *device, struct request *request)
 {
 	struct cursor *cursor = &((struct fan_out_state *)request_state(request))->cursor;
 	struct place place = {0};
-	struct part part;
+	struct fan_out_part part;
 
 	if (request->op != REQUEST_FLUSH)
 		place = locate(fan_out_of(request), request->offset_bytes);

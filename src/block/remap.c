@@ -6,7 +6,7 @@
 
 #include "block/fan_out.h"
 
-struct run {
+struct remap_run {
 	uint64_t block;
 	uint32_t store_block;
 	union {
@@ -21,7 +21,7 @@ struct remap {
 	struct device_ops ops;
 	struct remap_options options;
 	unsigned shift;
-	struct run *runs;
+	struct remap_run *runs;
 	size_t count, room;
 	struct device *lowers[2];
 	struct device *fan_out;
@@ -54,7 +54,7 @@ static int refuse_twice(const struct remap *remap, uint64_t block, struct error 
 			 remap->options.store->name, block << remap->shift);
 }
 
-static bool extend(struct run *run, struct run next)
+static bool extend(struct remap_run *run, struct remap_run next)
 {
 	if (run->block + run->count != next.block ||
 	    (uint64_t)run->store_block + run->count != next.store_block)
@@ -67,8 +67,9 @@ int remap_add(struct remap *remap, uint64_t block, uint64_t store_block, uint32_
 	      struct error *error)
 {
 	const struct remap_options *options = &remap->options;
-	struct run *last = remap->count ? &remap->runs[remap->count - 1] : NULL;
-	struct run run = {block, (uint32_t)store_block, .count = options->has_versions ? age : 1};
+	struct remap_run *last = remap->count ? &remap->runs[remap->count - 1] : NULL;
+	struct remap_run run = {block, (uint32_t)store_block,
+				.count = options->has_versions ? age : 1};
 
 	if (block > (options->size_bytes - 1) >> remap->shift)
 		return 0;
@@ -86,7 +87,7 @@ int remap_add(struct remap *remap, uint64_t block, uint64_t store_block, uint32_
 				 "%s holds more than %u runs of blocks, or %u blocks",
 				 options->store->name, REMAP_RUNS_MAX, UINT32_MAX);
 	if (!remap->runs || remap->count == remap->room) {
-		struct run *larger;
+		struct remap_run *larger;
 
 		remap->room += remap->room / 2 + 256;
 		larger = realloc(remap->runs, remap->room * sizeof(run));
@@ -100,7 +101,7 @@ int remap_add(struct remap *remap, uint64_t block, uint64_t store_block, uint32_
 
 static int compare_runs(const void *a, const void *b)
 {
-	const struct run *first = a, *second = b;
+	const struct remap_run *first = a, *second = b;
 
 	if (first->block != second->block)
 		return first->block < second->block ? -1 : 1;
@@ -110,14 +111,14 @@ static int compare_runs(const void *a, const void *b)
 /* Sorts the runs, drops old versions, and joins what can be joined. */
 static int settle(struct remap *remap, struct error *error)
 {
-	struct run *kept = NULL, *smaller;
+	struct remap_run *kept = NULL, *smaller;
 	uint32_t kept_age = 0;
 
 	if (!remap->count)
 		return 0;
-	qsort(remap->runs, remap->count, sizeof(struct run), compare_runs);
+	qsort(remap->runs, remap->count, sizeof(struct remap_run), compare_runs);
 	for (size_t i = 0; i < remap->count; i++) {
-		struct run run = remap->runs[i];
+		struct remap_run run = remap->runs[i];
 
 		if (kept && run.block < kept->block + kept->count) {
 			if (!remap->options.has_versions || run.age == kept_age)
@@ -133,7 +134,7 @@ static int settle(struct remap *remap, struct error *error)
 		*kept = run;
 	}
 	remap->count = (size_t)(kept - remap->runs) + 1;
-	smaller = realloc(remap->runs, remap->count * sizeof(struct run));
+	smaller = realloc(remap->runs, remap->count * sizeof(struct remap_run));
 	if (smaller)
 		remap->runs = smaller;
 	return 0;
@@ -145,7 +146,7 @@ static struct place locate(const void *context, uint64_t offset_bytes)
 	const struct remap_options *options = &remap->options;
 	const uint64_t block = offset_bytes >> remap->shift;
 	size_t low = 0, high = remap->count;
-	const struct run *run;
+	const struct remap_run *run;
 
 	while (low < high) {
 		const size_t middle = low + (high - low) / 2;

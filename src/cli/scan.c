@@ -19,19 +19,19 @@ enum column {
 	COLUMNS
 };
 
-struct row {
+struct scan_row {
 	const char *name;
 	const char *cells[COLUMNS];
 	struct json_object *record;
 	struct size_text size;
-	struct row *parent, *first_child, *last_child, *next_sibling;
-	const struct row *joins; /* For a further member of a group, the first. */
+	struct scan_row *parent, *first_child, *last_child, *next_sibling;
+	const struct scan_row *joins; /* For a further member of a group, the first. */
 };
 
-static const struct row heading = {"NAME", .cells = {"TYPE", "SIZE", "LABEL"}};
+static const struct scan_row heading = {"NAME", .cells = {"TYPE", "SIZE", "LABEL"}};
 
 static struct {
-	struct row root;
+	struct scan_row root;
 	void *by_name;
 	const char *stack; /* The one that the scan was given, which its names need too. */
 	int name_width, widths[COLUMNS];
@@ -39,21 +39,21 @@ static struct {
 
 static int compare_names(const void *a, const void *b)
 {
-	return strcmp(((const struct row *)a)->name, ((const struct row *)b)->name);
+	return strcmp(((const struct scan_row *)a)->name, ((const struct scan_row *)b)->name);
 }
 
-static struct row *find_parent(const struct row *row, size_t index)
+static struct scan_row *find_parent(const struct scan_row *row, size_t index)
 {
 	struct json_object *parents = json_object_object_get(row->record, "parents");
-	const struct row key = {
+	const struct scan_row key = {
 		.name = json_object_get_string(json_object_array_get_idx(parents, index))};
-	struct row *const *found = key.name ? tfind(&key, &tree.by_name, compare_names) : NULL;
+	struct scan_row *const *found = key.name ? tfind(&key, &tree.by_name, compare_names) : NULL;
 
 	return found ? *found : NULL;
 }
 
 /* The tree shows the parent, whose name may be in front. */
-static const char *short_name(const struct row *row)
+static const char *short_name(const struct scan_row *row)
 {
 	const size_t length = row->parent && row->parent->name ? strlen(row->parent->name) : 0;
 
@@ -63,7 +63,7 @@ static const char *short_name(const struct row *row)
 		       : row->name;
 }
 
-static int name_columns(const struct row *row)
+static int name_columns(const struct scan_row *row)
 {
 	int columns = text_columns(short_name(row));
 
@@ -72,7 +72,7 @@ static int name_columns(const struct row *row)
 	return columns;
 }
 
-static void widen(const struct row *row)
+static void widen(const struct scan_row *row)
 {
 	tree.name_width = (int)max_u64((unsigned)tree.name_width, (unsigned)name_columns(row));
 	for (int i = 0; i < COLUMNS; i++) {
@@ -83,11 +83,11 @@ static void widen(const struct row *row)
 
 static bool add_row(struct json_object *record)
 {
-	struct row *row = calloc(1, sizeof(*row)), *member;
+	struct scan_row *row = calloc(1, sizeof(*row)), *member;
 
 	if (!row)
 		return false;
-	*row = (struct row){
+	*row = (struct scan_row){
 		record_text(record, "name"),
 		{record_text(record, "type"), row->size.text, record_text(record, "label")},
 		json_object_get(record),
@@ -103,7 +103,7 @@ static bool add_row(struct json_object *record)
 }
 
 /* The lines of the row's ancestors that go on below it. */
-static void print_trunks(const struct row *row)
+static void print_trunks(const struct scan_row *row)
 {
 	if (row->parent == &tree.root)
 		return;
@@ -111,7 +111,7 @@ static void print_trunks(const struct row *row)
 	fputs(row->next_sibling ? "│ " : "  ", stdout);
 }
 
-static void print_cells(const struct row *row)
+static void print_cells(const struct scan_row *row)
 {
 	int padding = tree.name_width - name_columns(row);
 
@@ -140,12 +140,12 @@ static void print_option(const char *name, const char *word)
 }
 
 /* The name of a part has one of these, and the name of what a layer wraps has neither. */
-static bool is_in_part(const struct row *row)
+static bool is_in_part(const struct scan_row *row)
 {
 	return row->parent->parent && (strpbrk(short_name(row), "=/") || is_in_part(row->parent));
 }
 
-static void print_options(const struct row *row)
+static void print_options(const struct scan_row *row)
 {
 	const char *stack = record_text(row->record, "stack");
 
@@ -163,7 +163,7 @@ static void print_options(const struct row *row)
 	fputs(record_number(row->record, "writable") ? "" : " (read-only)", stdout);
 }
 
-static void print_note(const struct row *row, const char *start, const char *text)
+static void print_note(const struct scan_row *row, const char *start, const char *text)
 {
 	print_trunks(row);
 	printf("%s%s", row->first_child ? "│ " : "  ", start);
@@ -171,7 +171,7 @@ static void print_note(const struct row *row, const char *start, const char *tex
 	putchar('\n');
 }
 
-static void print_rows(const struct row *row)
+static void print_rows(const struct scan_row *row)
 {
 	for (; row; row = row->next_sibling) {
 		if (row->parent != &tree.root) {
@@ -189,9 +189,9 @@ static void print_rows(const struct row *row)
 	}
 }
 
-static void free_rows(struct row *row)
+static void free_rows(struct scan_row *row)
 {
-	for (struct row *next; row; row = next) {
+	for (struct scan_row *next; row; row = next) {
 		next = row->next_sibling;
 		free_rows(row->first_child);
 		json_object_put(row->record);

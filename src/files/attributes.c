@@ -11,7 +11,7 @@
 
 #define ACL_PREFIX "system.posix_acl_"
 
-struct place {
+struct attribute_place {
 	int fd, folder;
 	const char *name;
 };
@@ -30,7 +30,7 @@ int shortfall_note(struct shortfall *shortfall, int code)
 	return 0;
 }
 
-static int set_xattr(const struct place *place, const struct xattr *xattr)
+static int set_xattr(const struct attribute_place *place, const struct xattr *xattr)
 {
 	char path[FILE_NAME_MAX_BYTES + 32];
 
@@ -40,7 +40,7 @@ static int set_xattr(const struct place *place, const struct xattr *xattr)
 	return lsetxattr(path, xattr->name, xattr->value, xattr->value_bytes, 0);
 }
 
-static int set_xattrs(struct attribute_setter *setter, const struct place *place,
+static int set_xattrs(struct attribute_setter *setter, const struct attribute_place *place,
 		      const struct buffer *xattrs, bool acls)
 {
 	struct xattr xattr;
@@ -57,7 +57,7 @@ static int set_xattrs(struct attribute_setter *setter, const struct place *place
 }
 
 /* As with cp, a program never becomes set-user-ID or set-group-ID for someone else. */
-static mode_t safe_mode(const struct place *place, const struct inode *inode)
+static mode_t safe_mode(const struct attribute_place *place, const struct inode *inode)
 {
 	mode_t mode = inode->mode & ALLPERMS;
 	struct stat file;
@@ -80,7 +80,7 @@ static mode_t safe_mode(const struct place *place, const struct inode *inode)
 int attributes_set(struct attribute_setter *setter, int fd, int folder, const char *name,
 		   const struct inode *inode, const struct buffer *xattrs)
 {
-	const struct place place = {fd, folder, name};
+	const struct attribute_place place = {fd, folder, name};
 	const struct timespec times[] = {inode->accessed, inode->modified};
 	int code = 0;
 

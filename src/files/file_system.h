@@ -177,8 +177,8 @@ struct file_system {
 	struct inode_id root;
 	bool stale; /* Set by file_system_stale. */
 
-	struct metadata *metadata; /* Not the reader's. */
-	struct pump *pump;	   /* Likewise. */
+	struct file_metadata_cache *metadata; /* Not the reader's. */
+	struct pump *pump;		      /* Likewise. */
 };
 
 /* Not on a worker. The type is blkid's word. The device must outlive it. */

@@ -55,7 +55,7 @@ int files_check_contents(const struct inode *inode, struct error *error)
 	return 0;
 }
 
-struct lister {
+struct files_lister {
 	struct name_sink sink;
 	struct buffer ids, text;
 	size_t seen;
@@ -65,7 +65,7 @@ struct lister {
 static int take_name(struct name_sink *sink, const char *name, size_t name_bytes,
 		     struct inode_id id, struct error *error)
 {
-	struct lister *lister = CONTAINER_OF(sink, struct lister, sink);
+	struct files_lister *lister = CONTAINER_OF(sink, struct files_lister, sink);
 	const struct listed_name listed = {.id = id};
 	char *text;
 
@@ -120,7 +120,7 @@ static const char *sort_names(struct listing *listing)
 int files_list(struct file_system *fs, const struct inode *folder, struct listing *listing,
 	       struct error *error)
 {
-	struct lister lister = {.sink.take = take_name};
+	struct files_lister lister = {.sink.take = take_name};
 	bool failed = files_check_contents(folder, error) ||
 		      fs->type->list(fs, folder, &lister.sink, error) < 0;
 	const char *repeated;
@@ -145,7 +145,7 @@ void listing_release(struct listing *listing)
 	*listing = (struct listing){0};
 }
 
-struct finder {
+struct files_finder {
 	struct name_sink sink;
 	const char *name;
 	size_t name_bytes;
@@ -155,7 +155,7 @@ struct finder {
 static int match_name(struct name_sink *sink, const char *name, size_t name_bytes,
 		      struct inode_id id, struct error *error)
 {
-	struct finder *finder = CONTAINER_OF(sink, struct finder, sink);
+	struct files_finder *finder = CONTAINER_OF(sink, struct files_finder, sink);
 
 	finder->id = id;
 	return name_bytes == finder->name_bytes && !memcmp(name, finder->name, name_bytes);
@@ -164,7 +164,8 @@ static int match_name(struct name_sink *sink, const char *name, size_t name_byte
 int file_system_find_by_listing(struct file_system *fs, const struct inode *folder,
 				const char *name, struct inode_id *id, struct error *error)
 {
-	struct finder finder = {.sink.take = match_name, .name = name, .name_bytes = strlen(name)};
+	struct files_finder finder = {
+		.sink.take = match_name, .name = name, .name_bytes = strlen(name)};
 	int status = fs->type->list(fs, folder, &finder.sink, error);
 
 	*id = finder.id;
@@ -240,7 +241,7 @@ bool xattrs_next(const struct buffer *xattrs, size_t *position, struct xattr *xa
 	return true;
 }
 
-struct mapper {
+struct files_mapper {
 	struct extent_sink sink;
 	struct extent_sink *user;
 	const struct device *device;
@@ -286,7 +287,7 @@ static void cut_start(struct file_extent *extent, uint64_t cut_bytes)
 static int take_extent(struct extent_sink *sink, const struct file_extent *given,
 		       struct error *error)
 {
-	struct mapper *mapper = CONTAINER_OF(sink, struct mapper, sink);
+	struct files_mapper *mapper = CONTAINER_OF(sink, struct files_mapper, sink);
 	struct file_extent extent = *given;
 
 	if (extent.offset_bytes < mapper->reached_bytes)
@@ -320,7 +321,7 @@ static int take_extent(struct extent_sink *sink, const struct file_extent *given
 int files_map(struct file_system *fs, const struct inode *file, struct extent_sink *sink,
 	      struct error *error)
 {
-	struct mapper mapper = {.sink = *sink, .user = sink, .device = fs->device};
+	struct files_mapper mapper = {.sink = *sink, .user = sink, .device = fs->device};
 
 	mapper.sink.take = take_extent;
 	mapper.sink.end_bytes = min_u64(sink->end_bytes, file->size_bytes);
@@ -331,7 +332,7 @@ int files_map(struct file_system *fs, const struct inode *file, struct extent_si
 	return fs->type->map(fs, file, &mapper.sink, error) < 0 ? -1 : 0;
 }
 
-struct reading {
+struct files_reading {
 	struct transfer transfer;
 	char *data;
 	uint64_t start_bytes;
@@ -340,7 +341,8 @@ struct reading {
 static int copy_data(struct transfer *transfer, uint64_t offset_bytes, const void *data,
 		     size_t length_bytes, struct error *error)
 {
-	const struct reading *reading = CONTAINER_OF(transfer, struct reading, transfer);
+	const struct files_reading *reading =
+		CONTAINER_OF(transfer, struct files_reading, transfer);
 
 	memcpy(reading->data + (offset_bytes - reading->start_bytes), data, length_bytes);
 	return 0;
@@ -350,7 +352,7 @@ int files_read(struct file_system *fs, const struct inode *file, uint64_t offset
 	       size_t length_bytes, struct error *error)
 {
 	static const struct transfer_ops ops = {.take = copy_data};
-	struct reading reading = {{.ops = &ops, .fd = -1}, data, offset_bytes};
+	struct files_reading reading = {{.ops = &ops, .fd = -1}, data, offset_bytes};
 
 	memset(data, 0, length_bytes);
 	if (pump_add(fs->pump, &reading.transfer, file, offset_bytes, offset_bytes + length_bytes,

@@ -18,16 +18,16 @@ struct chunk {
 	uint8_t *bytes;
 };
 
-struct metadata {
+struct file_metadata_cache {
 	uint64_t clock;
 	size_t sets;
 	struct chunk chunks[];
 };
 
-struct metadata *metadata_create(const struct engine *engine, struct error *error)
+struct file_metadata_cache *metadata_create(const struct engine *engine, struct error *error)
 {
 	size_t sets = min_u64(CACHE_MAX_BYTES, engine->export_bytes / 4) / CHUNK_BYTES / WAYS;
-	struct metadata *metadata =
+	struct file_metadata_cache *metadata =
 		calloc(1, sizeof(*metadata) + sets * WAYS * sizeof(struct chunk));
 
 	if (!metadata) {
@@ -38,7 +38,7 @@ struct metadata *metadata_create(const struct engine *engine, struct error *erro
 	return metadata;
 }
 
-void metadata_destroy(struct metadata *metadata)
+void metadata_destroy(struct file_metadata_cache *metadata)
 {
 	for (size_t i = 0; metadata && i < metadata->sets * WAYS; i++)
 		free(metadata->chunks[i].bytes);
@@ -46,7 +46,8 @@ void metadata_destroy(struct metadata *metadata)
 }
 
 /* NULL if it cannot be had whole. */
-static const uint8_t *get_chunk(struct metadata *metadata, struct device *device, uint64_t number)
+static const uint8_t *get_chunk(struct file_metadata_cache *metadata, struct device *device,
+				uint64_t number)
 {
 	/* Hashed, since file systems put their metadata at regular distances. */
 	size_t set = (number * UINT64_C(0x9e3779b97f4a7c15) >> 32) % metadata->sets;
@@ -74,8 +75,8 @@ static const uint8_t *get_chunk(struct metadata *metadata, struct device *device
 	return chunk->unreadable ? NULL : chunk->bytes;
 }
 
-int metadata_read(struct metadata *metadata, struct device *device, uint64_t offset_bytes,
-		  void *data, size_t length_bytes, struct error *error)
+int metadata_read(struct file_metadata_cache *metadata, struct device *device,
+		  uint64_t offset_bytes, void *data, size_t length_bytes, struct error *error)
 {
 	uint8_t *to = data;
 

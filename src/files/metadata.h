@@ -8,9 +8,9 @@
 #include "block/device.h"
 
 /* It grows on demand, up to a quarter of the exports' share of the memory. */
-struct metadata *metadata_create(const struct engine *engine, struct error *error);
-void metadata_destroy(struct metadata *metadata);
+struct file_metadata_cache *metadata_create(const struct engine *engine, struct error *error);
+void metadata_destroy(struct file_metadata_cache *metadata);
 
 /* Always of the same device. */
-int metadata_read(struct metadata *metadata, struct device *device, uint64_t offset_bytes,
-		  void *data, size_t length_bytes, struct error *error);
+int metadata_read(struct file_metadata_cache *metadata, struct device *device,
+		  uint64_t offset_bytes, void *data, size_t length_bytes, struct error *error);

@@ -41,7 +41,7 @@ struct mount {
 	int fd;
 };
 
-struct output {
+struct folder_output {
 	struct extraction extraction;
 	struct attribute_setter setter;
 	const char *name;
@@ -64,12 +64,12 @@ struct file {
 	bool is_due; /* It is to be completed when it has waited. */
 };
 
-static struct output *output_of(const struct item *item)
+static struct folder_output *output_of(const struct item *item)
 {
-	return CONTAINER_OF(item->extraction, struct output, extraction);
+	return CONTAINER_OF(item->extraction, struct folder_output, extraction);
 }
 
-static struct open_folder *current_folder(const struct output *output)
+static struct open_folder *current_folder(const struct folder_output *output)
 {
 	return (struct open_folder *)output->open_folders.data +
 	       output->open_folders.bytes / sizeof(struct open_folder) - 1;
@@ -81,7 +81,7 @@ static const char *present_name(const struct file *file)
 }
 
 /* A name that cannot be written costs only itself, unless nothing more can be. */
-static int fail(struct output *output, const char *path, const char *relative_path, int code,
+static int fail(struct folder_output *output, const char *path, const char *relative_path, int code,
 		struct error *error)
 {
 	if (code == EEXIST)
@@ -96,7 +96,7 @@ static int fail(struct output *output, const char *path, const char *relative_pa
 }
 
 /* 0 if the entry that is in the way may be replaced, or else an errno. */
-static int may_replace(const struct output *output, int folder, const char *name)
+static int may_replace(const struct folder_output *output, int folder, const char *name)
 {
 	const struct extract_options *options = output->extraction.options;
 	struct stat old;
@@ -109,7 +109,7 @@ static int may_replace(const struct output *output, int folder, const char *name
 }
 
 /* Opens the folder that holds a path's last name, which it points to. Returns -errno on failure. */
-static int open_parent(const struct output *output, const char *path, const char **name)
+static int open_parent(const struct folder_output *output, const char *path, const char **name)
 {
 	int fd = fcntl(output->fd, F_DUPFD_CLOEXEC, 0), code = errno;
 
@@ -234,7 +234,7 @@ static int complete_node(struct file *file)
 
 static int complete_folder(struct file *file)
 {
-	struct output *output = output_of(&file->item);
+	struct folder_output *output = output_of(&file->item);
 	struct inode inode = file->item.inode;
 	struct error error;
 
@@ -274,7 +274,7 @@ static void destroy(struct file *file)
 }
 
 /* One call for all the files, which also reports any failure to write them back. */
-static int sync_output(const struct output *output, struct error *error)
+static int sync_output(const struct folder_output *output, struct error *error)
 {
 	const struct mount *mounts = output->mounts.data;
 
@@ -285,7 +285,7 @@ static int sync_output(const struct output *output, struct error *error)
 }
 
 /* Empties the queue. After a failure, the caller's or its own, the rest is given up. */
-static int settle(struct output *output, bool failed, struct error *error)
+static int settle(struct folder_output *output, bool failed, struct error *error)
 {
 	failed = failed || (output->first_waiting && sync_output(output, error));
 	while (output->first_waiting) {
@@ -303,7 +303,7 @@ static int finish(struct transfer *transfer, struct error *error)
 {
 	struct file *file = CONTAINER_OF(transfer, struct file, item.transfer);
 	struct item *item = &file->item;
-	struct output *output = output_of(item);
+	struct folder_output *output = output_of(item);
 	int code;
 
 	/* Each may hold a descriptor, as a transfer does. */
@@ -325,7 +325,7 @@ static int finish(struct transfer *transfer, struct error *error)
 static void release(struct transfer *transfer)
 {
 	struct file *file = CONTAINER_OF(transfer, struct file, item.transfer);
-	struct output *output = output_of(&file->item);
+	struct folder_output *output = output_of(&file->item);
 
 	if (!file->is_due && !output->first_waiting) {
 		destroy(file);
@@ -340,13 +340,13 @@ static void release(struct transfer *transfer)
 static const struct transfer_ops file_ops = {.finish = finish, .release = release};
 
 /* Completes all that has been queued, which also frees its descriptors. */
-static int drain(struct output *output, struct error *error)
+static int drain(struct folder_output *output, struct error *error)
 {
 	return settle(output, pump_drain(output->extraction.walk.fs->pump, error), error);
 }
 
 /* Returns 0 or an errno. */
-static int note_mount(struct output *output, int folder)
+static int note_mount(struct folder_output *output, int folder)
 {
 	const struct mount *mounts = output->mounts.data;
 	struct mount mount;
@@ -367,7 +367,7 @@ static int note_mount(struct output *output, int folder)
 	return ENOMEM;
 }
 
-static void close_mounts(struct output *output)
+static void close_mounts(struct folder_output *output)
 {
 	const struct mount *mounts = output->mounts.data;
 
@@ -377,7 +377,7 @@ static void close_mounts(struct output *output)
 }
 
 /* Returns 0 or an errno. */
-static int open_folder(struct output *output, const char *name, struct open_folder *opened)
+static int open_folder(struct folder_output *output, const char *name, struct open_folder *opened)
 {
 	const int parent = current_folder(output)->fd;
 	bool is_new = !mkdirat(parent, name, S_IRWXU);
@@ -410,7 +410,7 @@ static int open_folder(struct output *output, const char *name, struct open_fold
 	return opened->fd < 0 ? errno : 0;
 }
 
-static int enter(struct output *output, const struct walk_entry *entry, struct error *error)
+static int enter(struct folder_output *output, const struct walk_entry *entry, struct error *error)
 {
 	struct open_folder opened = {.fd = -1};
 	int code = open_folder(output, entry->name, &opened);
@@ -430,7 +430,7 @@ static int enter(struct output *output, const struct walk_entry *entry, struct e
 
 static int leave(struct walk *walk, const struct walk_entry *entry, struct error *error)
 {
-	struct output *output = CONTAINER_OF(walk, struct output, extraction.walk);
+	struct folder_output *output = CONTAINER_OF(walk, struct folder_output, extraction.walk);
 	struct file *file;
 	struct item *item;
 
@@ -446,7 +446,7 @@ static int leave(struct walk *walk, const struct walk_entry *entry, struct error
 
 static int visit(struct walk *walk, const struct walk_entry *entry, struct error *error)
 {
-	struct output *output = CONTAINER_OF(walk, struct output, extraction.walk);
+	struct folder_output *output = CONTAINER_OF(walk, struct folder_output, extraction.walk);
 	struct file *file;
 	struct item *item;
 	int code;
@@ -477,7 +477,7 @@ static int visit(struct walk *walk, const struct walk_entry *entry, struct error
 }
 
 /* Those inside come first. */
-static void close_folders(struct output *output)
+static void close_folders(struct folder_output *output)
 {
 	struct closed_folder *folders = output->closed_folders.data;
 
@@ -497,7 +497,7 @@ static void close_folders(struct output *output)
 int extract_to_folder(struct file_system *fs, const char *path, const char *name,
 		      const struct extract_options *options, struct error *error)
 {
-	struct output output = {
+	struct folder_output output = {
 		.extraction = {.walk = {.in_disk_order = true, .visit = visit, .leave = leave},
 			       .options = options},
 		.setter.user = geteuid(),

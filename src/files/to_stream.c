@@ -7,7 +7,7 @@
 #include "files/files.h"
 #include "files/pump.h"
 
-struct stream {
+struct file_stream {
 	struct transfer transfer;
 	const struct engine *engine;
 	int (*write)(void *context, const void *data, size_t length_bytes, struct error *error);
@@ -15,7 +15,7 @@ struct stream {
 	uint64_t written_bytes;
 };
 
-static int write_part(struct stream *stream, const void *data, size_t length_bytes,
+static int write_part(struct file_stream *stream, const void *data, size_t length_bytes,
 		      struct error *error)
 {
 	if (stream->write(stream->options->context, data, length_bytes, error))
@@ -24,7 +24,7 @@ static int write_part(struct stream *stream, const void *data, size_t length_byt
 	return copy_report(&stream->options->progress, stream->written_bytes, error);
 }
 
-static int write_zeros_until(struct stream *stream, uint64_t offset_bytes, struct error *error)
+static int write_zeros_until(struct file_stream *stream, uint64_t offset_bytes, struct error *error)
 {
 	while (stream->written_bytes < offset_bytes)
 		if (write_part(stream, stream->engine->zeros,
@@ -37,7 +37,7 @@ static int write_zeros_until(struct stream *stream, uint64_t offset_bytes, struc
 static int take(struct transfer *transfer, uint64_t offset_bytes, const void *data,
 		size_t length_bytes, struct error *error)
 {
-	struct stream *stream = CONTAINER_OF(transfer, struct stream, transfer);
+	struct file_stream *stream = CONTAINER_OF(transfer, struct file_stream, transfer);
 
 	if (write_zeros_until(stream, offset_bytes, error))
 		return -1;
@@ -50,7 +50,7 @@ int extract_to_stream(struct file_system *fs, const struct inode *file,
 		      const struct extract_options *options, struct error *error)
 {
 	static const struct transfer_ops ops = {.take = take};
-	struct stream stream = {
+	struct file_stream stream = {
 		.transfer = {.ops = &ops, .fd = -1, .salvages = fs->options.salvage},
 		.engine = fs->device->engine,
 		.write = write,

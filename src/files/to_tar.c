@@ -58,7 +58,7 @@ struct tar {
 	struct buffer *header; /* Unless it is NULL, what libarchive writes goes here. */
 };
 
-struct run {
+struct tar_run {
 	uint64_t start_bytes, end_bytes;
 };
 
@@ -119,7 +119,7 @@ static int tar_error(struct tar *tar, struct error *error)
 
 static void describe_holes(const struct member *member, struct archive_entry *entry)
 {
-	const struct run *runs = member->runs.data;
+	const struct tar_run *runs = member->runs.data;
 	const uint64_t size_bytes = member->item.inode.size_bytes;
 	const size_t count = member->runs.bytes / sizeof(*runs);
 
@@ -127,7 +127,7 @@ static void describe_holes(const struct member *member, struct archive_entry *en
 		return;
 	if (!count)
 		lib.archive_entry_sparse_add_entry(entry, 0, 0);
-	for (const struct run *run = runs; run && run < runs + count; run++)
+	for (const struct tar_run *run = runs; run && run < runs + count; run++)
 		lib.archive_entry_sparse_add_entry(
 			entry, (la_int64_t)run->start_bytes,
 			(la_int64_t)(min_u64(run->end_bytes, size_bytes) - run->start_bytes));
@@ -309,9 +309,9 @@ static void release(struct transfer *transfer)
 static int note_run(struct extent_sink *sink, const struct file_extent *extent, struct error *error)
 {
 	struct member *member = CONTAINER_OF(sink, struct member, sink);
-	struct run *runs = member->runs.data;
+	struct tar_run *runs = member->runs.data;
 	const size_t count = member->runs.bytes / sizeof(*runs);
-	const struct run run = {
+	const struct tar_run run = {
 		round_down(extent->offset_bytes, TAR_BLOCK_BYTES),
 		round_up(extent->offset_bytes + extent->length_bytes, TAR_BLOCK_BYTES)};
 

@@ -44,7 +44,7 @@ struct unpacker {
 	ZSTD_DCtx *zstd;
 };
 
-struct job {
+struct unpack_job {
 	const uint8_t *input;
 	size_t input_bytes;
 	uint8_t *output;
@@ -53,7 +53,7 @@ struct job {
 
 /* These return how many bytes they made, -ENOMEM, or -EBADMSG. */
 
-static long unpack_lz4(struct unpacker *unpacker, const struct job *job)
+static long unpack_lz4(struct unpacker *unpacker, const struct unpack_job *job)
 {
 	int made = liblz4.LZ4_decompress_safe_partial((const char *)job->input, (char *)job->output,
 						      (int)job->input_bytes, (int)job->output_bytes,
@@ -62,7 +62,7 @@ static long unpack_lz4(struct unpacker *unpacker, const struct job *job)
 	return made < 0 ? -EBADMSG : made;
 }
 
-static long unpack_microlzma(struct unpacker *unpacker, const struct job *job)
+static long unpack_microlzma(struct unpacker *unpacker, const struct unpack_job *job)
 {
 	lzma_stream *stream = &unpacker->lzma;
 	lzma_ret status;
@@ -83,7 +83,7 @@ static long unpack_microlzma(struct unpacker *unpacker, const struct job *job)
 	return (long)(job->output_bytes - stream->avail_out);
 }
 
-static long inflate_window(struct unpacker *unpacker, const struct job *job, int window_bits)
+static long inflate_window(struct unpacker *unpacker, const struct unpack_job *job, int window_bits)
 {
 	z_stream *stream = &unpacker->zlib;
 	int status;
@@ -103,17 +103,17 @@ static long inflate_window(struct unpacker *unpacker, const struct job *job, int
 	return (long)(job->output_bytes - stream->avail_out);
 }
 
-static long unpack_deflate(struct unpacker *unpacker, const struct job *job)
+static long unpack_deflate(struct unpacker *unpacker, const struct unpack_job *job)
 {
 	return inflate_window(unpacker, job, -MAX_WBITS);
 }
 
-static long unpack_zlib(struct unpacker *unpacker, const struct job *job)
+static long unpack_zlib(struct unpacker *unpacker, const struct unpack_job *job)
 {
 	return inflate_window(unpacker, job, MAX_WBITS);
 }
 
-static long unpack_zstd(struct unpacker *unpacker, const struct job *job)
+static long unpack_zstd(struct unpacker *unpacker, const struct unpack_job *job)
 {
 	ZSTD_inBuffer input = {job->input, job->input_bytes, 0};
 	ZSTD_outBuffer output = {job->output, job->output_bytes, 0};
@@ -133,7 +133,7 @@ static long unpack_zstd(struct unpacker *unpacker, const struct job *job)
 	return (long)output.pos;
 }
 
-static long unpack_lzo(struct unpacker *unpacker, const struct job *job)
+static long unpack_lzo(struct unpacker *unpacker, const struct unpack_job *job)
 {
 	lzo_uint made = job->output_bytes;
 
@@ -145,7 +145,7 @@ static long unpack_lzo(struct unpacker *unpacker, const struct job *job)
 static const struct {
 	const char *name;
 	int (*load)(struct error *error);
-	long (*unpack)(struct unpacker *unpacker, const struct job *job);
+	long (*unpack)(struct unpacker *unpacker, const struct unpack_job *job);
 } packings[] = {
 	[PACKING_LZ4] = {"LZ4", liblz4_load, unpack_lz4},
 	[PACKING_MICROLZMA] = {"LZMA", liblzma_load, unpack_microlzma},
@@ -192,7 +192,7 @@ void unpacker_destroy(struct unpacker *unpacker)
 long unpack(struct unpacker *unpacker, enum packing packing, const void *input, size_t input_bytes,
 	    void *output, size_t output_bytes, struct error *error)
 {
-	const struct job job = {input, input_bytes, output, output_bytes};
+	const struct unpack_job job = {input, input_bytes, output, output_bytes};
 	long made = packings[packing].unpack(unpacker, &job);
 
 	if (made < 0)

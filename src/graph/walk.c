@@ -6,7 +6,7 @@
 #include "graph/internal.h"
 #include "target/linear.h"
 
-struct walk {
+struct graph_walk {
 	unsigned visit;
 	bool (*goes_through)(const struct node *node);
 	struct node_list *list;
@@ -14,7 +14,7 @@ struct walk {
 };
 
 /* Whoever makes nodes bounds their depth. False if memory ran out. */
-static bool visit(struct walk *walk, struct node *node)
+static bool visit(struct graph_walk *walk, struct node *node)
 {
 	struct node_list *list = walk->list;
 
@@ -46,7 +46,7 @@ int graph_walk(struct graph *graph, struct node *top, bool (*goes_through)(const
 	       struct node_list *list, struct error *error)
 {
 	*list = (struct node_list){0};
-	if (visit(&(struct walk){++graph->visit, goes_through, list, 0}, top))
+	if (visit(&(struct graph_walk){++graph->visit, goes_through, list, 0}, top))
 		return 0;
 	free(list->nodes);
 	*list = (struct node_list){0};

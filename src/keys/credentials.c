@@ -15,7 +15,7 @@ struct known_passphrase {
 	struct secret *passphrase;
 };
 
-struct attempt {
+struct unlock_attempt {
 	const struct key_request *request;
 	passphrase_trial *trial;
 	void *context;
@@ -47,7 +47,7 @@ static struct known_passphrase *keep(struct credentials *credentials, const char
 }
 
 /* As a trial, with the likely slip added to the error. */
-static int offer(const struct attempt *attempt, const struct known_passphrase *known,
+static int offer(const struct unlock_attempt *attempt, const struct known_passphrase *known,
 		 struct error *error)
 {
 	const struct secret *passphrase = known->passphrase;
@@ -68,7 +68,7 @@ static int offer(const struct attempt *attempt, const struct known_passphrase *k
 	return 0;
 }
 
-static int offer_key_file(const struct attempt *attempt, struct option_value file,
+static int offer_key_file(const struct unlock_attempt *attempt, struct option_value file,
 			  struct error *error)
 {
 	struct credentials *credentials = attempt->request->credentials;
@@ -82,7 +82,7 @@ static int offer_key_file(const struct attempt *attempt, struct option_value fil
 	return known ? offer(attempt, known, error) : -1;
 }
 
-static int offer_all_given(const struct attempt *attempt, struct error *error)
+static int offer_all_given(const struct unlock_attempt *attempt, struct error *error)
 {
 	const struct options *options = attempt->request->options;
 	int opened = 0;
@@ -97,7 +97,7 @@ static int offer_all_given(const struct attempt *attempt, struct error *error)
 	return opened;
 }
 
-static int offer_typed(const struct attempt *attempt, struct error *error)
+static int offer_typed(const struct unlock_attempt *attempt, struct error *error)
 {
 	const struct key_request *request = attempt->request;
 	const struct hooks *hooks = request->credentials->hooks;
@@ -120,7 +120,7 @@ static int offer_typed(const struct attempt *attempt, struct error *error)
 int key_unlock_with_tokens(const struct key_request *request, passphrase_trial *trial,
 			   token_trial *tokens, void *context, struct error *error)
 {
-	const struct attempt attempt = {request, trial, context};
+	const struct unlock_attempt attempt = {request, trial, context};
 	const struct option_value file = option(request->options, "key-file");
 	struct credentials *credentials = request->credentials;
 	const bool may_use_tokens = tokens && !file.text;

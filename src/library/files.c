@@ -8,7 +8,7 @@
 #include "files/files.h"
 #include "library/internal.h"
 
-struct visit {
+struct name_visit {
 	struct lamina_files *files;
 	struct error failure;
 	int cancellation;
@@ -16,7 +16,7 @@ struct visit {
 };
 
 /* Begins a call. */
-static int enter(struct visit *visit, struct lamina_files *files)
+static int enter(struct name_visit *visit, struct lamina_files *files)
 {
 	visit->files = files;
 	visit->is_locked = library_check_may_wait(&visit->failure) == 0;
@@ -27,15 +27,15 @@ static int enter(struct visit *visit, struct lamina_files *files)
 	return 0;
 }
 
-static int load(struct visit *visit, struct lamina_file_id id, struct inode *inode)
+static int load(struct name_visit *visit, struct lamina_file_id id, struct inode *inode)
 {
 	return files_load(visit->files->fs, (struct inode_id){id.number, id.tree}, inode,
 			  &visit->failure);
 }
 
 /* Begins a call on a file, which must be of that type unless that is 0. */
-static int enter_file(struct visit *visit, struct lamina_files *files, struct lamina_file_id id,
-		      uint32_t type, struct inode *inode)
+static int enter_file(struct name_visit *visit, struct lamina_files *files,
+		      struct lamina_file_id id, uint32_t type, struct inode *inode)
 {
 	if (enter(visit, files) < 0 || load(visit, id, inode) < 0)
 		return -1;
@@ -48,7 +48,7 @@ static int enter_file(struct visit *visit, struct lamina_files *files, struct la
 	return 0;
 }
 
-static int leave(struct visit *visit, bool failed, struct lamina_error **error)
+static int leave(struct name_visit *visit, bool failed, struct lamina_error **error)
 {
 	if (visit->is_locked) {
 		pthread_mutex_unlock(&visit->files->mutex);
@@ -83,7 +83,7 @@ static struct lamina_file file_of(const struct inode *inode)
 int lamina_files_resolve(struct lamina_files *files, const char *path, bool follow,
 			 struct lamina_file *found, struct lamina_error **error)
 {
-	struct visit visit;
+	struct name_visit visit;
 	struct inode inode;
 	bool failed = enter(&visit, files) ||
 		      files_resolve(files->fs, path, follow, &inode, &visit.failure);
@@ -96,7 +96,7 @@ int lamina_files_resolve(struct lamina_files *files, const char *path, bool foll
 int lamina_files_get(struct lamina_files *files, struct lamina_file_id id,
 		     struct lamina_file *found, struct lamina_error **error)
 {
-	struct visit visit;
+	struct name_visit visit;
 	struct inode inode;
 	bool failed = enter_file(&visit, files, id, 0, &inode);
 
@@ -109,7 +109,7 @@ int lamina_files_find(struct lamina_files *files, struct lamina_file_id folder, 
 		      struct lamina_file *found, struct lamina_error **error)
 {
 	struct inode parent, inode;
-	struct visit visit;
+	struct name_visit visit;
 	int status = enter_file(&visit, files, folder, S_IFDIR, &parent);
 
 	if (status == 0 && *name && strcmp(name, ".") && strcmp(name, "..") && !strchr(name, '/'))
@@ -126,7 +126,7 @@ int lamina_files_list(struct lamina_files *files, struct lamina_file_id folder,
 		      lamina_name_function *each, void *context, struct lamina_error **error)
 {
 	struct listing listing = {0};
-	struct visit visit;
+	struct name_visit visit;
 	struct inode inode;
 	bool failed = enter_file(&visit, files, folder, S_IFDIR, &inode) ||
 		      files_list(files->fs, &inode, &listing, &visit.failure);
@@ -142,7 +142,7 @@ int lamina_files_read(struct lamina_files *files, struct lamina_file_id file, vo
 		      size_t length_bytes, uint64_t offset_bytes, size_t *read_bytes,
 		      struct lamina_error **error)
 {
-	struct visit visit;
+	struct name_visit visit;
 	struct inode inode;
 	bool failed = enter_file(&visit, files, file, S_IFREG, &inode);
 
@@ -158,7 +158,7 @@ int lamina_files_read(struct lamina_files *files, struct lamina_file_id file, vo
 int lamina_files_read_link(struct lamina_files *files, struct lamina_file_id link,
 			   char target[LAMINA_LINK_MAX_BYTES], struct lamina_error **error)
 {
-	struct visit visit;
+	struct name_visit visit;
 	struct inode inode;
 
 	static_assert(LAMINA_LINK_MAX_BYTES == FILE_LINK_MAX_BYTES, "it is passed straight on");
@@ -173,7 +173,7 @@ int lamina_files_list_xattrs(struct lamina_files *files, struct lamina_file_id f
 			     struct lamina_error **error)
 {
 	struct buffer xattrs = {0};
-	struct visit visit;
+	struct name_visit visit;
 	struct inode inode;
 	struct xattr xattr;
 	bool failed = enter_file(&visit, files, file, 0, &inode) ||

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * There is a lane for each worker. A thread keeps to one lane, as a connection does to one worker,
- * and the device spreads what is costly. So threads share nothing until they outnumber the workers.
+ * There is an inlet for each worker. A thread keeps to one inlet, as a connection does to one
+ * worker, and the device spreads what is costly. So threads share nothing until they outnumber the
+ * workers.
  */
 #include "library/intake.h"
 
@@ -17,12 +18,12 @@
 #include "library/internal.h"
 #include "work/task_list.h"
 
-/* A lane has this many jobs in the device, and as many spare. Further ones wait their turn. */
-#define LANE_DEPTH 512
+/* An inlet has this many jobs in the device, and as many spare. Further ones wait their turn. */
+#define INLET_DEPTH 512
 
 #define CLOSING (UINT64_C(1) << 63)
 
-struct lane {
+struct inlet {
 	/*
 	 * One for each job, and one for each thread that is still posting a job, which may be over
 	 * before that. Whoever leaves only CLOSING here posts drained, and touches nothing more.
@@ -39,28 +40,28 @@ struct lane {
 
 struct intake {
 	struct device *device;
-	unsigned lane_count;
+	unsigned inlet_count;
 	sem_t drained;
-	struct lane lanes[];
+	struct inlet inlets[];
 };
 
-struct job {
+struct intake_job {
 	struct intake *intake;
-	struct lane *lane;
+	struct inlet *inlet;
 	lamina_done_function *done;
 	void *context;
 	struct request request; /* Last: the device's part of it follows. */
 };
 
-static struct job *job_of(struct work_task *task)
+static struct intake_job *job_of(struct work_task *task)
 {
-	return CONTAINER_OF(task, struct job, request.task);
+	return CONTAINER_OF(task, struct intake_job, request.task);
 }
 
 struct intake *intake_create(struct device *device, struct error *error)
 {
 	unsigned count = device->engine->options.threads;
-	size_t bytes = sizeof(struct intake) + count * sizeof(struct lane);
+	size_t bytes = sizeof(struct intake) + count * sizeof(struct inlet);
 	struct intake *intake = aligned_alloc(alignof(struct intake), bytes);
 
 	if (!intake) {
@@ -68,14 +69,14 @@ struct intake *intake_create(struct device *device, struct error *error)
 		return NULL;
 	}
 	intake->device = device;
-	intake->lane_count = count;
+	intake->inlet_count = count;
 	sem_init(&intake->drained, 0, 0);
 	for (unsigned i = 0; i < count; i++)
-		intake->lanes[i] = (struct lane){.spares_lock = PTHREAD_MUTEX_INITIALIZER};
+		intake->inlets[i] = (struct inlet){.spares_lock = PTHREAD_MUTEX_INITIALIZER};
 	return intake;
 }
 
-static unsigned choose_lane(const struct intake *intake)
+static unsigned choose_inlet(const struct intake *intake)
 {
 	static atomic_uint thread_count;
 	static _Thread_local unsigned thread_number;
@@ -85,57 +86,57 @@ static unsigned choose_lane(const struct intake *intake)
 		return worker;
 	if (!thread_number)
 		thread_number = atomic_fetch_add(&thread_count, 1) + 1;
-	return (thread_number - 1) % intake->lane_count;
+	return (thread_number - 1) % intake->inlet_count;
 }
 
-static bool hold(struct lane *lane, unsigned count)
+static bool hold(struct inlet *inlet, unsigned count)
 {
-	uint64_t holds = atomic_load(&lane->holds);
+	uint64_t holds = atomic_load(&inlet->holds);
 
 	while (!(holds & CLOSING)) {
-		if (atomic_compare_exchange_weak(&lane->holds, &holds, holds + count))
+		if (atomic_compare_exchange_weak(&inlet->holds, &holds, holds + count))
 			return true;
 	}
 	return false;
 }
 
-static void release(struct intake *intake, struct lane *lane, unsigned count)
+static void release(struct intake *intake, struct inlet *inlet, unsigned count)
 {
-	if (atomic_fetch_sub(&lane->holds, count) - count == CLOSING)
+	if (atomic_fetch_sub(&inlet->holds, count) - count == CLOSING)
 		sem_post(&intake->drained);
 }
 
-static struct job *take_job(const struct intake *intake, struct lane *lane)
+static struct intake_job *take_job(const struct intake *intake, struct inlet *inlet)
 {
 	struct work_task *spare = NULL;
 
-	if (pthread_mutex_trylock(&lane->spares_lock) == 0) {
-		spare = lane->spares;
+	if (pthread_mutex_trylock(&inlet->spares_lock) == 0) {
+		spare = inlet->spares;
 		if (spare) {
-			lane->spares = spare->next;
-			lane->spare_count--;
+			inlet->spares = spare->next;
+			inlet->spare_count--;
 		}
-		pthread_mutex_unlock(&lane->spares_lock);
+		pthread_mutex_unlock(&inlet->spares_lock);
 	}
 	return spare ? job_of(spare)
-		     : malloc(offsetof(struct job, request) + intake->device->request_bytes);
+		     : malloc(offsetof(struct intake_job, request) + intake->device->request_bytes);
 }
 
-static void give_job(struct lane *lane, struct job *job)
+static void give_job(struct inlet *inlet, struct intake_job *job)
 {
-	if (pthread_mutex_trylock(&lane->spares_lock) == 0) {
-		if (lane->spare_count < LANE_DEPTH) {
-			job->request.task.next = lane->spares;
-			lane->spares = &job->request.task;
-			lane->spare_count++;
+	if (pthread_mutex_trylock(&inlet->spares_lock) == 0) {
+		if (inlet->spare_count < INLET_DEPTH) {
+			job->request.task.next = inlet->spares;
+			inlet->spares = &job->request.task;
+			inlet->spare_count++;
 			job = NULL;
 		}
-		pthread_mutex_unlock(&lane->spares_lock);
+		pthread_mutex_unlock(&inlet->spares_lock);
 	}
 	free(job);
 }
 
-static void report(const struct job *job)
+static void report(const struct intake_job *job)
 {
 	const struct request *request = &job->request;
 	struct lamina_error failure;
@@ -154,61 +155,61 @@ static void report(const struct job *job)
 	library_leave_callback();
 }
 
-static void finish(struct job *job)
+static void finish(struct intake_job *job)
 {
 	struct intake *intake = job->intake;
-	struct lane *lane = job->lane;
+	struct inlet *inlet = job->inlet;
 
 	report(job);
-	give_job(lane, job);
-	release(intake, lane, 1);
+	give_job(inlet, job);
+	release(intake, inlet, 1);
 }
 
 static void request_done(struct request *request)
 {
-	struct job *job = CONTAINER_OF(request, struct job, request);
-	struct work_task *next = task_list_pop(&job->lane->waiting);
+	struct intake_job *job = CONTAINER_OF(request, struct intake_job, request);
+	struct work_task *next = task_list_pop(&job->inlet->waiting);
 
 	if (next)
 		device_submit(job->intake->device, &job_of(next)->request);
 	else
-		job->lane->active_count--;
+		job->inlet->active_count--;
 	finish(job);
 }
 
 static void arrive(struct work_task *task)
 {
-	struct job *job = job_of(task);
+	struct intake_job *job = job_of(task);
 	struct device *device = job->intake->device;
 	struct request *request = &job->request;
 
 	if (request->op == REQUEST_FLUSH ? device->read_only : !request->length_bytes) {
 		finish(job);
-	} else if (job->lane->active_count == LANE_DEPTH) {
-		task_list_append(&job->lane->waiting, task);
+	} else if (job->inlet->active_count == INLET_DEPTH) {
+		task_list_append(&job->inlet->waiting, task);
 	} else {
-		job->lane->active_count++;
+		job->inlet->active_count++;
 		device_submit(device, request);
 	}
 }
 
 int intake_submit(struct intake *intake, const struct order *order, struct error *failure)
 {
-	unsigned worker = choose_lane(intake);
-	struct lane *lane = &intake->lanes[worker];
-	struct job *job;
+	unsigned worker = choose_inlet(intake);
+	struct inlet *inlet = &intake->inlets[worker];
+	struct intake_job *job;
 
-	if (!hold(lane, 2))
+	if (!hold(inlet, 2))
 		return library_refuse(failure, ESHUTDOWN, ERROR_BUSY,
 				      "the volume is being closed, and takes no more requests");
-	job = take_job(intake, lane);
+	job = take_job(intake, inlet);
 	if (!job) {
-		release(intake, lane, 2);
+		release(intake, inlet, 2);
 		return library_refuse(failure, ENOMEM, ERROR_MEMORY, "out of memory");
 	}
-	*job = (struct job){
+	*job = (struct intake_job){
 		.intake = intake,
-		.lane = lane,
+		.inlet = inlet,
 		.done = order->done,
 		.context = order->context,
 		.request.op = order->op,
@@ -220,7 +221,7 @@ int intake_submit(struct intake *intake, const struct order *order, struct error
 		.request.task.run = arrive,
 	};
 	work_post(intake->device->engine->scheduler, worker, &job->request.task);
-	release(intake, lane, 1);
+	release(intake, inlet, 1);
 	return 0;
 }
 
@@ -228,8 +229,8 @@ void intake_drain(struct intake *intake)
 {
 	unsigned busy_count = 0;
 
-	for (unsigned i = 0; i < intake->lane_count; i++)
-		busy_count += atomic_fetch_or(&intake->lanes[i].holds, CLOSING) != 0;
+	for (unsigned i = 0; i < intake->inlet_count; i++)
+		busy_count += atomic_fetch_or(&intake->inlets[i].holds, CLOSING) != 0;
 	for (; busy_count > 0; busy_count--)
 		TEMP_FAILURE_RETRY(sem_wait(&intake->drained));
 }
@@ -238,14 +239,14 @@ void intake_destroy(struct intake *intake)
 {
 	if (!intake)
 		return;
-	for (unsigned i = 0; i < intake->lane_count; i++) {
-		struct lane *lane = &intake->lanes[i];
+	for (unsigned i = 0; i < intake->inlet_count; i++) {
+		struct inlet *inlet = &intake->inlets[i];
 
-		for (struct work_task *spare = lane->spares, *next; spare; spare = next) {
+		for (struct work_task *spare = inlet->spares, *next; spare; spare = next) {
 			next = spare->next;
 			free(job_of(spare));
 		}
-		pthread_mutex_destroy(&lane->spares_lock);
+		pthread_mutex_destroy(&inlet->spares_lock);
 	}
 	sem_destroy(&intake->drained);
 	free(intake);

@@ -81,7 +81,7 @@ static struct json_object *describe_problem(const char *path, const struct error
 	return NULL;
 }
 
-struct lister {
+struct ls_lister {
 	struct walk walk;
 	const struct setup *setup;
 	struct json_object *problems; /* Kept until the files have been listed. */
@@ -117,7 +117,7 @@ static bool describe_inode(struct json_object *object, const struct inode *inode
 
 static int list_entry(struct walk *walk, const struct walk_entry *entry, struct error *error)
 {
-	const struct lister *lister = CONTAINER_OF(walk, struct lister, walk);
+	const struct ls_lister *lister = CONTAINER_OF(walk, struct ls_lister, walk);
 	bool has_target = S_ISLNK(entry->inode->mode) && !entry->inode->encrypted;
 	char target[FILE_LINK_MAX_BYTES];
 	struct json_object *object;
@@ -139,14 +139,14 @@ static int list_entry(struct walk *walk, const struct walk_entry *entry, struct 
 
 static void keep_problem(void *context, const char *path, const struct error *cause)
 {
-	const struct lister *lister = context;
+	const struct ls_lister *lister = context;
 	struct json_object *problem = describe_problem(path, cause);
 
 	if (problem && json_object_array_add(lister->problems, problem) < 0)
 		json_object_put(problem);
 }
 
-static int list(struct lister *lister, const char *path, struct error *error)
+static int list(struct ls_lister *lister, const char *path, struct error *error)
 {
 	struct file_system *fs = lister->walk.fs;
 	struct inode top;
@@ -170,7 +170,7 @@ static int list(struct lister *lister, const char *path, struct error *error)
 
 int plan_list(struct plan *plan, struct error *error)
 {
-	struct lister lister = {
+	struct ls_lister lister = {
 		.walk = {.recursive = option_given(&plan->setup.options, "recursive"),
 			 .visit = list_entry,
 			 .problem = keep_problem,

@@ -114,7 +114,7 @@ static void mirror_print(const struct line *line, struct printer *printer)
 			    mirror->keeps_log ? " keep_log" : "");
 }
 
-struct survey {
+struct mirror_survey {
 	struct array_spec spec;
 	unsigned missing; /* Legs. */
 	bool lacks_log;	  /* It is missing, or cannot be read. */
@@ -123,7 +123,7 @@ struct survey {
 };
 
 static int read_bits(const struct line *line, struct arena *arena, uint64_t logged_regions,
-		     struct survey *survey, struct error *error)
+		     struct mirror_survey *survey, struct error *error)
 {
 	const struct mirror_parameters *mirror = line->parameters;
 	const uint64_t regions = (line->size_bytes - 1) / mirror->region_bytes + 1;
@@ -171,7 +171,7 @@ static int read_bits(const struct line *line, struct arena *arena, uint64_t logg
 }
 
 /* Linux starts a blank log afresh, as it does one in memory, so neither needs to hear of writes. */
-static int read_log(const struct line *line, struct arena *arena, struct survey *survey,
+static int read_log(const struct line *line, struct arena *arena, struct mirror_survey *survey,
 		    struct error *error)
 {
 	const struct line_input *log = &line->inputs[count_legs(line)];
@@ -189,14 +189,14 @@ static int read_log(const struct line *line, struct arena *arena, struct survey 
 	return read_bits(line, arena, get_le64(header + 8), survey, error);
 }
 
-static int take_survey(const struct line *line, struct arena *arena, struct survey *survey,
+static int take_survey(const struct line *line, struct arena *arena, struct mirror_survey *survey,
 		       struct error *error)
 {
 	const struct mirror_parameters *mirror = line->parameters;
 	const unsigned legs = count_legs(line);
 	struct array_spec *spec = &survey->spec;
 
-	*survey = (struct survey){
+	*survey = (struct mirror_survey){
 		.spec = {.kind = "mirror",
 			 .shape = {.level = 1, .members = legs},
 			 .size_bytes = line->size_bytes,
@@ -228,7 +228,7 @@ static struct device *mirror_open(const struct line *line, const struct target_c
 				  struct error *error)
 {
 	const struct hooks *hooks = context->hooks;
-	struct survey survey;
+	struct mirror_survey survey;
 	struct array_spec *spec = &survey.spec;
 
 	if (take_survey(line, context->arena, &survey, error) < 0)
@@ -260,7 +260,7 @@ static int mirror_describe(const struct line *line, struct json_object *object, 
 static int mirror_check(const struct line *line, const struct target_context *context,
 			struct check *check, struct error *error)
 {
-	struct survey survey;
+	struct mirror_survey survey;
 	char message[64];
 	bool is_covered;
 
@@ -287,7 +287,7 @@ static int mirror_check(const struct line *line, const struct target_context *co
 static int mirror_repair(const struct line *line, struct error *error)
 {
 	struct arena arena = {0};
-	struct survey survey;
+	struct mirror_survey survey;
 	int status = take_survey(line, &arena, &survey, error);
 
 	if (status == 0 && survey.needs_resync)

@@ -27,7 +27,7 @@ struct superblock {
 	uint8_t more_padding[32];
 };
 
-struct entry {
+struct writecache_entry {
 	uint8_t origin_sector[8];
 	uint8_t sequence[8]; /* All ones if the block is free. */
 };
@@ -137,7 +137,7 @@ static int read_layout(struct device *cache, const struct writecache_parameters 
 	layout->blocks = get_le64(superblock.blocks);
 	layout->sequence = get_le64(superblock.sequence);
 	layout->blocks_offset_bytes =
-		round_up(sizeof(superblock) + layout->blocks * sizeof(struct entry),
+		round_up(sizeof(superblock) + layout->blocks * sizeof(struct writecache_entry),
 			 writecache->block_bytes);
 	if (layout->blocks > room_bytes / writecache->block_bytes ||
 	    layout->blocks_offset_bytes + layout->blocks * writecache->block_bytes > room_bytes)
@@ -153,11 +153,11 @@ static int read_entries(struct device *cache, const struct writecache_parameters
 {
 	const uint64_t block_sectors = writecache->block_bytes / SECTOR_BYTES;
 	const uint64_t start_bytes = writecache->start_bytes + sizeof(struct superblock);
-	struct entry *entries = malloc(ENTRIES_AT_ONCE * sizeof(*entries));
+	struct writecache_entry *entries = malloc(ENTRIES_AT_ONCE * sizeof(*entries));
 	int status = entries ? 0 : error_no_memory(error);
 
 	for (uint64_t i = 0; status == 0 && i < layout->blocks; i++) {
-		const struct entry *entry = &entries[i % ENTRIES_AT_ONCE];
+		const struct writecache_entry *entry = &entries[i % ENTRIES_AT_ONCE];
 		uint64_t sector, sequence;
 
 		if (entry == entries)

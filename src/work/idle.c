@@ -121,14 +121,14 @@ static bool has_own_work(struct work_worker *worker)
 }
 
 /* One stretch of idleness. */
-struct search {
+struct idle_search {
 	struct work_worker *worker;
 	struct work_worker *victim;
 	uint64_t started_ns;
 	uint64_t now_ns;
 };
 
-static struct work_worker *find_victim(const struct search *search, uint64_t least_ns)
+static struct work_worker *find_victim(const struct idle_search *search, uint64_t least_ns)
 {
 	return search->now_ns < search->worker->free_until_ns
 		       ? NULL
@@ -139,7 +139,7 @@ static struct work_worker *find_victim(const struct search *search, uint64_t lea
  * On a CPU that others keep busy, most yields cost a time slice, while a sleeper would be run as
  * soon as it was woken. So polling stops then, for longer each time, until yields are cheap again.
  */
-static void yield_cpu(struct search *search)
+static void yield_cpu(struct idle_search *search)
 {
 	struct work_worker *worker = search->worker;
 	uint64_t before_ns = search->now_ns;
@@ -160,7 +160,7 @@ static void yield_cpu(struct search *search)
 	worker->poll_ban_end_ns = search->now_ns + worker->poll_ban_ns;
 }
 
-static bool poll_for_work(struct search *search)
+static bool poll_for_work(struct idle_search *search)
 {
 	struct work_worker *worker = search->worker;
 	uint64_t until_ns = search->started_ns + worker->poll_window_ns;
@@ -178,7 +178,7 @@ static bool poll_for_work(struct search *search)
 	return false;
 }
 
-static void block(struct search *search)
+static void block(struct idle_search *search)
 {
 	struct work_worker *worker = search->worker;
 	uint64_t deadline_ns = work_loop_deadline_ns(worker);
@@ -194,7 +194,7 @@ static void block(struct search *search)
 	search->now_ns = work_os_now_ns();
 }
 
-static void sleep_until_work(struct search *search)
+static void sleep_until_work(struct idle_search *search)
 {
 	struct work_worker *worker = search->worker;
 
@@ -231,7 +231,7 @@ static void adapt_window(struct work_worker *worker, uint64_t idle_ns)
 struct work_worker *work_idle(struct work_worker *worker)
 {
 	struct lamina_scheduler *scheduler = worker->scheduler;
-	struct search search = {.worker = worker, .started_ns = work_os_now_ns()};
+	struct idle_search search = {.worker = worker, .started_ns = work_os_now_ns()};
 
 	search.now_ns = search.started_ns;
 	if (worker->counts)

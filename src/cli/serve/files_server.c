@@ -25,7 +25,7 @@
 #define NAME_MAX_BYTES 1024
 
 /* A file that the kernel knows. Its address is its number there, but for the root. */
-struct node {
+struct fuse_inode {
 	struct lamina_file_id id;
 	uint64_t lookups;
 	/* While a folder is open: ids, each followed by its name. An offset is a place in this. */
@@ -41,7 +41,7 @@ struct files_server {
 	int stop_fd;
 
 	/* Owner: the thread. */
-	struct node root;
+	struct fuse_inode root;
 	void *nodes; /* For tsearch. */
 	struct {
 		struct fuse_in_header header;
@@ -72,19 +72,19 @@ static int compare_nodes(const void *a, const void *b)
 
 static void free_node(void *node)
 {
-	free(((struct node *)node)->names);
+	free(((struct fuse_inode *)node)->names);
 	free(node);
 }
 
-static struct node *node_of(struct files_server *server, uint64_t number)
+static struct fuse_inode *node_of(struct files_server *server, uint64_t number)
 {
 	/* NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel gives back what it was given. */
-	return number == FUSE_ROOT_ID ? &server->root : (struct node *)(uintptr_t)number;
+	return number == FUSE_ROOT_ID ? &server->root : (struct fuse_inode *)(uintptr_t)number;
 }
 
-static struct node *remember(struct files_server *server, struct lamina_file_id id)
+static struct fuse_inode *remember(struct files_server *server, struct lamina_file_id id)
 {
-	struct node *node = calloc(1, sizeof(*node)), **found;
+	struct fuse_inode *node = calloc(1, sizeof(*node)), **found;
 
 	if (!node)
 		return NULL;
@@ -100,7 +100,7 @@ static struct node *remember(struct files_server *server, struct lamina_file_id 
 
 static void forget(struct files_server *server, uint64_t number, uint64_t lookups)
 {
-	struct node *node = node_of(server, number);
+	struct fuse_inode *node = node_of(server, number);
 
 	node->lookups -= lookups;
 	if (!node->lookups && node != &server->root) {
@@ -173,7 +173,7 @@ static long initialise(struct files_server *server)
 	return sizeof(server->reply.init);
 }
 
-static long look_up(struct files_server *server, const struct node *folder)
+static long look_up(struct files_server *server, const struct fuse_inode *folder)
 {
 	struct lamina_error *failure;
 	struct lamina_file file;
@@ -185,7 +185,7 @@ static long look_up(struct files_server *server, const struct node *folder)
 	return server->reply.entry.nodeid ? (long)sizeof(server->reply.entry) : -ENOMEM;
 }
 
-static long get_attributes(struct files_server *server, const struct node *node)
+static long get_attributes(struct files_server *server, const struct fuse_inode *node)
 {
 	struct lamina_error *failure;
 	struct lamina_file file;
@@ -199,7 +199,7 @@ static long get_attributes(struct files_server *server, const struct node *node)
 	return sizeof(server->reply.attributes);
 }
 
-static long read_link(struct files_server *server, const struct node *node)
+static long read_link(struct files_server *server, const struct fuse_inode *node)
 {
 	struct lamina_error *failure;
 
@@ -208,7 +208,7 @@ static long read_link(struct files_server *server, const struct node *node)
 	return (long)strlen(server->reply.bytes);
 }
 
-static long read_file(struct files_server *server, const struct node *node)
+static long read_file(struct files_server *server, const struct fuse_inode *node)
 {
 	const struct fuse_read_in *read = &server->request.read;
 	struct lamina_error *failure;
@@ -226,7 +226,7 @@ static void keep_name(void *stream, const char *name, struct lamina_file_id id)
 	fwrite(name, strlen(name) + 1, 1, stream);
 }
 
-static long open_folder(struct files_server *server, struct node *node)
+static long open_folder(struct files_server *server, struct fuse_inode *node)
 {
 	if (!node->opens) {
 		FILE *stream = open_memstream(&node->names, &node->names_bytes);
@@ -249,7 +249,7 @@ static long open_folder(struct files_server *server, struct node *node)
 	return sizeof(server->reply.open);
 }
 
-static long close_folder(struct node *node)
+static long close_folder(struct fuse_inode *node)
 {
 	if (--node->opens == 0) {
 		free(node->names);
@@ -259,7 +259,7 @@ static long close_folder(struct node *node)
 }
 
 /* A name whose file is damaged is listed all the same. Names that are lost fail the last read. */
-static long read_folder(struct files_server *server, const struct node *node)
+static long read_folder(struct files_server *server, const struct fuse_inode *node)
 {
 	const size_t room_bytes = min_u64(server->request.read.size, REPLY_MAX_BYTES);
 	size_t at = server->request.read.offset, used_bytes = 0;
@@ -311,7 +311,7 @@ static void take_xattr(void *context, const char *name, const void *value, size_
 	query->is_found = true;
 }
 
-static long get_xattrs(struct files_server *server, const struct node *node, const char *name)
+static long get_xattrs(struct files_server *server, const struct fuse_inode *node, const char *name)
 {
 	struct xattr_query query = {.reply = server->reply.bytes, .name = name};
 	const uint32_t room_bytes = server->request.xattr.size;
@@ -328,7 +328,7 @@ static long get_xattrs(struct files_server *server, const struct node *node, con
 	return sizeof(server->reply.xattr);
 }
 
-static long answer(struct files_server *server, struct node *node)
+static long answer(struct files_server *server, struct fuse_inode *node)
 {
 	switch (server->request.header.opcode) {
 	case FUSE_INIT:

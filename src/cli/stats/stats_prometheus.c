@@ -12,7 +12,7 @@
 #define FIRST_BOUND_NS UINT64_C(1024)
 #define LAST_BOUND_NS (UINT64_C(1) << 35)
 
-struct page {
+struct metrics_page {
 	FILE *file;
 	const struct sample *total;
 	char **labels; /* Of each meter. */
@@ -69,15 +69,15 @@ static char *labels_of(const struct meter_sample *meter)
 }
 
 /* A counter's name gets its ending here. */
-static void begin_family(struct page *page, const char *subject, const char *name, const char *type,
-			 const char *help)
+static void begin_family(struct metrics_page *page, const char *subject, const char *name,
+			 const char *type, const char *help)
 {
 	snprintf(page->family, sizeof(page->family), "lamina_%s%s%s%s", subject,
 		 *subject ? "_" : "", name, strcmp(type, "counter") == 0 ? "_total" : "");
 	fprintf(page->file, "# HELP %s %s\n# TYPE %s %s\n", page->family, help, page->family, type);
 }
 
-static void print_histogram(const struct page *page, const char *labels, const char *op,
+static void print_histogram(const struct metrics_page *page, const char *labels, const char *op,
 			    const struct histogram *histogram)
 {
 	uint64_t count = 0;
@@ -98,7 +98,7 @@ static void print_histogram(const struct page *page, const char *labels, const c
 		count);
 }
 
-static void print_latencies(struct page *page, enum meter_role role, enum latency_part part)
+static void print_latencies(struct metrics_page *page, enum meter_role role, enum latency_part part)
 {
 	static const char *const helps[LATENCY_PARTS] = {
 		[LATENCY_WHOLE] = "Time from arrival to completion, from a weighted sample.",
@@ -120,7 +120,7 @@ static void print_latencies(struct page *page, enum meter_role role, enum latenc
 	}
 }
 
-static void print_op_counter(struct page *page, enum meter_role role, const char *name,
+static void print_op_counter(struct metrics_page *page, enum meter_role role, const char *name,
 			     size_t offset, const char *help)
 {
 	begin_family(page, role_names[role], name, "counter", help);
@@ -133,7 +133,7 @@ static void print_op_counter(struct page *page, enum meter_role role, const char
 	}
 }
 
-static void print_role(struct page *page, enum meter_role role)
+static void print_role(struct metrics_page *page, enum meter_role role)
 {
 	print_op_counter(page, role, "requests", offsetof(struct op_sample, requests),
 			 "Requests completed, with or without an error.");
@@ -152,7 +152,7 @@ static void print_role(struct page *page, enum meter_role role)
 		print_latencies(page, role, (enum latency_part)part);
 }
 
-static void print_figure(struct page *page, unsigned figure)
+static void print_figure(struct metrics_page *page, unsigned figure)
 {
 	const struct figure_term *term = &figure_terms[figure];
 	bool has_begun = false;
@@ -171,7 +171,7 @@ static void print_figure(struct page *page, unsigned figure)
 	}
 }
 
-static void print_worker_counter(struct page *page, const char *name, size_t offset,
+static void print_worker_counter(struct metrics_page *page, const char *name, size_t offset,
 				 const char *help)
 {
 	begin_family(page, "worker", name, "counter", help);
@@ -186,7 +186,7 @@ static void print_worker_counter(struct page *page, const char *name, size_t off
 	}
 }
 
-static void print_workers(struct page *page)
+static void print_workers(struct metrics_page *page)
 {
 	print_worker_counter(page, "busy_seconds", offsetof(struct worker_sample, busy_ns),
 			     "Time spent neither asleep nor looking for work.");
@@ -203,7 +203,8 @@ static void print_workers(struct page *page)
 			     "Times that the worker woke from sleep.");
 }
 
-static void print_memory(struct page *page, const char *name, size_t offset, const char *help)
+static void print_memory(struct metrics_page *page, const char *name, size_t offset,
+			 const char *help)
 {
 	begin_family(page, "memory", name, "gauge", help);
 	fprintf(page->file, "%s{share=\"exports\"} %" PRIu64 "\n", page->family,
@@ -212,7 +213,7 @@ static void print_memory(struct page *page, const char *name, size_t offset, con
 		number_at(&page->total->layer_memory, offset));
 }
 
-static void print_page(struct page *page, enum bottleneck_kind bottleneck)
+static void print_page(struct metrics_page *page, enum bottleneck_kind bottleneck)
 {
 	begin_family(page, "", "uptime_seconds", "gauge", "Time since the server started.");
 	fprintf(page->file, "%s %.3f\n", page->family, seconds_of(page->total->uptime_ns));
@@ -235,9 +236,9 @@ static void print_page(struct page *page, enum bottleneck_kind bottleneck)
 int stats_print_prometheus(FILE *file, const struct stats *stats)
 {
 	size_t count = stats->total->meter_count;
-	struct page page = {.file = file,
-			    .total = stats->total,
-			    .labels = (char **)calloc(count + 1, sizeof(char *))};
+	struct metrics_page page = {.file = file,
+				    .total = stats->total,
+				    .labels = (char **)calloc(count + 1, sizeof(char *))};
 	bool is_ready = page.labels != NULL;
 
 	for (size_t i = 0; i < count && is_ready; i++) {

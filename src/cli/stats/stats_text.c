@@ -28,7 +28,7 @@ enum column_source {
 	QUANTILE
 };
 
-struct column {
+struct stats_column {
 	const char *above, *heading;
 	unsigned rank; /* Where room is short, those of the highest go first. */
 	enum column_source source;
@@ -36,7 +36,7 @@ struct column {
 	double share;
 };
 
-static const struct column columns[] = {
+static const struct stats_column columns[] = {
 	{"", "IOPS", 0, .source = RATE},
 	{"", "B/s", 0, .source = BYTE_RATE},
 	{"total", "reqs", 3, .source = REQUESTS},
@@ -90,7 +90,7 @@ static struct cell bytes_cell(double bytes)
 	return scaled(bytes, 1024, (const char *const[]){"", "K", "M", "G", "T", "P", "E", NULL});
 }
 
-static struct cell quantile_cell(const struct op_sample *op, const struct column *column)
+static struct cell quantile_cell(const struct op_sample *op, const struct stats_column *column)
 {
 	const struct histogram *histogram = op->latency ? &op->latency[column->part] : NULL;
 	uint64_t duration_ns;
@@ -105,7 +105,7 @@ static struct cell quantile_cell(const struct op_sample *op, const struct column
 }
 
 static struct cell cell_of(const struct stats *stats, size_t meter, unsigned op,
-			   const struct column *column)
+			   const struct stats_column *column)
 {
 	const struct op_sample *total = &stats->total->meters[meter].ops[op];
 	const struct op_sample *change = &stats->interval->meters[meter].ops[op];

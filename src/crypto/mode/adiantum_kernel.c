@@ -77,13 +77,13 @@ const struct adiantum_kernel adiantum_portable = {
 };
 
 #ifdef __x86_64__
-struct trial {
+struct adiantum_trial {
 	struct chacha_key subkeys[HCHACHA_STRIDE];
 	uint32_t text[3 * CHACHA_STRIDE_BYTES / 4];
 	uint64_t sums[NH_PASSES];
 };
 
-static void run_trial(const struct adiantum_kernel *kernel, struct trial *trial)
+static void run_trial(const struct adiantum_kernel *kernel, struct adiantum_trial *trial)
 {
 	static const struct chacha_key key = {{1, 2, 3, 4, 5, 6, 7, 8}};
 	unsigned char *text = (unsigned char *)trial->text;
@@ -97,7 +97,7 @@ static void run_trial(const struct adiantum_kernel *kernel, struct trial *trial)
 /* A kernel may first meet a CPU, an emulator or a compiler on a user's machine. */
 static bool agrees(const struct adiantum_kernel *kernel)
 {
-	struct trial expected, actual;
+	struct adiantum_trial expected, actual;
 
 	run_trial(&adiantum_portable, &expected);
 	run_trial(kernel, &actual);

@@ -12,19 +12,19 @@
 #include "export/control/terms.h"
 
 /* An object or array that is being read or written. After a failure, nothing more happens. */
-struct node {
+struct json_node {
 	struct json_object *json;
 	bool reads;
 	bool *failed;
 };
 
-static void require(struct node node, bool condition)
+static void require(struct json_node node, bool condition)
 {
 	*node.failed |= !condition;
 }
 
 /* Takes over the value. With no key, it goes at the end of an array. */
-static struct node add(struct node node, const char *key, struct json_object *value)
+static struct json_node add(struct json_node node, const char *key, struct json_object *value)
 {
 	require(node, value != NULL);
 	if (!*node.failed)
@@ -32,54 +32,55 @@ static struct node add(struct node node, const char *key, struct json_object *va
 				   : json_object_array_add(node.json, value)) == 0);
 	if (*node.failed)
 		json_object_put(value);
-	return (struct node){*node.failed ? NULL : value, false, node.failed};
+	return (struct json_node){*node.failed ? NULL : value, false, node.failed};
 }
 
-static struct node typed(struct node parent, struct json_object *value, enum json_type type)
+static struct json_node typed(struct json_node parent, struct json_object *value,
+			      enum json_type type)
 {
 	require(parent, json_object_is_type(value, type));
-	return (struct node){*parent.failed ? NULL : value, true, parent.failed};
+	return (struct json_node){*parent.failed ? NULL : value, true, parent.failed};
 }
 
-static struct json_object *member_of(struct node node, const char *key)
+static struct json_object *member_of(struct json_node node, const char *key)
 {
 	return json_object_object_get(node.json, key);
 }
 
-static size_t length_of(struct node array)
+static size_t length_of(struct json_node array)
 {
 	return *array.failed ? 0 : json_object_array_length(array.json);
 }
 
-static struct json_object *item_of(struct node array, size_t index)
+static struct json_object *item_of(struct json_node array, size_t index)
 {
 	return *array.failed ? NULL : json_object_array_get_idx(array.json, index);
 }
 
-static struct node object_in(struct node node, const char *key)
+static struct json_node object_in(struct json_node node, const char *key)
 {
 	return node.reads ? typed(node, member_of(node, key), json_type_object)
 			  : add(node, key, json_object_new_object());
 }
 
-static struct node array_in(struct node node, const char *key)
+static struct json_node array_in(struct json_node node, const char *key)
 {
 	return node.reads ? typed(node, member_of(node, key), json_type_array)
 			  : add(node, key, json_object_new_array());
 }
 
-static struct node object_at(struct node array, size_t index)
+static struct json_node object_at(struct json_node array, size_t index)
 {
 	return array.reads ? typed(array, item_of(array, index), json_type_object)
 			   : add(array, NULL, json_object_new_object());
 }
 
-static uint64_t read_number(struct node parent, struct json_object *value)
+static uint64_t read_number(struct json_node parent, struct json_object *value)
 {
 	return json_object_get_uint64(typed(parent, value, json_type_int).json);
 }
 
-static void map_number(struct node node, const char *key, uint64_t *number)
+static void map_number(struct json_node node, const char *key, uint64_t *number)
 {
 	if (node.reads)
 		*number = read_number(node, member_of(node, key));
@@ -87,7 +88,7 @@ static void map_number(struct node node, const char *key, uint64_t *number)
 		add(node, key, json_object_new_uint64(*number));
 }
 
-static void map_text(struct node node, const char *key, char **text)
+static void map_text(struct json_node node, const char *key, char **text)
 {
 	if (!node.reads) {
 		add(node, key, json_object_new_string(*text));
@@ -98,9 +99,9 @@ static void map_text(struct node node, const char *key, char **text)
 }
 
 /* The buckets that are not empty, each as its number and then its count. */
-static void map_histogram(struct node node, struct histogram *histogram)
+static void map_histogram(struct json_node node, struct histogram *histogram)
 {
-	struct node counts = array_in(node, "counts");
+	struct json_node counts = array_in(node, "counts");
 
 	map_number(node, "sum_ns", &histogram->sum_ns);
 	for (size_t i = 0; node.reads && i < length_of(counts); i += 2) {
@@ -118,7 +119,7 @@ static void map_histogram(struct node node, struct histogram *histogram)
 	}
 }
 
-static void map_op(struct node node, struct op_sample *op)
+static void map_op(struct json_node node, struct op_sample *op)
 {
 	map_number(node, "requests", &op->requests);
 	map_number(node, "bytes", &op->bytes);
@@ -128,7 +129,7 @@ static void map_op(struct node node, struct op_sample *op)
 		map_histogram(object_in(node, latency_names[i]), &op->latency[i]);
 }
 
-static void map_meter(struct node node, struct meter_sample *meter)
+static void map_meter(struct json_node node, struct meter_sample *meter)
 {
 	uint64_t role = meter->role;
 
@@ -154,7 +155,7 @@ static void map_meter(struct node node, struct meter_sample *meter)
 	}
 }
 
-static void map_worker(struct node node, struct worker_sample *worker)
+static void map_worker(struct json_node node, struct worker_sample *worker)
 {
 	map_number(node, "busy_ns", &worker->busy_ns);
 	map_number(node, "stalled_ns", &worker->stalled_ns);
@@ -165,15 +166,15 @@ static void map_worker(struct node node, struct worker_sample *worker)
 	map_number(node, "wakeups", &worker->wakeups);
 }
 
-static void map_memory(struct node node, struct memory_sample *memory)
+static void map_memory(struct json_node node, struct memory_sample *memory)
 {
 	map_number(node, "limit_bytes", &memory->limit_bytes);
 	map_number(node, "used_bytes", &memory->used_bytes);
 }
 
-static void map_sample(struct node node, struct sample *sample)
+static void map_sample(struct json_node node, struct sample *sample)
 {
-	struct node workers = array_in(node, "workers"), meters = array_in(node, "meters");
+	struct json_node workers = array_in(node, "workers"), meters = array_in(node, "meters");
 
 	map_number(node, "started_ns", &sample->started_ns);
 	map_number(node, "uptime_ns", &sample->uptime_ns);
@@ -202,7 +203,7 @@ char *wire_format_reply(const struct sample *sample)
 	const char *document;
 	char *reply;
 
-	map_sample((struct node){root, false, &failed}, &unchanged);
+	map_sample((struct json_node){root, false, &failed}, &unchanged);
 	document = failed ? NULL : json_object_to_json_string_ext(root, JSON_C_TO_STRING_PLAIN);
 	if (!document || asprintf(&reply, "%s\n", document) < 0)
 		reply = NULL;
@@ -218,7 +219,7 @@ bool wire_may_be_reply(const char *bytes, size_t length)
 static struct sample *read_sample(struct json_object *root)
 {
 	bool failed = !root;
-	const struct node node = {root, true, &failed};
+	const struct json_node node = {root, true, &failed};
 	size_t worker_count = length_of(array_in(node, "workers"));
 	size_t meter_count = length_of(array_in(node, "meters"));
 	struct sample *sample;

@@ -71,7 +71,7 @@ struct fair {
 };
 
 /* What was decided under the mutex, to be done once it is released. */
-struct batch {
+struct fair_batch {
 	struct task_list slots;
 	uint64_t retry_in_ns; /* 0: no need. */
 };
@@ -204,9 +204,9 @@ static struct fair_slot *cut_piece(struct fair_client *client, uint64_t now_ns)
 	return slot;
 }
 
-static struct batch plan(struct fair *fair, uint64_t now_ns)
+static struct fair_batch plan(struct fair *fair, uint64_t now_ns)
 {
-	struct batch batch = {0};
+	struct fair_batch batch = {0};
 	uint64_t retry_ns = FAIR_NEVER;
 
 	while (fair->waiting_count) {
@@ -226,7 +226,7 @@ static struct batch plan(struct fair *fair, uint64_t now_ns)
 	return batch;
 }
 
-static void carry_out(struct fair *fair, struct batch batch, unsigned flags)
+static void carry_out(struct fair *fair, struct fair_batch batch, unsigned flags)
 {
 	if (batch.retry_in_ns)
 		lamina_work_queue_within(fair->queue, &fair->dispatcher, batch.retry_in_ns);
@@ -250,7 +250,7 @@ static void dispatch(struct lamina_work *work)
 {
 	struct fair *fair = CONTAINER_OF(work, struct fair, dispatcher.work);
 	uint64_t now_ns = lock(fair);
-	struct batch batch;
+	struct fair_batch batch;
 
 	fair->retry_ns = FAIR_NEVER;
 	fair->counts.runs++;
@@ -299,7 +299,7 @@ static void piece_done(struct request *lower)
 	struct fair_client *client = client_of(request);
 	struct fair *fair = client->fair;
 	uint64_t now_ns = lock(fair);
-	struct batch batch;
+	struct fair_batch batch;
 	bool is_last;
 
 	fair_policy_end(&fair->policy, account_of(client), &slot->piece,
@@ -336,7 +336,7 @@ static void client_submit(struct device *device, struct request *request)
 {
 	struct fair *fair = CONTAINER_OF(device, struct fair_client, device)->fair;
 	struct fair_job *job = request_state(request);
-	struct batch batch = {0};
+	struct fair_batch batch = {0};
 	uint64_t now_ns;
 	bool kicks;
 

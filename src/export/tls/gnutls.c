@@ -34,7 +34,7 @@
 /* clang-format on */
 LIBRARY_DEFINE(lib, "libgnutls.so.30", FUNCTIONS);
 
-struct credentials {
+struct gnutls_state {
 	struct tls_credentials base;
 	struct psk *keys;
 	gnutls_psk_server_credentials_t psk;
@@ -167,7 +167,7 @@ static const struct tls_session_ops session_ops = {
 
 static int give_key(gnutls_session_t tls, const char *user, gnutls_datum_t *key)
 {
-	const struct credentials *credentials = lib.gnutls_session_get_ptr(tls);
+	const struct gnutls_state *credentials = lib.gnutls_session_get_ptr(tls);
 	const struct psk *psk = psk_find(credentials->keys, user);
 
 	key->data = psk ? (*lib.gnutls_malloc)(psk->key->length) : NULL;
@@ -178,7 +178,7 @@ static int give_key(gnutls_session_t tls, const char *user, gnutls_datum_t *key)
 	return 0;
 }
 
-static int configure(gnutls_session_t tls, struct credentials *credentials)
+static int configure(gnutls_session_t tls, struct gnutls_state *credentials)
 {
 	static char purpose[] = GNUTLS_KP_TLS_WWW_CLIENT;
 	static gnutls_typed_vdata_st for_clients = {GNUTLS_DT_KEY_PURPOSE_OID,
@@ -207,13 +207,13 @@ static struct tls_session *start_session(struct tls_credentials *base, int fd)
 	}
 	session->base.ops = &session_ops;
 	lib.gnutls_transport_set_int2(session->tls, fd, fd);
-	if (!configure(session->tls, CONTAINER_OF(base, struct credentials, base)))
+	if (!configure(session->tls, CONTAINER_OF(base, struct gnutls_state, base)))
 		return &session->base;
 	session_end(&session->base);
 	return NULL;
 }
 
-static int load_keys(struct credentials *credentials, struct error *error)
+static int load_keys(struct gnutls_state *credentials, struct error *error)
 {
 	credentials->keys = psk_file_read(credentials->base.options.psk_file, error);
 	if (!credentials->keys)
@@ -260,7 +260,7 @@ static int load_authority(gnutls_certificate_credentials_t certificates, const c
 		path, error);
 }
 
-static int load_certificates(struct credentials *credentials, struct error *error)
+static int load_certificates(struct gnutls_state *credentials, struct error *error)
 {
 	const struct tls_options *options = &credentials->base.options;
 	char certificate[PATH_MAX], key[PATH_MAX];
@@ -283,7 +283,7 @@ static int load_certificates(struct credentials *credentials, struct error *erro
 
 static void destroy_credentials(struct tls_credentials *base)
 {
-	struct credentials *credentials = CONTAINER_OF(base, struct credentials, base);
+	struct gnutls_state *credentials = CONTAINER_OF(base, struct gnutls_state, base);
 
 	if (credentials->psk)
 		lib.gnutls_psk_free_server_credentials(credentials->psk);
@@ -295,7 +295,7 @@ static void destroy_credentials(struct tls_credentials *base)
 
 struct tls_credentials *tls_credentials_load(const struct tls_options *options, struct error *error)
 {
-	struct credentials *credentials;
+	struct gnutls_state *credentials;
 
 	if (lib_load(error))
 		return NULL;

@@ -50,7 +50,7 @@ enum {
 	OWN_FLAGS
 };
 
-struct entry {
+struct btrfs_entry {
 	struct btrfs_key target;
 	const char *name;
 	size_t name_bytes, value_bytes;
@@ -129,7 +129,7 @@ int btrfs_load(struct file_system *fs, struct inode *inode, struct error *error)
 }
 
 /* Takes the next entry off the item, which has several if their hashes collide. 1, 0 or -1. */
-static int take_entry(struct btrfs_cursor *item, struct entry *entry, struct error *error)
+static int take_entry(struct btrfs_cursor *item, struct btrfs_entry *entry, struct error *error)
 {
 	size_t length_bytes;
 
@@ -137,10 +137,10 @@ static int take_entry(struct btrfs_cursor *item, struct entry *entry, struct err
 		return 0;
 	if (item->size_bytes < ENTRY_NAME)
 		return btrfs_damaged(error, "a name is cut short");
-	*entry = (struct entry){btrfs_decode_key(item->bytes),
-				(const char *)item->bytes + ENTRY_NAME,
-				get_le16(item->bytes + ENTRY_NAME_LENGTH),
-				get_le16(item->bytes + ENTRY_VALUE_LENGTH)};
+	*entry = (struct btrfs_entry){btrfs_decode_key(item->bytes),
+				      (const char *)item->bytes + ENTRY_NAME,
+				      get_le16(item->bytes + ENTRY_NAME_LENGTH),
+				      get_le16(item->bytes + ENTRY_VALUE_LENGTH)};
 	length_bytes = ENTRY_NAME + entry->name_bytes + entry->value_bytes;
 	if (length_bytes > item->size_bytes)
 		return btrfs_damaged(error, "a name is too long");
@@ -150,7 +150,7 @@ static int take_entry(struct btrfs_cursor *item, struct entry *entry, struct err
 }
 
 /* What an entry leads to. It uses a cursor. */
-static int follow(struct btrfs *btrfs, const struct inode *folder, const struct entry *entry,
+static int follow(struct btrfs *btrfs, const struct inode *folder, const struct btrfs_entry *entry,
 		  struct inode_id *id, struct error *error)
 {
 	uint64_t target = entry->target.object;
@@ -182,7 +182,7 @@ static int follow(struct btrfs *btrfs, const struct inode *folder, const struct 
 static int pass_names(struct btrfs *btrfs, const struct inode *folder, struct btrfs_cursor item,
 		      struct name_sink *sink, struct error *damage, struct error *error)
 {
-	struct entry entry;
+	struct btrfs_entry entry;
 	struct inode_id id;
 	int status;
 
@@ -235,7 +235,7 @@ int btrfs_list(struct file_system *fs, const struct inode *folder, struct name_s
 			   sink, error);
 }
 
-struct search {
+struct btrfs_search {
 	struct name_sink sink;
 	const char *name;
 	size_t name_bytes;
@@ -245,7 +245,7 @@ struct search {
 static int compare_name(struct name_sink *sink, const char *name, size_t name_bytes,
 			struct inode_id id, struct error *error)
 {
-	struct search *search = CONTAINER_OF(sink, struct search, sink);
+	struct btrfs_search *search = CONTAINER_OF(sink, struct btrfs_search, sink);
 
 	if (name_bytes != search->name_bytes || memcmp(name, search->name, name_bytes) != 0)
 		return 0;
@@ -256,7 +256,7 @@ static int compare_name(struct name_sink *sink, const char *name, size_t name_by
 int btrfs_find(struct file_system *fs, const struct inode *folder, const char *name,
 	       struct inode_id *id, struct error *error)
 {
-	struct search search = {{compare_name}, name, strlen(name), id};
+	struct btrfs_search search = {{compare_name}, name, strlen(name), id};
 	uint32_t hash = crc32c(~1U, name, search.name_bytes);
 	struct btrfs_cursor item = btrfs_items(btrfs_tree_of(folder), folder->id.number,
 					       BTRFS_NAME_BY_HASH, hash, hash);
@@ -269,7 +269,7 @@ int btrfs_list_xattrs(struct file_system *fs, const struct inode *inode, struct 
 {
 	struct btrfs *btrfs = CONTAINER_OF(fs, struct btrfs, fs);
 	struct btrfs_cursor item = all_items(inode, BTRFS_XATTR);
-	struct entry entry;
+	struct btrfs_entry entry;
 	int status;
 
 	if (inode->id.number & STUB)

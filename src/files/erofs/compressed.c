@@ -42,7 +42,7 @@ enum entry_type {
 	HEAD_2
 };
 
-struct entry {
+struct erofs_entry {
 	enum entry_type type;
 	uint32_t start_bytes; /* Of a head: where in the unit its cluster starts. */
 	uint64_t block;	      /* Of a head. */
@@ -60,7 +60,7 @@ struct index {
 	/* Entries are decoded a pack at a time. A full index has packs of one. */
 	uint64_t pack_first, pack_end_at;
 	unsigned pack_count;
-	struct entry pack[PACK_MAX_ENTRIES];
+	struct erofs_entry pack[PACK_MAX_ENTRIES];
 };
 
 struct cluster {
@@ -178,12 +178,12 @@ static int refuse_index(uint64_t offset_bytes, struct error *error)
 			 offset_bytes);
 }
 
-static struct entry entry_after_head(uint32_t value)
+static struct erofs_entry entry_after_head(uint32_t value)
 {
 	if (value & DISTANCE_IS_BLOCKS)
-		return (struct entry){NOT_HEAD, .distance = 1,
-				      .blocks = value & ~(uint32_t)DISTANCE_IS_BLOCKS};
-	return (struct entry){NOT_HEAD, .distance = value};
+		return (struct erofs_entry){NOT_HEAD, .distance = 1,
+					    .blocks = value & ~(uint32_t)DISTANCE_IS_BLOCKS};
+	return (struct erofs_entry){NOT_HEAD, .distance = value};
 }
 
 static int load_full_entry(struct index *index, uint64_t number, struct error *error)
@@ -193,10 +193,11 @@ static int load_full_entry(struct index *index, uint64_t number, struct error *e
 
 	if (erofs_read_metadata(index->mapping->erofs, at, disk, sizeof(disk), error))
 		return -1;
-	index->pack[0] = (disk[0] & 3) == NOT_HEAD
-				 ? entry_after_head(get_le16(disk + 4))
-				 : (struct entry){disk[0] & 3, .start_bytes = get_le16(disk + 2),
-						  .block = get_le32(disk + 4)};
+	index->pack[0] =
+		(disk[0] & 3) == NOT_HEAD
+			? entry_after_head(get_le16(disk + 4))
+			: (struct erofs_entry){disk[0] & 3, .start_bytes = get_le16(disk + 2),
+					       .block = get_le32(disk + 4)};
 	index->pack_first = number;
 	index->pack_count = 1;
 	index->pack_end_at = at + sizeof(disk);
@@ -215,10 +216,10 @@ static void decode_pack(struct index *index, const uint8_t *disk, size_t pack_by
 		const uint32_t word = get_le32(disk + i * entry_bits / 8) >> (i * entry_bits % 8);
 		const uint32_t value = word & ((1U << value_bits) - 1);
 		const enum entry_type type = word >> value_bits & 3;
-		struct entry *entry = &index->pack[i];
+		struct erofs_entry *entry = &index->pack[i];
 
 		if (type != NOT_HEAD) {
-			*entry = (struct entry){type, .start_bytes = value, .block = block++};
+			*entry = (struct erofs_entry){type, .start_bytes = value, .block = block++};
 			continue;
 		}
 		*entry = entry_after_head(value);
@@ -258,7 +259,8 @@ static int load_pack(struct index *index, uint64_t number, struct error *error)
 	return 0;
 }
 
-static int get_entry(struct index *index, uint64_t number, struct entry *entry, struct error *error)
+static int get_entry(struct index *index, uint64_t number, struct erofs_entry *entry,
+		     struct error *error)
 {
 	if (number - index->pack_first >= index->pack_count &&
 	    (index->mapping->file->layout == EROFS_FULL_INDEX ? load_full_entry
@@ -272,7 +274,7 @@ static int get_entry(struct index *index, uint64_t number, struct entry *entry, 
 }
 
 /* Of the cluster that holds that byte. */
-static int find_head(struct index *index, uint64_t offset_bytes, struct entry *head,
+static int find_head(struct index *index, uint64_t offset_bytes, struct erofs_entry *head,
 		     uint64_t *start_bytes, struct error *error)
 {
 	for (uint64_t number = offset_bytes >> index->unit_bits, distance;; number -= distance) {
@@ -287,7 +289,7 @@ static int find_head(struct index *index, uint64_t offset_bytes, struct entry *h
 	}
 }
 
-static int algorithm_of(const struct index *index, const struct entry *head)
+static int algorithm_of(const struct index *index, const struct erofs_entry *head)
 {
 	if (head->type == HEAD_UNCOMPRESSED)
 		return UNCOMPRESSED;
@@ -295,7 +297,7 @@ static int algorithm_of(const struct index *index, const struct entry *head)
 }
 
 /* Fills in the cluster that starts at start_bytes, and turns its head into the next one. */
-static int measure_cluster(struct index *index, struct entry *head, struct cluster *cluster,
+static int measure_cluster(struct index *index, struct erofs_entry *head, struct cluster *cluster,
 			   struct error *error)
 {
 	const struct erofs *erofs = index->mapping->erofs;
@@ -324,8 +326,8 @@ static int measure_cluster(struct index *index, struct entry *head, struct clust
 }
 
 /* The last cluster may be a fragment, or follow the index. */
-static int pass_last(const struct index *index, const struct entry *head, struct cluster *last,
-		     struct error *error)
+static int pass_last(const struct index *index, const struct erofs_entry *head,
+		     struct cluster *last, struct error *error)
 {
 	uint64_t packed_bytes = get_le32(index->header);
 
@@ -344,7 +346,7 @@ static int map_index(struct index *index, struct error *error)
 	const struct erofs_mapping *mapping = index->mapping;
 	const uint64_t size_bytes = mapping->file->size_bytes;
 	struct cluster cluster, last = {.start_bytes = size_bytes, .end_bytes = size_bytes};
-	struct entry head, last_head = {0};
+	struct erofs_entry head, last_head = {0};
 
 	if (index->flags & FLAG_FRAGMENT ||
 	    (index->flags & FLAG_TAIL && get_le16(index->header + 2))) {
@@ -380,26 +382,26 @@ struct table {
 	size_t record_bytes;
 };
 
-struct record {
+struct erofs_record {
 	uint32_t length;
 	uint64_t at, start_bytes;
 };
 
 /* One past the last starts at the end of the file. */
 static int get_record(const struct index *index, const struct table *table, uint64_t number,
-		      struct record *record, struct error *error)
+		      struct erofs_record *record, struct error *error)
 {
 	uint8_t disk[32] = {0};
 
-	*record = (struct record){.start_bytes = index->mapping->file->size_bytes};
+	*record = (struct erofs_record){.start_bytes = index->mapping->file->size_bytes};
 	if (number >= table->count)
 		return 0;
 	if (erofs_read_metadata(index->mapping->erofs, table->at + number * table->record_bytes,
 				disk, table->record_bytes, error))
 		return -1;
-	*record = (struct record){get_le32(disk), get_le64(disk + 4),
-				  table->record_bytes > 8 ? get_le64(disk + 12)
-							  : number << index->unit_bits};
+	*record = (struct erofs_record){get_le32(disk), get_le64(disk + 4),
+					table->record_bytes > 8 ? get_le64(disk + 12)
+								: number << index->unit_bits};
 	return 0;
 }
 
@@ -409,7 +411,7 @@ static int find_record(const struct index *index, const struct table *table, uin
 {
 	for (uint64_t end = table->count; end - *number > 1;) {
 		const uint64_t middle = *number + (end - *number) / 2;
-		struct record record;
+		struct erofs_record record;
 
 		if (get_record(index, table, middle, &record, error))
 			return -1;
@@ -425,7 +427,7 @@ static int map_table(const struct index *index, struct error *error)
 	struct table table = {.record_bytes = (size_t)4 << (index->flags >> 1 & 3)};
 	uint8_t first_at[8] = {0};
 	uint64_t number = 0, at;
-	struct record record, next;
+	struct erofs_record record, next;
 	int status = 0;
 
 	table.at = round_up(index->at, table.record_bytes);

@@ -82,7 +82,7 @@ int erofs_list(struct file_system *fs, const struct inode *folder, struct name_s
 	return damaged ? -1 : 0;
 }
 
-struct search {
+struct erofs_search {
 	struct name_sink sink;
 	const char *name;
 	size_t name_bytes;
@@ -93,7 +93,7 @@ struct search {
 static int compare_name(struct name_sink *sink, const char *name, size_t name_bytes,
 			struct inode_id id, struct error *error)
 {
-	struct search *search = CONTAINER_OF(sink, struct search, sink);
+	struct erofs_search *search = CONTAINER_OF(sink, struct erofs_search, sink);
 	int order = memcmp(name, search->name, min_u64(name_bytes, search->name_bytes));
 
 	if (!order)
@@ -111,7 +111,7 @@ int erofs_find(struct file_system *fs, const struct inode *folder, const char *n
 	const struct erofs_inode own = erofs_inode_of(folder);
 
 	for (uint64_t low = 0, high = count_blocks(erofs, &own); low < high;) {
-		struct search search = {{compare_name}, name, strlen(name), id, false, false};
+		struct erofs_search search = {{compare_name}, name, strlen(name), id, false, false};
 		const uint64_t middle = low + (high - low) / 2;
 		size_t bytes;
 		const int count = read_block(erofs, &own, middle, &bytes, error);

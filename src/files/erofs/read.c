@@ -51,7 +51,7 @@ const uint8_t *erofs_decode_here(struct erofs *erofs, const struct file_extent *
 	return decoded;
 }
 
-struct reading {
+struct erofs_reading {
 	struct extent_sink sink;
 	struct erofs *erofs;
 	uint8_t *data;
@@ -60,7 +60,7 @@ struct reading {
 static int read_extent(struct extent_sink *sink, const struct file_extent *extent,
 		       struct error *error)
 {
-	const struct reading *reading = CONTAINER_OF(sink, struct reading, sink);
+	const struct erofs_reading *reading = CONTAINER_OF(sink, struct erofs_reading, sink);
 	uint8_t *to = reading->data + (extent->offset_bytes - sink->start_bytes);
 	const uint8_t *from = extent->bytes;
 
@@ -83,7 +83,7 @@ int erofs_read_file(struct erofs *erofs, const struct erofs_inode *file, uint64_
 		    void *data, size_t length_bytes, struct error *error)
 {
 	const uint64_t end_bytes = offset_bytes + length_bytes;
-	struct reading reading = {{offset_bytes, end_bytes, false, read_extent}, erofs, data};
+	struct erofs_reading reading = {{offset_bytes, end_bytes, false, read_extent}, erofs, data};
 	struct erofs_mapping mapping = {.erofs = erofs,
 					.file = file,
 					.sink = &reading.sink,

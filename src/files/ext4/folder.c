@@ -166,7 +166,7 @@ int ext4_list(struct file_system *fs, const struct inode *folder, struct name_si
 	return status;
 }
 
-struct finder {
+struct ext4_finder {
 	struct name_sink sink;
 	const struct ext4 *ext4;
 	const struct ext2fs_nls_table *folding; /* NULL unless the folder ignores case. */
@@ -178,7 +178,7 @@ struct finder {
 static int match_name(struct name_sink *sink, const char *name, size_t name_bytes,
 		      struct inode_id id, struct error *error)
 {
-	const struct finder *finder = CONTAINER_OF(sink, struct finder, sink);
+	const struct ext4_finder *finder = CONTAINER_OF(sink, struct ext4_finder, sink);
 
 	*finder->id = id;
 	if (name_bytes == finder->name_bytes && !memcmp(name, finder->name, name_bytes))
@@ -201,7 +201,7 @@ static uint32_t choose_child(const uint8_t *entries, size_t bytes, uint32_t hash
 }
 
 /* Whether the hash tree leads to the name. If it does not, the name may still be there. */
-static bool find_by_hash(struct scan *scan, struct finder *finder, struct error *error)
+static bool find_by_hash(struct scan *scan, struct ext4_finder *finder, struct error *error)
 {
 	const struct ext4 *ext4 = scan->ext4;
 	struct ext2_super_block *super = ext4->handle->super;
@@ -237,7 +237,7 @@ int ext4_find(struct file_system *fs, const struct inode *folder, const char *na
 {
 	struct ext4 *ext4 = ext4_of(fs);
 	const uint32_t flags = ext4_own(folder).flags;
-	struct finder finder = {
+	struct ext4_finder finder = {
 		.sink.take = match_name,
 		.ext4 = ext4,
 		.folding = flags & EXT4_CASEFOLD_FL ? ext4->handle->encoding : NULL,

@@ -8,7 +8,7 @@
 #define TREE_DEPTH_MAX 5
 #define ENTRY_BYTES 12 /* Of a tree's header too. */
 
-struct search {
+struct ext4_search {
 	struct ext4 *ext4;
 	const struct inode *inode;
 	struct run_sink *sink;
@@ -16,7 +16,7 @@ struct search {
 	uint64_t blocks_left;	 /* A file cannot use more than there are, which ends all loops. */
 };
 
-static int flush_run(struct search *search, struct error *error)
+static int flush_run(struct ext4_search *search, struct error *error)
 {
 	const struct ext4_run run = search->pending;
 
@@ -24,7 +24,7 @@ static int flush_run(struct search *search, struct error *error)
 	return run.count ? search->sink->take(search->sink, &run, error) : 0;
 }
 
-static int spend(struct search *search, uint64_t blocks, struct error *error)
+static int spend(struct ext4_search *search, uint64_t blocks, struct error *error)
 {
 	if (blocks > search->blocks_left)
 		return error_set(error, ERROR_DAMAGED,
@@ -45,7 +45,7 @@ static uint64_t blocks_present(const struct ext4 *ext4)
 	return min_u64(ext4->blocks, ext4->fs.device->size_bytes / ext4->block_bytes);
 }
 
-static int add_run(struct search *search, struct ext4_run run, struct error *error)
+static int add_run(struct ext4_search *search, struct ext4_run run, struct error *error)
 {
 	const struct ext4 *ext4 = search->ext4;
 	struct ext4_run *pending = &search->pending;
@@ -73,7 +73,8 @@ static int add_run(struct search *search, struct ext4_run run, struct error *err
 }
 
 /* Leaves NULL if the block cannot be read. */
-static int read_node(struct search *search, uint64_t place, uint8_t **node, struct error *error)
+static int read_node(struct ext4_search *search, uint64_t place, uint8_t **node,
+		     struct error *error)
 {
 	struct ext4 *ext4 = search->ext4;
 
@@ -92,7 +93,7 @@ static int read_node(struct search *search, uint64_t place, uint8_t **node, stru
 	return error->kind == ERROR_MEMORY ? -1 : 0;
 }
 
-static int lose(struct search *search, uint64_t start, uint64_t end, struct error *error)
+static int lose(struct ext4_search *search, uint64_t start, uint64_t end, struct error *error)
 {
 	return add_run(search, (struct ext4_run){start, end - start, 0}, error);
 }
@@ -125,10 +126,10 @@ static bool node_is_sound(const uint8_t *node, size_t bytes, unsigned depth, uin
 	return start <= end;
 }
 
-static int search_node(struct search *search, const uint8_t *node, uint64_t start, uint64_t end,
-		       struct error *error);
+static int search_node(struct ext4_search *search, const uint8_t *node, uint64_t start,
+		       uint64_t end, struct error *error);
 
-static int search_child(struct search *search, uint64_t place, unsigned depth, uint64_t start,
+static int search_child(struct ext4_search *search, uint64_t place, unsigned depth, uint64_t start,
 			uint64_t end, struct error *error)
 {
 	const struct ext4 *ext4 = search->ext4;
@@ -150,8 +151,8 @@ static int search_child(struct search *search, uint64_t place, unsigned depth, u
 	return status;
 }
 
-static int search_node(struct search *search, const uint8_t *node, uint64_t start, uint64_t end,
-		       struct error *error)
+static int search_node(struct ext4_search *search, const uint8_t *node, uint64_t start,
+		       uint64_t end, struct error *error)
 {
 	const unsigned count = get_le16(node + 2), depth = get_le16(node + 6);
 	int status = 0;
@@ -178,7 +179,7 @@ static int search_node(struct search *search, const uint8_t *node, uint64_t star
 	return status;
 }
 
-static int search_tree(struct search *search, const uint8_t *root, struct error *error)
+static int search_tree(struct ext4_search *search, const uint8_t *root, struct error *error)
 {
 	const unsigned depth = get_le16(root + 6);
 
@@ -189,7 +190,7 @@ static int search_tree(struct search *search, const uint8_t *root, struct error 
 }
 
 /* One pointer, which leads to that many blocks of the file. */
-static int search_pointer(struct search *search, uint32_t place, uint64_t start, uint64_t span,
+static int search_pointer(struct ext4_search *search, uint32_t place, uint64_t start, uint64_t span,
 			  struct error *error)
 {
 	const uint32_t pointers = search->ext4->block_bytes / 4;
@@ -212,7 +213,7 @@ static int search_pointer(struct search *search, uint32_t place, uint64_t start,
 	return status;
 }
 
-static int search_pointers(struct search *search, const uint8_t *map, struct error *error)
+static int search_pointers(struct ext4_search *search, const uint8_t *map, struct error *error)
 {
 	uint64_t start = 0, span = 1;
 	int status = 0;
@@ -229,7 +230,7 @@ int ext4_find_runs(struct ext4 *ext4, const struct inode *inode, struct run_sink
 		   struct error *error)
 {
 	const struct ext4_inode own = ext4_own(inode);
-	struct search search = {ext4, inode, sink, .blocks_left = blocks_present(ext4)};
+	struct ext4_search search = {ext4, inode, sink, .blocks_left = blocks_present(ext4)};
 	int status = own.flags & EXT4_EXTENTS_FL ? search_tree(&search, own.map, error)
 						 : search_pointers(&search, own.map, error);
 

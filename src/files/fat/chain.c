@@ -128,7 +128,7 @@ enum verdict {
 	TANGLED
 };
 
-struct chain {
+struct fat_chain {
 	enum verdict verdict;
 	uint32_t length; /* Of the part that can be used. */
 };
@@ -140,28 +140,28 @@ static uint64_t clusters_wanted(const struct fat *fat, const struct fat_file *fi
 	return (bytes + (UINT64_C(1) << fat->cluster_bits) - 1) >> fat->cluster_bits;
 }
 
-static struct chain measure(struct fat *fat, const struct fat_file *file)
+static struct fat_chain measure(struct fat *fat, const struct fat_file *file)
 {
 	const uint64_t wanted = clusters_wanted(fat, file);
 	uint32_t cluster = file->first_cluster, landmark = 0, length = 0;
 
 	for (; length < wanted && is_cluster(fat, cluster); length++) {
 		if (cluster == landmark || get_bit(fat->claimed, cluster))
-			return (struct chain){TANGLED, length};
+			return (struct fat_chain){TANGLED, length};
 		if (is_power_of_2(length + 1))
 			landmark = cluster;
 		cluster = follow(fat, cluster, file->is_contiguous);
 	}
 	if (file->has_no_size)
-		return (struct chain){length && cluster == LINK_END ? SOUND : BROKEN, length};
+		return (struct fat_chain){length && cluster == LINK_END ? SOUND : BROKEN, length};
 	if (length < wanted)
-		return (struct chain){BROKEN, length};
-	return (struct chain){file->is_contiguous || cluster == LINK_END ? SOUND : TOO_LONG,
-			      length};
+		return (struct fat_chain){BROKEN, length};
+	return (struct fat_chain){file->is_contiguous || cluster == LINK_END ? SOUND : TOO_LONG,
+				  length};
 }
 
 /* Cuts it where it joins another chain, or comes back to itself. */
-static void cut_at_join(struct fat *fat, const struct fat_file *file, struct chain *chain)
+static void cut_at_join(struct fat *fat, const struct fat_file *file, struct fat_chain *chain)
 {
 	const uint32_t first = file->first_cluster;
 	uint32_t cluster = first, join = 0, before_join = 0;
@@ -175,7 +175,7 @@ static void cut_at_join(struct fat *fat, const struct fat_file *file, struct cha
 		if (cluster == join) {
 			/* A loop: up to here it has been in no cluster twice. */
 			if (i < chain->length || chain->verdict != TOO_LONG)
-				*chain = (struct chain){TANGLED, i};
+				*chain = (struct fat_chain){TANGLED, i};
 			else
 				chain->verdict = SOUND;
 			return;
@@ -186,7 +186,7 @@ static void cut_at_join(struct fat *fat, const struct fat_file *file, struct cha
 		}
 	}
 	if (join)
-		*chain = (struct chain){TANGLED, before_join};
+		*chain = (struct fat_chain){TANGLED, before_join};
 	else if (chain->verdict == TOO_LONG)
 		chain->verdict = SOUND;
 }
@@ -218,7 +218,7 @@ static int check_chain(struct fat *fat, const struct fat_file *file, uint64_t *u
 		       struct error *error)
 {
 	uint8_t *page = page_of(fat, file, error);
-	struct chain chain;
+	struct fat_chain chain;
 	uint32_t steps;
 
 	*usable_bytes = page ? clusters_wanted(fat, file) << fat->cluster_bits : 0;

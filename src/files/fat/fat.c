@@ -123,7 +123,7 @@ static size_t convert(iconv_t converter, void *from, size_t from_bytes, void *to
 	return (size_t)(out - (char *)to);
 }
 
-struct lister {
+struct fat_lister {
 	struct fat_name_sink sink;
 	struct fat *fat;
 	struct name_sink *user;
@@ -132,7 +132,7 @@ struct lister {
 static int list_name(struct fat_name_sink *sink, struct fat_name *name,
 		     const struct fat_name *alias, uint64_t number, struct error *error)
 {
-	const struct lister *lister = CONTAINER_OF(sink, struct lister, sink);
+	const struct fat_lister *lister = CONTAINER_OF(sink, struct fat_lister, sink);
 	char text[FILE_NAME_MAX_BYTES];
 	size_t bytes;
 
@@ -145,19 +145,19 @@ static int list_name(struct fat_name_sink *sink, struct fat_name *name,
 int fat_list(struct file_system *fs, const struct inode *folder, struct name_sink *sink,
 	     struct error *error)
 {
-	struct lister lister = {{list_name}, fat_of(fs), sink};
+	struct fat_lister lister = {{list_name}, fat_of(fs), sink};
 
 	return pass_folder(lister.fat, folder, &lister.sink, error);
 }
 
-struct finder {
+struct fat_finder {
 	struct fat_name_sink sink;
 	locale_t locale;
 	struct fat_name name;
 	uint64_t number; /* Of the best match so far. */
 };
 
-static bool is_like(const struct finder *finder, const struct fat_name *name)
+static bool is_like(const struct fat_finder *finder, const struct fat_name *name)
 {
 	if (!name || name->count != finder->name.count)
 		return false;
@@ -172,7 +172,7 @@ static bool is_like(const struct finder *finder, const struct fat_name *name)
 static int match_name(struct fat_name_sink *sink, struct fat_name *name,
 		      const struct fat_name *alias, uint64_t number, struct error *error)
 {
-	struct finder *finder = CONTAINER_OF(sink, struct finder, sink);
+	struct fat_finder *finder = CONTAINER_OF(sink, struct fat_finder, sink);
 	bool is_exact;
 
 	mend_surrogates(name);
@@ -187,7 +187,7 @@ int fat_find(struct file_system *fs, const struct inode *folder, const char *nam
 	     struct inode_id *id, struct error *error)
 {
 	struct fat *fat = fat_of(fs);
-	struct finder finder = {.sink.take = match_name, .locale = fat->locale};
+	struct fat_finder finder = {.sink.take = match_name, .locale = fat->locale};
 	const size_t name_bytes = strnlen(name, FILE_NAME_MAX_BYTES);
 	char text[FILE_NAME_MAX_BYTES];
 	int status;

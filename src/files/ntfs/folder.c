@@ -22,7 +22,7 @@
 #define ENTRY_IS_LAST 0x02
 #define ENTRY_NAME_AT 82
 
-struct lister {
+struct ntfs_lister {
 	struct ntfs *ntfs;
 	struct name_sink *sink;
 	unsigned damaged;
@@ -30,7 +30,7 @@ struct lister {
 };
 
 /* Returns 0, so that the listing goes on. */
-static int note_damage(struct lister *lister)
+static int note_damage(struct ntfs_lister *lister)
 {
 	if (!lister->damaged++)
 		ntfs_fail(lister->ntfs, "part of its index of names", &lister->damage);
@@ -38,7 +38,8 @@ static int note_damage(struct lister *lister)
 }
 
 /* Short names, and NTFS's own files, are left out. */
-static int pass_node(struct lister *lister, const uint8_t *node, size_t bytes, struct error *error)
+static int pass_node(struct ntfs_lister *lister, const uint8_t *node, size_t bytes,
+		     struct error *error)
 {
 	const size_t end = get_le32(node + 4);
 	char name[FILE_NAME_MAX_BYTES + 2];
@@ -67,7 +68,7 @@ static int pass_node(struct lister *lister, const uint8_t *node, size_t bytes, s
 	return note_damage(lister);
 }
 
-static int pass_used_blocks(struct lister *lister, ntfs_attr *blocks, const uint8_t *bitmap,
+static int pass_used_blocks(struct ntfs_lister *lister, ntfs_attr *blocks, const uint8_t *bitmap,
 			    uint64_t count, uint32_t block_bytes, struct error *error)
 {
 	struct ntfs *ntfs = lister->ntfs;
@@ -94,7 +95,7 @@ static int pass_used_blocks(struct lister *lister, ntfs_attr *blocks, const uint
 	return status;
 }
 
-static int pass_blocks(struct lister *lister, ntfs_inode *folder, uint32_t block_bytes,
+static int pass_blocks(struct ntfs_lister *lister, ntfs_inode *folder, uint32_t block_bytes,
 		       struct error *error)
 {
 	const struct libntfs *lib = lister->ntfs->lib;
@@ -123,7 +124,7 @@ int ntfs_list(struct file_system *fs, const struct inode *folder, struct name_si
 {
 	struct ntfs *ntfs = ntfs_of(fs);
 	const struct ntfs_file *file = ntfs_get_file(ntfs, folder->id, error);
-	struct lister lister = {.ntfs = ntfs, .sink = sink};
+	struct ntfs_lister lister = {.ntfs = ntfs, .sink = sink};
 	s64 bytes = 0;
 	uint8_t *root;
 	int status = 0;

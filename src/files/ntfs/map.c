@@ -74,7 +74,7 @@ static int decode_lznt1(const struct decoding *decoding, struct error *error)
 	return 0;
 }
 
-struct mapper {
+struct ntfs_mapper {
 	struct ntfs *ntfs;
 	struct extent_sink *sink;
 	unsigned cluster_bits;
@@ -83,17 +83,17 @@ struct mapper {
 };
 
 /* A stretch of a file that is in one place, in clusters. */
-struct stretch {
+struct ntfs_stretch {
 	enum file_extent_kind kind;
 	uint64_t first, count, place;
 };
 
 /* Up to the end of its run, but no further than end. Each call is for a later cluster, or the same.
  */
-static struct stretch stretch_at(struct mapper *mapper, uint64_t first, uint64_t end)
+static struct ntfs_stretch stretch_at(struct ntfs_mapper *mapper, uint64_t first, uint64_t end)
 {
 	const uint64_t clusters = (uint64_t)mapper->ntfs->volume->nr_clusters;
-	struct stretch stretch = {FILE_EXTENT_LOST, first, end - first, 0};
+	struct ntfs_stretch stretch = {FILE_EXTENT_LOST, first, end - first, 0};
 	const runlist_element *run = mapper->run;
 
 	while (run < mapper->runs_end && (uint64_t)run[1].vcn <= first)
@@ -111,7 +111,7 @@ static struct stretch stretch_at(struct mapper *mapper, uint64_t first, uint64_t
 	return stretch;
 }
 
-static struct file_extent extent_of(const struct mapper *mapper, struct stretch stretch)
+static struct file_extent extent_of(const struct ntfs_mapper *mapper, struct ntfs_stretch stretch)
 {
 	const unsigned bits = mapper->cluster_bits;
 
@@ -123,19 +123,20 @@ static struct file_extent extent_of(const struct mapper *mapper, struct stretch 
 		.device_offset_bytes = stretch.place << bits};
 }
 
-static int pass_stretch(const struct mapper *mapper, struct stretch stretch, struct error *error)
+static int pass_stretch(const struct ntfs_mapper *mapper, struct ntfs_stretch stretch,
+			struct error *error)
 {
 	const struct file_extent extent = extent_of(mapper, stretch);
 
 	return mapper->sink->take(mapper->sink, &extent, error);
 }
 
-static int pass_plain(struct mapper *mapper, uint64_t first, uint64_t end, struct error *error)
+static int pass_plain(struct ntfs_mapper *mapper, uint64_t first, uint64_t end, struct error *error)
 {
 	int status = 0;
 
 	while (!status && first < end && first << mapper->cluster_bits < mapper->end_bytes) {
-		const struct stretch stretch = stretch_at(mapper, first, end);
+		const struct ntfs_stretch stretch = stretch_at(mapper, first, end);
 
 		status = pass_stretch(mapper, stretch, error);
 		first += stretch.count;
@@ -144,14 +145,14 @@ static int pass_plain(struct mapper *mapper, uint64_t first, uint64_t end, struc
 }
 
 /* An extent has one place, so a unit that is in several is read here. */
-static const void *gather(struct mapper *mapper, uint64_t first, uint64_t count)
+static const void *gather(struct ntfs_mapper *mapper, uint64_t first, uint64_t count)
 {
 	struct buffer *scratch = &mapper->ntfs->scratch;
 	struct error ignored;
 
 	scratch->bytes = 0;
 	for (const uint64_t end = first + count; first < end;) {
-		const struct stretch stretch = stretch_at(mapper, first, end);
+		const struct ntfs_stretch stretch = stretch_at(mapper, first, end);
 		const size_t bytes = stretch.count << mapper->cluster_bits;
 		void *to = buffer_extend(scratch, bytes, &ignored);
 
@@ -164,17 +165,18 @@ static const void *gather(struct mapper *mapper, uint64_t first, uint64_t count)
 	return scratch->data;
 }
 
-static int pass_unit(struct mapper *mapper, uint64_t first, struct error *error)
+static int pass_unit(struct ntfs_mapper *mapper, uint64_t first, struct error *error)
 {
 	const uint64_t end = first + UNIT_CLUSTERS;
-	const struct stretch start = stretch_at(mapper, first, end);
-	struct file_extent extent = extent_of(
-		mapper, (struct stretch){FILE_EXTENT_CODED, first, UNIT_CLUSTERS, start.place});
-	struct mapper ahead = *mapper;
+	const struct ntfs_stretch start = stretch_at(mapper, first, end);
+	struct file_extent extent =
+		extent_of(mapper, (struct ntfs_stretch){FILE_EXTENT_CODED, first, UNIT_CLUSTERS,
+							start.place});
+	struct ntfs_mapper ahead = *mapper;
 	uint64_t stored = 0;
 
 	for (uint64_t next = first; next < end;) {
-		const struct stretch stretch = stretch_at(&ahead, next, end);
+		const struct ntfs_stretch stretch = stretch_at(&ahead, next, end);
 
 		if (stretch.kind == FILE_EXTENT_PLAIN && next == first + stored)
 			stored += stretch.count;
@@ -197,12 +199,13 @@ static int pass_unit(struct mapper *mapper, uint64_t first, struct error *error)
 	return mapper->sink->take(mapper->sink, &extent, error);
 }
 
-static int pass_compressed(struct mapper *mapper, uint64_t first, uint64_t end, struct error *error)
+static int pass_compressed(struct ntfs_mapper *mapper, uint64_t first, uint64_t end,
+			   struct error *error)
 {
 	int status = 0;
 
 	for (first = round_down(first, UNIT_CLUSTERS); !status && first < end;) {
-		struct stretch whole = stretch_at(mapper, first, round_up(end, UNIT_CLUSTERS));
+		struct ntfs_stretch whole = stretch_at(mapper, first, round_up(end, UNIT_CLUSTERS));
 
 		whole.count = round_down(whole.count, UNIT_CLUSTERS);
 		status = whole.count ? pass_stretch(mapper, whole, error)
@@ -265,7 +268,7 @@ int ntfs_map(struct file_system *fs, const struct inode *file, struct extent_sin
 	struct ntfs *ntfs = ntfs_of(fs);
 	struct ntfs_file *open = ntfs_get_file(ntfs, file->id, error);
 	const unsigned bits = ntfs->volume->cluster_size_bits;
-	struct mapper mapper = {.ntfs = ntfs, .sink = sink, .cluster_bits = bits};
+	struct ntfs_mapper mapper = {.ntfs = ntfs, .sink = sink, .cluster_bits = bits};
 	uint64_t first = sink->start_bytes >> bits, end;
 	const ntfs_attr *data;
 	int status;

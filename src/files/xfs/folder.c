@@ -168,7 +168,7 @@ int xfs_list(struct file_system *fs, const struct inode *folder, struct name_sin
 	return list_fork(xfs, folder, &fork, sink, error);
 }
 
-struct search {
+struct xfs_search {
 	struct name_sink sink;
 	const char *name;
 	size_t name_bytes;
@@ -176,7 +176,7 @@ struct search {
 	struct inode_id *id;
 };
 
-static int fold(const struct search *search, char letter)
+static int fold(const struct xfs_search *search, char letter)
 {
 	return search->ignores_case && letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter;
 }
@@ -184,7 +184,7 @@ static int fold(const struct search *search, char letter)
 static int compare_name(struct name_sink *sink, const char *name, size_t name_bytes,
 			struct inode_id id, struct error *error)
 {
-	struct search *search = CONTAINER_OF(sink, struct search, sink);
+	struct xfs_search *search = CONTAINER_OF(sink, struct xfs_search, sink);
 
 	if (name_bytes != search->name_bytes)
 		return 0;
@@ -196,7 +196,7 @@ static int compare_name(struct name_sink *sink, const char *name, size_t name_by
 }
 
 static int compare_place(struct xfs *xfs, const struct xfs_fork *fork, uint64_t place_bytes,
-			 struct search *search, struct error *error)
+			 struct xfs_search *search, struct error *error)
 {
 	size_t at = place_bytes % xfs->folder_block_bytes;
 	size_t end = read_names(xfs, fork, (place_bytes - at) / xfs->block_bytes, error);
@@ -206,7 +206,7 @@ static int compare_place(struct xfs *xfs, const struct xfs_fork *fork, uint64_t 
 	return pass_entry(xfs->block + at, &search->sink, error);
 }
 
-static int search_index(struct xfs *xfs, const struct xfs_fork *fork, struct search *search,
+static int search_index(struct xfs *xfs, const struct xfs_fork *fork, struct xfs_search *search,
 			struct error *error)
 {
 	struct xfs_index index = {fork, xfs->folder_block_bytes,
@@ -241,7 +241,7 @@ int xfs_find(struct file_system *fs, const struct inode *folder, const char *nam
 	     struct inode_id *id, struct error *error)
 {
 	struct xfs *xfs = CONTAINER_OF(fs, struct xfs, fs);
-	struct search search = {{compare_name}, name, strlen(name), xfs->ignores_case, id};
+	struct xfs_search search = {{compare_name}, name, strlen(name), xfs->ignores_case, id};
 	struct xfs_fork fork;
 
 	if (xfs_data_fork(xfs, folder, &fork, error))

@@ -27,26 +27,26 @@ static const struct xfs_header node_header = {"block of extents", .checksum_at =
 static const struct xfs_header remote_header = {"block of a value", .checksum_at = 12,
 						.sector_at = 40, .uuid_at = 16, .owner_at = 32};
 
-struct node {
+struct fork_node {
 	const uint8_t *records;
 	uint64_t count, room;
 	unsigned level; /* 0 has extents. */
 };
 
 /* The first block that a record covers. */
-static uint64_t key_at(const struct node *node, size_t i)
+static uint64_t key_at(const struct fork_node *node, size_t i)
 {
 	if (node->level)
 		return get_be64(node->records + i * KEY_BYTES);
 	return get_be64(node->records + i * RECORD_BYTES) << 1 >> 10;
 }
 
-static uint64_t extent_end(const struct node *leaf, size_t i)
+static uint64_t extent_end(const struct fork_node *leaf, size_t i)
 {
 	return key_at(leaf, i) + (get_be32(leaf->records + i * RECORD_BYTES + 12) & 0x1fffff);
 }
 
-static bool is_sound(const struct node *node)
+static bool is_sound(const struct fork_node *node)
 {
 	if (node->count > node->room)
 		return false;
@@ -60,7 +60,7 @@ static bool is_sound(const struct node *node)
 }
 
 /* How many records start at or before a block. */
-static size_t count_up_to(const struct node *node, uint64_t block)
+static size_t count_up_to(const struct fork_node *node, uint64_t block)
 {
 	size_t low = 0, high = node->count;
 
@@ -75,15 +75,17 @@ static size_t count_up_to(const struct node *node, uint64_t block)
 	return low;
 }
 
-static int open_root(const struct xfs_fork *fork, struct node *root, struct error *error)
+static int open_root(const struct xfs_fork *fork, struct fork_node *root, struct error *error)
 {
-	*root = (struct node){fork->bytes, fork->extent_count, fork->size_bytes / RECORD_BYTES, 0};
+	*root = (struct fork_node){fork->bytes, fork->extent_count, fork->size_bytes / RECORD_BYTES,
+				   0};
 	if (fork->format == XFS_FORK_EXTENTS && is_sound(root))
 		return 0;
 	if (fork->format == XFS_FORK_TREE) {
-		*root = (struct node){fork->bytes + ROOT_HEADER_BYTES, get_be16(fork->bytes + 2),
-				      (fork->size_bytes - ROOT_HEADER_BYTES) / RECORD_BYTES,
-				      get_be16(fork->bytes)};
+		*root = (struct fork_node){fork->bytes + ROOT_HEADER_BYTES,
+					   get_be16(fork->bytes + 2),
+					   (fork->size_bytes - ROOT_HEADER_BYTES) / RECORD_BYTES,
+					   get_be16(fork->bytes)};
 		if (root->count && root->level && root->level <= XFS_EXTENT_LEVELS_MAX &&
 		    is_sound(root))
 			return 0;
@@ -92,7 +94,7 @@ static int open_root(const struct xfs_fork *fork, struct node *root, struct erro
 }
 
 /* Replaces a node by its child number i. */
-static int descend(struct xfs *xfs, uint64_t owner, struct node *node, size_t i,
+static int descend(struct xfs *xfs, uint64_t owner, struct fork_node *node, size_t i,
 		   struct error *error)
 {
 	uint64_t block = get_be64(node->records + (node->room + i) * KEY_BYTES), offset_bytes;
@@ -110,9 +112,9 @@ static int descend(struct xfs *xfs, uint64_t owner, struct node *node, size_t i,
 	     xfs_verify(xfs, &node_header, owner, offset_bytes, kept->bytes, xfs->block_bytes,
 			error)))
 		return -1;
-	*node = (struct node){kept->bytes + NODE_HEADER_BYTES, get_be16(kept->bytes + NODE_COUNT),
-			      (xfs->block_bytes - NODE_HEADER_BYTES) / RECORD_BYTES,
-			      node->level - 1};
+	*node = (struct fork_node){
+		kept->bytes + NODE_HEADER_BYTES, get_be16(kept->bytes + NODE_COUNT),
+		(xfs->block_bytes - NODE_HEADER_BYTES) / RECORD_BYTES, node->level - 1};
 	if (!is_kept &&
 	    (get_be32(kept->bytes) != NODE_MAGIC ||
 	     get_be16(kept->bytes + NODE_LEVEL) != node->level || !node->count || !is_sound(node)))
@@ -123,8 +125,8 @@ static int descend(struct xfs *xfs, uint64_t owner, struct node *node, size_t i,
 }
 
 /* From the top bit down: unwritten, 54 bits of start, 52 of place, and 21 of length. */
-static int decode_extent(const struct xfs *xfs, const struct node *leaf, size_t i, uint64_t block,
-			 struct xfs_extent *extent, struct error *error)
+static int decode_extent(const struct xfs *xfs, const struct fork_node *leaf, size_t i,
+			 uint64_t block, struct xfs_extent *extent, struct error *error)
 {
 	const uint8_t *record = leaf->records + i * RECORD_BYTES;
 	uint64_t place = (get_be64(record) & 0x1ff) << 43 | get_be64(record + 8) >> 21;
@@ -144,7 +146,7 @@ int xfs_next_extent(struct xfs *xfs, const struct xfs_fork *fork, uint64_t block
 {
 	/* Each round looks in one leaf. extent->end is where the next leaf starts. */
 	for (; block < FORK_END; block = extent->end) {
-		struct node node;
+		struct fork_node node;
 		size_t i;
 
 		extent->end = UINT64_MAX;

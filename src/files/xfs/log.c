@@ -59,7 +59,7 @@ struct log {
 };
 
 /* Sectors here may be a turn below 0 or beyond the end. */
-struct record {
+struct xfs_record {
 	int64_t start, data, end;
 	uint8_t header[SECTOR_BYTES];
 };
@@ -121,7 +121,7 @@ static int find_head(const struct log *log, uint32_t newest, int64_t *head, stru
 }
 
 /* 1, or 0 if no record starts there. */
-static int read_record(const struct log *log, int64_t sector, struct record *record,
+static int read_record(const struct log *log, int64_t sector, struct xfs_record *record,
 		       struct error *error)
 {
 	static const uint8_t no_uuid[XFS_UUID_BYTES];
@@ -145,7 +145,7 @@ static int read_record(const struct log *log, int64_t sector, struct record *rec
 	return 1;
 }
 
-static int read_record_before(const struct log *log, int64_t end, struct record *record,
+static int read_record_before(const struct log *log, int64_t end, struct xfs_record *record,
 			      struct error *error)
 {
 	for (int64_t sector = end - 1; sector >= end - IN_FLIGHT_SECTORS; sector--) {
@@ -158,7 +158,7 @@ static int read_record_before(const struct log *log, int64_t end, struct record 
 }
 
 /* 1 if that is all that the record says. */
-static int is_unmount(const struct log *log, const struct record *record, struct error *error)
+static int is_unmount(const struct log *log, const struct xfs_record *record, struct error *error)
 {
 	uint8_t operation[OPERATION_HEADER_BYTES];
 
@@ -204,7 +204,7 @@ static bool are_idle(const uint8_t *data, size_t data_bytes, uint32_t count)
 	return !regions_left;
 }
 
-static int record_holds_changes(const struct log *log, const struct record *record,
+static int record_holds_changes(const struct log *log, const struct xfs_record *record,
 				struct error *error)
 {
 	size_t sectors = min_u64((uint64_t)(record->end - record->data), IDLE_RECORD_SECTORS);
@@ -225,12 +225,12 @@ static int record_holds_changes(const struct log *log, const struct record *reco
  * A file system that is idle, or frozen for a snapshot, has no record of an unmount. Instead it
  * logs its superblock until the tail has passed all else.
  */
-static int active_part_holds_changes(const struct log *log, const struct record *last,
+static int active_part_holds_changes(const struct log *log, const struct xfs_record *last,
 				     struct error *error)
 {
 	uint64_t tail = get_be64(last->header + RECORD_TAIL);
 	int64_t sector = (uint32_t)tail;
-	struct record record;
+	struct xfs_record record;
 
 	for (unsigned i = 0; i < IDLE_RECORDS_MAX; i++, sector = record.end) {
 		int status = read_record(log, sector, &record, error);
@@ -250,7 +250,7 @@ int xfs_log_holds_changes(struct file_system *fs, uint64_t offset_bytes, uint64_
 			  const uint8_t uuid[XFS_UUID_BYTES], struct error *error)
 {
 	const struct log log = {fs, offset_bytes, (int64_t)(length_bytes / SECTOR_BYTES), uuid};
-	struct record last;
+	struct xfs_record last;
 	uint32_t newest;
 	int64_t head;
 	int status;

@@ -19,7 +19,7 @@
 #define MAP_MAX_BYTES MIB
 #define MAPS_MAX_BYTES (64 * MIB) /* All together. */
 
-struct survey {
+struct bitlk_survey {
 	struct device *device;
 	const struct bitlk_metadata *metadata;
 	uint64_t size_bytes;
@@ -57,7 +57,8 @@ static int add_run(struct bitlk_runs *list, enum bitlk_run_kind kind, uint64_t s
 	return 0;
 }
 
-static int hide(struct survey *survey, uint64_t offset_bytes, uint64_t bytes, struct error *error)
+static int hide(struct bitlk_survey *survey, uint64_t offset_bytes, uint64_t bytes,
+		struct error *error)
 {
 	const uint32_t sector_bytes = survey->metadata->sector_bytes;
 
@@ -68,7 +69,7 @@ static int hide(struct survey *survey, uint64_t offset_bytes, uint64_t bytes, st
 		       error);
 }
 
-static bool read_piece(const struct survey *survey, uint64_t offset_bytes, uint8_t *piece,
+static bool read_piece(const struct bitlk_survey *survey, uint64_t offset_bytes, uint8_t *piece,
 		       size_t bytes)
 {
 	struct error ignored;
@@ -86,7 +87,7 @@ static bool is_sound(uint8_t *piece, const char *signature, size_t bytes, size_t
 	       crc32_z(0, piece, bytes) == checksum;
 }
 
-static bool read_index(struct survey *survey, uint64_t offset_bytes)
+static bool read_index(struct bitlk_survey *survey, uint64_t offset_bytes)
 {
 	uint8_t *index = survey->index;
 	size_t bytes;
@@ -101,7 +102,7 @@ static bool read_index(struct survey *survey, uint64_t offset_bytes)
 }
 
 /* Gives its newer record. Both must be sound, since a damaged one may have been the newer. */
-static const uint8_t *read_map(struct survey *survey, uint64_t offset_bytes)
+static const uint8_t *read_map(struct bitlk_survey *survey, uint64_t offset_bytes)
 {
 	uint8_t *map = survey->map;
 	const uint8_t *newer = NULL;
@@ -140,8 +141,8 @@ static int refuse_maps(struct error *error)
 }
 
 /* The regions follow each other, from the boot sectors on. */
-static int add_region(struct survey *survey, uint64_t map_offset_bytes, uint64_t *reached_bytes,
-		      struct error *error)
+static int add_region(struct bitlk_survey *survey, uint64_t map_offset_bytes,
+		      uint64_t *reached_bytes, struct error *error)
 {
 	const uint64_t chunk_bytes = get_le32(survey->index + 20);
 	const uint8_t *record = read_map(survey, map_offset_bytes);
@@ -171,7 +172,7 @@ static int add_region(struct survey *survey, uint64_t map_offset_bytes, uint64_t
 	return hide(survey, get_le64(survey->map + 36), get_le32(survey->index + 24), error);
 }
 
-static int survey_maps(struct survey *survey, struct error *error)
+static int survey_maps(struct bitlk_survey *survey, struct error *error)
 {
 	const uint64_t *offsets = survey->metadata->map_offsets;
 	uint64_t reached_bytes = 0;
@@ -196,7 +197,7 @@ static int survey_maps(struct survey *survey, struct error *error)
 	return add_run(&survey->states, BITLK_RUN_PLAIN, reached_bytes, survey->size_bytes, error);
 }
 
-static int survey_states(struct survey *survey, bool guesses, struct error *error)
+static int survey_states(struct bitlk_survey *survey, bool guesses, struct error *error)
 {
 	const struct bitlk_metadata *metadata = survey->metadata;
 	uint64_t boundary_bytes =
@@ -220,8 +221,8 @@ static int survey_states(struct survey *survey, bool guesses, struct error *erro
 }
 
 /* Adds a range of the device. `next` is the first state that may reach into it. */
-static int show(const struct survey *survey, size_t *next, uint64_t start_bytes, uint64_t end_bytes,
-		struct bitlk_runs *volume, struct error *error)
+static int show(const struct bitlk_survey *survey, size_t *next, uint64_t start_bytes,
+		uint64_t end_bytes, struct bitlk_runs *volume, struct error *error)
 {
 	for (; start_bytes < end_bytes && *next < survey->states.count; ++*next) {
 		const struct bitlk_run *state = &survey->states.runs[*next];
@@ -242,7 +243,7 @@ static int compare_starts(const void *first, const void *second)
 	return (a->start_bytes > b->start_bytes) - (a->start_bytes < b->start_bytes);
 }
 
-static int lay_out(struct survey *survey, bool guesses, struct bitlk_runs *volume,
+static int lay_out(struct bitlk_survey *survey, bool guesses, struct bitlk_runs *volume,
 		   struct error *error)
 {
 	const struct bitlk_metadata *metadata = survey->metadata;
@@ -281,9 +282,9 @@ static int lay_out(struct survey *survey, bool guesses, struct bitlk_runs *volum
 int bitlk_lay_out(struct device *device, const struct bitlk_metadata *metadata, bool guesses,
 		  struct bitlk_runs *volume, struct error *error)
 {
-	struct survey survey = {device, metadata,
-				.size_bytes =
-					round_down(device->size_bytes, metadata->sector_bytes)};
+	struct bitlk_survey survey = {
+		device, metadata,
+		.size_bytes = round_down(device->size_bytes, metadata->sector_bytes)};
 	const int status = lay_out(&survey, guesses, volume, error);
 
 	free(survey.states.runs);

@@ -22,7 +22,7 @@
 #define ROLE_VOLUME_KEY 3
 #define ROLE_DESCRIPTION 7
 
-struct entry {
+struct bitlk_entry {
 	unsigned role, type;
 	struct bitlk_bytes value;
 };
@@ -33,22 +33,23 @@ static const struct bitlk_cipher ciphers[] = {
 	{"aes-xts-plain64", 32, false}, {"aes-xts-plain64", 64, false},
 };
 
-static bool take_entry(struct bitlk_bytes *list, struct entry *entry)
+static bool take_entry(struct bitlk_bytes *list, struct bitlk_entry *entry)
 {
 	const size_t bytes = list->length < ENTRY_HEADER_BYTES ? 0 : get_le16(list->start);
 
 	if (bytes < ENTRY_HEADER_BYTES || bytes > list->length)
 		return false;
-	*entry = (struct entry){get_le16(list->start + 2),
-				get_le16(list->start + 4),
-				{list->start + ENTRY_HEADER_BYTES, bytes - ENTRY_HEADER_BYTES}};
+	*entry = (struct bitlk_entry){
+		get_le16(list->start + 2),
+		get_le16(list->start + 4),
+		{list->start + ENTRY_HEADER_BYTES, bytes - ENTRY_HEADER_BYTES}};
 	*list = bitlk_skip(*list, bytes);
 	return true;
 }
 
 struct bitlk_bytes bitlk_find(struct bitlk_bytes entries, enum bitlk_type type)
 {
-	struct entry entry;
+	struct bitlk_entry entry;
 
 	while (take_entry(&entries, &entry)) {
 		if (entry.type == type)
@@ -115,7 +116,7 @@ static bool read_copy(struct device *device, uint64_t offset_bytes, size_t index
 static int decode_entries(struct bitlk_metadata *metadata, struct bitlk_bytes list,
 			  struct error *error)
 {
-	struct entry entry;
+	struct bitlk_entry entry;
 
 	while (take_entry(&list, &entry)) {
 		if (entry.role == ROLE_VOLUME_KEY && !metadata->sealed_key.length)

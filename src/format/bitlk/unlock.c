@@ -14,15 +14,15 @@
 #define PASSWORD_MAX_BYTES 4096
 
 /* What SHA-256 is applied to in each round. */
-struct stretch {
+struct bitlk_stretch {
 	uint8_t last[BITLK_KEY_BYTES], first[BITLK_KEY_BYTES], salt[SALT_BYTES], round[8];
 };
 
 /* Lives in a secret. */
-struct unlocking {
+struct bitlk_unlocking {
 	const struct bitlk_metadata *metadata;
 	struct secret *master;
-	struct stretch stretch;
+	struct bitlk_stretch stretch;
 	uint8_t digest[BITLK_KEY_BYTES], recovery[BITLK_RECOVERY_BYTES];
 };
 
@@ -89,11 +89,11 @@ static int unseal(struct bitlk_bytes sealed, const uint8_t *key, size_t least_by
 }
 
 /* From stretch.first and the protector's salt. NULL if it has none. */
-static const uint8_t *stretch_key(struct unlocking *unlocking, struct bitlk_bytes entries)
+static const uint8_t *stretch_key(struct bitlk_unlocking *unlocking, struct bitlk_bytes entries)
 {
 	const struct bitlk_bytes salt =
 		bitlk_skip(bitlk_find(entries, BITLK_STRETCH), STRETCH_HEADER_BYTES);
-	struct stretch *stretch = &unlocking->stretch;
+	struct bitlk_stretch *stretch = &unlocking->stretch;
 
 	if (salt.length < SALT_BYTES)
 		return NULL;
@@ -108,8 +108,8 @@ static const uint8_t *stretch_key(struct unlocking *unlocking, struct bitlk_byte
 }
 
 /* Tries each protector of one kind, as a passphrase_trial does. Only a startup key is passed. */
-static int try_protectors(struct unlocking *unlocking, unsigned protection, const uint8_t *key,
-			  struct error *error)
+static int try_protectors(struct bitlk_unlocking *unlocking, unsigned protection,
+			  const uint8_t *key, struct error *error)
 {
 	int opened = 0;
 
@@ -128,7 +128,7 @@ static int try_protectors(struct unlocking *unlocking, unsigned protection, cons
 	return opened;
 }
 
-static int try_utf16(struct unlocking *unlocking, const uint8_t *password, size_t bytes,
+static int try_utf16(struct bitlk_unlocking *unlocking, const uint8_t *password, size_t bytes,
 		     struct error *error)
 {
 	gcry_md_hash_buffer(GCRY_MD_SHA256, unlocking->digest, password, bytes);
@@ -138,7 +138,8 @@ static int try_utf16(struct unlocking *unlocking, const uint8_t *password, size_
 }
 
 /* As it is, and then without what an editor adds: a byte order mark and line endings. */
-static int try_password(struct unlocking *unlocking, struct bitlk_bytes text, struct error *error)
+static int try_password(struct bitlk_unlocking *unlocking, struct bitlk_bytes text,
+			struct error *error)
 {
 	struct secret *encoded = NULL;
 	size_t start = 0, end;
@@ -189,7 +190,7 @@ static void say_what_opens(const struct bitlk_metadata *metadata, struct error *
 
 static int try_secret(void *context, const struct secret *secret, struct error *error)
 {
-	struct unlocking *unlocking = context;
+	struct bitlk_unlocking *unlocking = context;
 	const struct bitlk_bytes given = {secret->bytes, secret->length};
 	const uint8_t *startup_key = bitlk_parse_startup_key(given);
 	const int mistyped = bitlk_parse_recovery_password(given, unlocking->recovery);
@@ -219,7 +220,8 @@ static int try_secret(void *context, const struct secret *secret, struct error *
 	return try_password(unlocking, given, error);
 }
 
-static int find_master_key(struct layer *layer, struct unlocking *unlocking, struct error *error)
+static int find_master_key(struct layer *layer, struct bitlk_unlocking *unlocking,
+			   struct error *error)
 {
 	const struct bitlk_metadata *metadata = unlocking->metadata;
 	const int opened = try_protectors(unlocking, BITLK_CLEAR_KEY, NULL, error);
@@ -239,7 +241,7 @@ static int find_master_key(struct layer *layer, struct unlocking *unlocking, str
 }
 
 /* The metadata's hash is sealed too, so that nobody without a key can mark sectors as plain. */
-static struct secret *unseal_volume_key(struct unlocking *unlocking, struct error *error)
+static struct secret *unseal_volume_key(struct bitlk_unlocking *unlocking, struct error *error)
 {
 	const struct bitlk_metadata *metadata = unlocking->metadata;
 	const size_t key_bytes = metadata->cipher->key_bytes;
@@ -269,8 +271,8 @@ struct secret *bitlk_unlock(struct layer *layer, const struct bitlk_metadata *me
 			    struct error *error)
 {
 	struct secret *memory =
-		libgcrypt_start(error) ? NULL : secret_new(sizeof(struct unlocking), error);
-	struct unlocking *unlocking;
+		libgcrypt_start(error) ? NULL : secret_new(sizeof(struct bitlk_unlocking), error);
+	struct bitlk_unlocking *unlocking;
 	struct secret *key = NULL;
 
 	if (!memory)

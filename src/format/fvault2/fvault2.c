@@ -13,7 +13,7 @@
 #define HALF_BYTES ((size_t)16)
 #define KEY_BYTES (2 * HALF_BYTES)
 
-struct unlocking {
+struct fvault2_unlocking {
 	struct layer *layer;
 	struct secret *derived, *key;
 };
@@ -57,7 +57,7 @@ static int unwrap(const struct fvault2_key *wrapped, const uint8_t *key, uint8_t
 	return !code;
 }
 
-static int try_user(const struct unlocking *unlocking, const struct fvault2_key *user,
+static int try_user(const struct fvault2_unlocking *unlocking, const struct fvault2_key *user,
 		    const struct secret *passphrase, struct error *error)
 {
 	const struct fvault2_metadata *metadata = unlocking->layer->state;
@@ -82,7 +82,7 @@ static int try_user(const struct unlocking *unlocking, const struct fvault2_key 
 
 static int try_passphrase(void *context, const struct secret *passphrase, struct error *error)
 {
-	const struct unlocking *unlocking = context;
+	const struct fvault2_unlocking *unlocking = context;
 	const struct fvault2_metadata *metadata = unlocking->layer->state;
 	int opened = 0;
 
@@ -96,7 +96,7 @@ static int try_passphrase(void *context, const struct secret *passphrase, struct
 static int ask_key(struct layer *layer, struct secret *key, struct error *error)
 {
 	const struct key_request request = layer_key_request(layer);
-	struct unlocking unlocking = {layer, secret_new(HALF_BYTES, error), key};
+	struct fvault2_unlocking unlocking = {layer, secret_new(HALF_BYTES, error), key};
 	const int status =
 		unlocking.derived ? key_unlock(&request, try_passphrase, &unlocking, error) : -1;
 

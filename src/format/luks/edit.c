@@ -12,22 +12,22 @@
 /* A name that no valid header gives a keyslot. */
 #define SET_ASIDE "old"
 
-struct area {
+struct luks_area {
 	uint64_t offset_bytes, size_bytes;
 };
 
-static struct area area_of(const struct luks_header *header, int number)
+static struct luks_area area_of(const struct luks_header *header, int number)
 {
 	struct json_object *slot = luks_json_entry(header->json, "keyslots", number);
 
 	if (header->version == 1)
-		return (struct area){luks1_keyslot_offset_bytes(&header->luks1, number),
-				     luks_material_bytes(be32toh(header->luks1.key_bytes))};
-	return (struct area){luks_json_number(slot, "area.offset"),
-			     luks_json_number(slot, "area.size")};
+		return (struct luks_area){luks1_keyslot_offset_bytes(&header->luks1, number),
+					  luks_material_bytes(be32toh(header->luks1.key_bytes))};
+	return (struct luks_area){luks_json_number(slot, "area.offset"),
+				  luks_json_number(slot, "area.size")};
 }
 
-static int overwrite(struct device *device, struct area area, struct error *error)
+static int overwrite(struct device *device, struct luks_area area, struct error *error)
 {
 	if (luks_fill(device, area.offset_bytes,
 		      min_u64(area.offset_bytes + area.size_bytes, device->size_bytes), error) < 0)
@@ -60,7 +60,7 @@ bool luks_has_spare_room(const struct luks_header *header, int number)
 /* The metadata goes first, so that it never lists a keyslot that no passphrase opens. */
 int luks_remove_keyslot(struct luks_header *header, int number, struct error *error)
 {
-	const struct area area = area_of(header, number);
+	const struct luks_area area = area_of(header, number);
 
 	if (header->version == 1) {
 		struct luks1_keyslot *slot = &header->luks1.keyslots[number];
@@ -147,7 +147,7 @@ static int replace_luks2(struct luks_header *header, int number, const struct lu
 	struct json_object *slots = luks_json_member(header->json, "keyslots");
 	struct json_object *old =
 		json_object_get(luks_json_entry(header->json, "keyslots", number));
-	struct area rest = area_of(header, number), area;
+	struct luks_area rest = area_of(header, number), area;
 	int status = 0;
 
 	if (luks_has_spare_room(header, number) &&

@@ -317,7 +317,7 @@ struct secret *luks_new_key(const struct layer *layer, size_t key_bytes, struct 
 	return NULL;
 }
 
-struct trial {
+struct cipher_trial {
 	const struct layer *layer;
 	struct luks_unlocking unlocking;
 	struct secret *key;
@@ -325,7 +325,7 @@ struct trial {
 
 static int try_passphrase(void *context, const struct secret *passphrase, struct error *error)
 {
-	const struct trial *trial = context;
+	const struct cipher_trial *trial = context;
 	const char *slot = layer_option(trial->layer, "key-slot").text;
 	int opened = luks_unlock_try(&trial->unlocking, passphrase, trial->key, error);
 
@@ -338,7 +338,7 @@ static int try_passphrase(void *context, const struct secret *passphrase, struct
 
 static bool try_tokens(void *context)
 {
-	const struct trial *trial = context;
+	const struct cipher_trial *trial = context;
 
 	return luks_try_tokens(trial->layer, &trial->unlocking, trial->key);
 }
@@ -390,7 +390,7 @@ struct secret *luks_ask_key(const struct layer *layer, const struct luks_header 
 						 ? (struct option_value){0}
 						 : layer_option(layer, "key-slot");
 	const struct key_request request = layer_key_request(layer);
-	struct trial trial = {.layer = layer};
+	struct cipher_trial trial = {.layer = layer};
 	struct luks_segment segment;
 	struct luks_digest digest;
 

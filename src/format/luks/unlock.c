@@ -80,7 +80,7 @@ uint8_t *luks_read_material(const struct luks_header *header, const struct luks_
 
 /* One keyslot's part in a try. Its job derives the slot's key, and then the digest of what that
  * opens. */
-struct attempt {
+struct luks_attempt {
 	int number;
 	struct luks_keyslot slot;
 	struct secret *secrets; /* Holds the next three. */
@@ -88,7 +88,7 @@ struct attempt {
 	struct error error; /* Of kind ERROR_NONE, unless it is not known whether it opens. */
 };
 
-static int start_attempt(const struct luks_header *header, struct attempt *attempt,
+static int start_attempt(const struct luks_header *header, struct luks_attempt *attempt,
 			 struct derivation *job, const struct secret *passphrase, size_t key_bytes)
 {
 	const struct luks_keyslot *slot = &attempt->slot;
@@ -118,7 +118,7 @@ static int start_attempt(const struct luks_header *header, struct attempt *attem
 	return error_prefix(error, "keyslot %d", attempt->number);
 }
 
-static int start_digest(const struct luks_header *header, struct attempt *attempt,
+static int start_digest(const struct luks_header *header, struct luks_attempt *attempt,
 			struct derivation *job, struct error *error)
 {
 	const struct luks_keyslot *slot = &attempt->slot;
@@ -140,7 +140,7 @@ static bool is_digest(const struct luks_digest *digest, const struct secret *val
 }
 
 /* When its job has ended. 1 if it has found the segment's key, 0 if not or not yet, or -1. */
-static int continue_attempt(const struct luks_unlocking *unlocking, struct attempt *attempt,
+static int continue_attempt(const struct luks_unlocking *unlocking, struct luks_attempt *attempt,
 			    struct derivation *job, struct error *error)
 {
 	int opened;
@@ -165,7 +165,7 @@ static int continue_attempt(const struct luks_unlocking *unlocking, struct attem
 	return opened;
 }
 
-static int run_attempts(const struct luks_unlocking *unlocking, struct attempt *attempts,
+static int run_attempts(const struct luks_unlocking *unlocking, struct luks_attempt *attempts,
 			struct derivation *jobs, const struct secret *passphrase,
 			struct secret *key)
 {
@@ -181,7 +181,7 @@ static int run_attempts(const struct luks_unlocking *unlocking, struct attempt *
 			attempts[i].error.kind = ERROR_NONE;
 	}
 	while (opened <= 0 && (job = derive_next(scheduler, jobs, count))) {
-		struct attempt *attempt = &attempts[job - jobs];
+		struct luks_attempt *attempt = &attempts[job - jobs];
 		struct error error;
 
 		opened = continue_attempt(unlocking, attempt, job, &error);
@@ -203,7 +203,7 @@ int luks_unlock_try(const struct luks_unlocking *unlocking, const struct secret 
 		    struct secret *key, struct error *error)
 {
 	const unsigned count = unlocking->slot_count;
-	struct attempt *attempts = calloc(count, sizeof(*attempts));
+	struct luks_attempt *attempts = calloc(count, sizeof(*attempts));
 	struct derivation *jobs = calloc(count, sizeof(*jobs));
 	int result = attempts && jobs ? run_attempts(unlocking, attempts, jobs, passphrase, key)
 				      : error_no_memory(error);

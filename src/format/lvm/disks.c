@@ -9,7 +9,7 @@
 
 #define ITEM_WEIGHT_BYTES 16
 
-struct reader {
+struct lvm_reader {
 	struct lvm_disks *disks;
 	struct arena *arena;
 	uint64_t weight_bytes; /* Of the texts so far. */
@@ -68,7 +68,7 @@ static void release_text(void *text)
 	lvm_text_release(text);
 }
 
-static int decode_text(struct reader *reader, const char *source, struct lvm_copy *copy,
+static int decode_text(struct lvm_reader *reader, const char *source, struct lvm_copy *copy,
 		       struct error *error)
 {
 	struct lvm_text *text =
@@ -114,7 +114,7 @@ static uint64_t glimpse_sequence(const char *text)
 	return sequence ? sequence : UINT64_MAX;
 }
 
-static int read_copy(struct reader *reader, struct device *device, struct lvm_copy *copy,
+static int read_copy(struct lvm_reader *reader, struct device *device, struct lvm_copy *copy,
 		     struct error *error)
 {
 	uint8_t header[LVM_AREA_HEADER_BYTES];
@@ -152,7 +152,7 @@ static int read_copy(struct reader *reader, struct device *device, struct lvm_co
 	return status;
 }
 
-static int read_disk(struct reader *reader, struct lvm_disk *disk, struct error *error)
+static int read_disk(struct lvm_reader *reader, struct lvm_disk *disk, struct error *error)
 {
 	struct device *device = disk->node->device;
 	uint8_t zone[LVM_LABEL_ZONE_BYTES] = {0};
@@ -193,7 +193,7 @@ struct lvm_disks *lvm_disks_read(struct node *const *inputs, unsigned count, str
 				 struct error *error)
 {
 	struct lvm_disks *disks = arena_allocate(arena, 1, sizeof(*disks), error);
-	struct reader reader = {disks, arena, 0};
+	struct lvm_reader reader = {disks, arena, 0};
 
 	if (disks)
 		disks->disks = arena_allocate(arena, count, sizeof(*disks->disks), error);

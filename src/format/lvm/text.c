@@ -10,7 +10,7 @@
 #define ENDS_KEY SPACES "#={}"
 #define ENDS_VALUE ENDS_KEY ",]"
 
-struct parser {
+struct lvm_parser {
 	const char *source, *at;
 	/* A string takes no more room than it did in the source, with the character after it. */
 	char *next_string;
@@ -19,14 +19,14 @@ struct parser {
 	struct error *error;
 };
 
-static int refuse(const struct parser *parser, const char *what)
+static int refuse(const struct lvm_parser *parser, const char *what)
 {
 	return error_set(parser->error, ERROR_DAMAGED, "%s at byte %td of the text", what,
 			 parser->at - parser->source);
 }
 
 /* Skips spaces and comments. */
-static char peek(struct parser *parser)
+static char peek(struct lvm_parser *parser)
 {
 	for (;;) {
 		parser->at += strspn(parser->at, SPACES);
@@ -36,7 +36,7 @@ static char peek(struct parser *parser)
 	}
 }
 
-static bool take(struct parser *parser, char character)
+static bool take(struct lvm_parser *parser, char character)
 {
 	if (peek(parser) != character)
 		return false;
@@ -49,7 +49,7 @@ static bool is_quote(char character)
 	return character == '"' || character == '\'';
 }
 
-static const char *take_string(struct parser *parser, const char *ends)
+static const char *take_string(struct lvm_parser *parser, const char *ends)
 {
 	const char first = peek(parser);
 	char *string = parser->next_string, *end = string;
@@ -78,7 +78,7 @@ static const char *take_string(struct parser *parser, const char *ends)
 	return string;
 }
 
-static int add_item(struct parser *parser, struct lvm_item item)
+static int add_item(struct lvm_parser *parser, struct lvm_item item)
 {
 	if (parser->count == LVM_ITEMS_MAX)
 		return error_set(parser->error, ERROR_UNSUPPORTED,
@@ -97,7 +97,7 @@ static int add_item(struct parser *parser, struct lvm_item item)
 	return 0;
 }
 
-static int parse_value(struct parser *parser, const char *key)
+static int parse_value(struct lvm_parser *parser, const char *key)
 {
 	const char first = peek(parser);
 	const char *words = take_string(parser, ENDS_VALUE);
@@ -115,7 +115,7 @@ static int parse_value(struct parser *parser, const char *key)
 	return add_item(parser, (struct lvm_item){.key = key, .words = words, .kind = LVM_WORDS});
 }
 
-static int parse_list(struct parser *parser, const char *key)
+static int parse_list(struct lvm_parser *parser, const char *key)
 {
 	const uint32_t index = parser->count;
 
@@ -131,7 +131,7 @@ static int parse_list(struct parser *parser, const char *key)
 }
 
 /* The outermost has no braces. */
-static int parse_section(struct parser *parser, const char *name, unsigned depth)
+static int parse_section(struct lvm_parser *parser, const char *name, unsigned depth)
 {
 	const uint32_t index = parser->count;
 
@@ -165,8 +165,8 @@ int lvm_text_parse(const char *source, struct lvm_text *text, struct error *erro
 	*text = (struct lvm_text){.strings = malloc(strlen(source) + 1)};
 	if (!text->strings)
 		return error_no_memory(error);
-	return parse_section(&(struct parser){source, source, text->strings, text, .error = error},
-			     "", 0);
+	return parse_section(
+		&(struct lvm_parser){source, source, text->strings, text, .error = error}, "", 0);
 }
 
 void lvm_text_release(struct lvm_text *text)

@@ -36,17 +36,17 @@ enum item_type {
 	ITEM_FLUSH,
 };
 
-struct page {
+struct journal_page {
 	uint64_t member_offset_bytes, journal_offset_bytes;
 	uint32_t order;
 	uint16_t member;
 	bool is_parity;
 };
 
-struct walk {
+struct md_walk {
 	const struct md_array *array;
 	uint64_t ring_bytes, at_bytes;
-	struct page *pages;
+	struct journal_page *pages;
 	size_t count, room;
 	bool is_unsure; /* It is too long, or makes no sense. */
 };
@@ -59,7 +59,7 @@ static int read_page(const struct md_member *member, uint64_t offset_bytes, uint
 			   error);
 }
 
-static uint64_t take_page(struct walk *walk)
+static uint64_t take_page(struct md_walk *walk)
 {
 	const uint64_t offset_bytes = walk->at_bytes;
 
@@ -67,10 +67,10 @@ static uint64_t take_page(struct walk *walk)
 	return offset_bytes;
 }
 
-static int add_page(struct walk *walk, struct spot spot, bool is_parity, struct error *error)
+static int add_page(struct md_walk *walk, struct spot spot, bool is_parity, struct error *error)
 {
 	if (walk->count == walk->room) {
-		struct page *larger;
+		struct journal_page *larger;
 
 		walk->room = 2 * walk->room + 64;
 		larger = reallocarray(walk->pages, walk->room, sizeof(*larger));
@@ -79,13 +79,13 @@ static int add_page(struct walk *walk, struct spot spot, bool is_parity, struct 
 		walk->pages = larger;
 	}
 	walk->pages[walk->count] =
-		(struct page){spot.offset_bytes, take_page(walk), (uint32_t)walk->count,
-			      (uint16_t)spot.member, is_parity};
+		(struct journal_page){spot.offset_bytes, take_page(walk), (uint32_t)walk->count,
+				      (uint16_t)spot.member, is_parity};
 	walk->count++;
 	return 0;
 }
 
-static int add_item(struct walk *walk, const uint8_t *item, struct error *error)
+static int add_item(struct md_walk *walk, const uint8_t *item, struct error *error)
 {
 	const struct array_shape *shape = &walk->array->shape;
 	const bool is_parity = get_le16(item) == ITEM_PARITY;
@@ -108,7 +108,7 @@ static int add_item(struct walk *walk, const uint8_t *item, struct error *error)
 				 : 0;
 }
 
-static int add_record(struct walk *walk, const uint8_t *record, struct error *error)
+static int add_record(struct md_walk *walk, const uint8_t *record, struct error *error)
 {
 	const uint64_t used_bytes = min_u64(get_le32(record + RECORD_USED_BYTES), PAGE_BYTES);
 
@@ -126,7 +126,7 @@ static int add_record(struct walk *walk, const uint8_t *record, struct error *er
 	return 0;
 }
 
-static int list_pages(struct walk *walk, struct error *error)
+static int list_pages(struct md_walk *walk, struct error *error)
 {
 	uint8_t record[PAGE_BYTES];
 	uint64_t first_sequence = 0;
@@ -153,7 +153,7 @@ static int list_pages(struct walk *walk, struct error *error)
 /* By row, and in each the newest first. */
 static int compare_pages(const void *left, const void *right)
 {
-	const struct page *a = left, *b = right;
+	const struct journal_page *a = left, *b = right;
 
 	if (a->member_offset_bytes != b->member_offset_bytes)
 		return a->member_offset_bytes < b->member_offset_bytes ? -1 : 1;
@@ -161,13 +161,13 @@ static int compare_pages(const void *left, const void *right)
 }
 
 /* A row goes to the members only once its parity is in the journal. */
-static int compare_with_members(const struct walk *walk, bool *is_applied, struct error *error)
+static int compare_with_members(const struct md_walk *walk, bool *is_applied, struct error *error)
 {
 	uint8_t logged[PAGE_BYTES], stored[PAGE_BYTES];
 	bool is_seen[ARRAY_MEMBERS_MAX] = {0};
 
 	for (size_t i = 0; i < walk->count && *is_applied; i++) {
-		const struct page *page = &walk->pages[i];
+		const struct journal_page *page = &walk->pages[i];
 		const struct md_member *member = walk->array->places[page->member];
 
 		if (!i || page->member_offset_bytes != page[-1].member_offset_bytes) {
@@ -189,9 +189,9 @@ static int compare_with_members(const struct walk *walk, bool *is_applied, struc
 int md_journal_is_applied(const struct md_array *array, bool *is_applied, struct error *error)
 {
 	const struct md_superblock *superblock = &array->journal->superblock;
-	struct walk walk = {.array = array,
-			    .ring_bytes = round_down(superblock->data_bytes, PAGE_BYTES),
-			    .at_bytes = superblock->journal_tail_bytes};
+	struct md_walk walk = {.array = array,
+			       .ring_bytes = round_down(superblock->data_bytes, PAGE_BYTES),
+			       .at_bytes = superblock->journal_tail_bytes};
 	int status;
 
 	*is_applied = walk.ring_bytes;

@@ -10,7 +10,7 @@
 
 #define MAPPER_PREFIX "/dev/mapper/"
 
-struct parser {
+struct table_parser {
 	struct table_listing listing;
 	unsigned line_number; /* Of the line that a target is parsing. */
 	/* What the volume uses. */
@@ -41,7 +41,7 @@ static struct node *table_node(struct table_listing *listing, struct listed *tab
 /* The table of that name, or else a file. */
 static struct node *find_node(struct fields *fields, const char *name, const char *word)
 {
-	struct parser *parser = CONTAINER_OF(fields, struct parser, listing.fields);
+	struct table_parser *parser = CONTAINER_OF(fields, struct table_parser, listing.fields);
 	struct table_listing *listing = &parser->listing;
 	struct listed *listed = find_table(listing, word);
 
@@ -77,7 +77,8 @@ static int refuse_target(const char *name, struct error *error)
 			 field_quote(name).text, known);
 }
 
-static int parse_line(struct parser *parser, struct node *table, const struct listed_line *listed)
+static int parse_line(struct table_parser *parser, struct node *table,
+		      const struct listed_line *listed)
 {
 	struct fields *fields = &parser->listing.fields;
 	const struct target *target;
@@ -110,7 +111,7 @@ static int parse_line(struct parser *parser, struct node *table, const struct li
 }
 
 /* Once for each table. */
-static int parse_lines(struct parser *parser, struct listed *table)
+static int parse_lines(struct table_parser *parser, struct listed *table)
 {
 	if (!table_node(&parser->listing, table))
 		return -1;
@@ -121,7 +122,7 @@ static int parse_lines(struct parser *parser, struct listed *table)
 	return 0;
 }
 
-static int count_file(struct parser *parser, const struct node *node)
+static int count_file(struct table_parser *parser, const struct node *node)
 {
 	struct listed *file = table_listing_find(&parser->listing.files, node->store->image);
 
@@ -155,9 +156,9 @@ static int check_use(const struct node *line, const struct listed *used, unsigne
 	return node_blame(line, error);
 }
 
-static int count_table(struct parser *parser, struct listed *table, unsigned depth);
+static int count_table(struct table_parser *parser, struct listed *table, unsigned depth);
 
-static int count_line(struct parser *parser, struct listed *table, const struct node *node,
+static int count_line(struct table_parser *parser, struct listed *table, const struct node *node,
 		      unsigned depth)
 {
 	struct error *error = parser->listing.fields.error;
@@ -188,7 +189,7 @@ static int count_line(struct parser *parser, struct listed *table, const struct 
 }
 
 /* Parses the table and all that it uses, and holds them to the limits. */
-static int count_table(struct parser *parser, struct listed *table, unsigned depth)
+static int count_table(struct table_parser *parser, struct listed *table, unsigned depth)
 {
 	struct error *error = parser->listing.fields.error;
 
@@ -220,7 +221,7 @@ static struct quoted title_of(const struct listed *table)
 	return *table->name ? field_quote(table->name) : (struct quoted){"the one with no name"};
 }
 
-static int choose_only_top(struct parser *parser, struct listed **top, struct error *error)
+static int choose_only_top(struct table_parser *parser, struct listed **top, struct error *error)
 {
 	struct listed *const first = parser->listing.first_table;
 
@@ -250,7 +251,7 @@ static int choose_only_top(struct parser *parser, struct listed **top, struct er
 	return *top ? 0 : error_set(error, ERROR_USAGE, "the table is empty");
 }
 
-static int choose_named(struct parser *parser, const char *name, struct listed **top,
+static int choose_named(struct table_parser *parser, const char *name, struct listed **top,
 			struct error *error)
 {
 	*top = find_table(&parser->listing, name);
@@ -261,7 +262,7 @@ static int choose_named(struct parser *parser, const char *name, struct listed *
 }
 
 /* Names go into messages, `info` and statistics. */
-static int check_key_is_in_no_name(const struct parser *parser, const struct node *node,
+static int check_key_is_in_no_name(const struct table_parser *parser, const struct node *node,
 				   struct error *error)
 {
 	const struct secret *key = node->line.key;
@@ -283,7 +284,7 @@ static int check_key_is_in_no_name(const struct parser *parser, const struct nod
 	return 0;
 }
 
-static int check_names(const struct parser *parser, struct error *error)
+static int check_names(const struct table_parser *parser, struct error *error)
 {
 	for (unsigned i = 0; i < parser->table_count; i++) {
 		const struct line *table = &parser->tables[i]->node->line;
@@ -299,7 +300,7 @@ static int check_names(const struct parser *parser, struct error *error)
 struct node *table_parse(struct graph *graph, char *text, size_t length, const char *name,
 			 struct error *error)
 {
-	struct parser parser = {
+	struct table_parser parser = {
 		.listing = {.fields = {.arena = &graph->arena, .error = error, .find = find_node},
 			    .graph = graph}};
 	struct listed *top = NULL;

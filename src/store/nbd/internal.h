@@ -17,17 +17,17 @@ struct nbd_store_command {
 };
 
 /* A server that this process has started. */
-struct nbd_server {
+struct local_server {
 	/* On the owner, before a command is sent. True if it has succeeded without that. */
-	bool (*answer)(struct nbd_server *server, struct request *request);
+	bool (*answer)(struct local_server *server, struct request *request);
 	/* The last step of closing the device, after the connection. Its result is the close's. */
-	int (*stop)(struct nbd_server *server, const struct device *device, struct error *error);
+	int (*stop)(struct local_server *server, const struct device *device, struct error *error);
 	bool is_writable;
 };
 
 struct nbd_store {
 	struct remote_store remote;
-	struct nbd_server *server; /* NULL for anyone else's. */
+	struct local_server *server; /* NULL for anyone else's. */
 	uint64_t request_limit_ns;
 	bool can_flush, can_zero, can_fast_zero, can_map;
 	uint32_t change_flags; /* Sent with every write, discard and zeroing. */
@@ -44,7 +44,7 @@ struct nbd_store {
 
 /* A store on a connected socket, which this takes over. After a failure, the server is not stopped.
  */
-struct device *nbd_store_open_own(struct engine *engine, int fd, struct nbd_server *server,
+struct device *nbd_store_open_own(struct engine *engine, int fd, struct local_server *server,
 				  const struct remote_options *options, struct error *error);
 
 /* Refuses a URI whose protection would be less than it seems. The device gives the name to show. */

@@ -30,7 +30,7 @@ _Static_assert(SANDBOX_FIRST_FD + PASSPHRASE == 4 &&
 	       "the numbers that qemu-nbd is told");
 
 struct qemu {
-	struct nbd_server server;
+	struct local_server server;
 	struct sandbox sandbox;
 	struct qemu_image image;
 	unsigned limit_seconds;
@@ -229,7 +229,7 @@ static bool starts_long_hole(const struct block_map *map, uint64_t block)
 }
 
 /* Zeroing a hole is left out, since QEMU would fill it. */
-static bool answer_from_map(struct nbd_server *server, struct request *request)
+static bool answer_from_map(struct local_server *server, struct request *request)
 {
 	struct block_map *map = CONTAINER_OF(server, struct qemu, server)->image.map;
 	const struct remote_command *command = remote_command_of(request);
@@ -259,7 +259,7 @@ static bool answer_from_map(struct nbd_server *server, struct request *request)
 }
 
 /* It ends when its client has left. If it cannot write its caches then, it only says so. */
-static int stop(struct nbd_server *server, const struct device *device, struct error *error)
+static int stop(struct local_server *server, const struct device *device, struct error *error)
 {
 	struct qemu *qemu = CONTAINER_OF(server, struct qemu, server);
 	const bool has_written = server->is_writable;

@@ -269,7 +269,7 @@ struct device *nbd_store_open(struct engine *engine, const char *uri,
 	return store ? &store->remote.device : NULL;
 }
 
-struct device *nbd_store_open_own(struct engine *engine, int fd, struct nbd_server *server,
+struct device *nbd_store_open_own(struct engine *engine, int fd, struct local_server *server,
 				  const struct remote_options *options, struct error *error)
 {
 	struct nbd_store *store = open_store(engine, NULL, &fd, options, error);

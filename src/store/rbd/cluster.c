@@ -19,13 +19,13 @@
 LIBRARY_DEFINE(lib, "librados.so.2", FUNCTIONS);
 
 /* The part of CEPH_ARGS that Ceph's tools read for themselves, and librados ignores. */
-struct identity {
+struct rbd_identity {
 	char client[256];
 	const char *cluster; /* NULL: the default. */
 	const char *file;    /* NULL: CEPH_CONF, or else the usual places. */
 };
 
-struct attempt {
+struct rbd_attempt {
 	struct work_task task;
 	sem_t finished;
 	struct rbd_cluster *cluster;
@@ -46,7 +46,7 @@ int rbd_cluster_error(struct error *error, int result, const char *action, const
 	return error_set_errno(error, result, "cannot %s %s", action, label);
 }
 
-static int split_name(struct attempt *attempt, const char *name, struct error *error)
+static int split_name(struct rbd_attempt *attempt, const char *name, struct error *error)
 {
 	struct rbd_cluster *cluster = attempt->cluster;
 	const char *label = attempt->options->label;
@@ -80,9 +80,9 @@ static bool is_either(const char *word, const char *one, const char *other)
 }
 
 /* Ceph splits the variable at spaces, and knows no quotes. The result points into words. */
-static struct identity read_identity(char *words)
+static struct rbd_identity read_identity(char *words)
 {
-	struct identity identity = {.client = "client.admin"};
+	struct rbd_identity identity = {.client = "client.admin"};
 	char *position;
 
 	for (char *word = strtok_r(words, " ", &position); word;
@@ -108,7 +108,7 @@ static struct identity read_identity(char *words)
 	return identity;
 }
 
-static int read_settings(rados_t *rados, const struct identity *identity, const char *label,
+static int read_settings(rados_t *rados, const struct rbd_identity *identity, const char *label,
 			 struct error *error)
 {
 	const char *file = identity->file ? identity->file : getenv("CEPH_CONF");
@@ -157,7 +157,7 @@ static int configure(rados_t *rados, const struct remote_options *options, struc
 {
 	const char *arguments = getenv("CEPH_ARGS");
 	char *words = strdup(arguments ? arguments : "");
-	struct identity identity;
+	struct rbd_identity identity;
 	int status;
 
 	if (!words)
@@ -169,7 +169,7 @@ static int configure(rados_t *rados, const struct remote_options *options, struc
 	return status < 0 ? -1 : impose_settings(*rados, options, error);
 }
 
-static int reach_pool(const struct attempt *attempt, struct error *error)
+static int reach_pool(const struct rbd_attempt *attempt, struct error *error)
 {
 	struct rbd_cluster *cluster = attempt->cluster;
 	const char *label = attempt->options->label;
@@ -195,7 +195,7 @@ static int reach_pool(const struct attempt *attempt, struct error *error)
 /* On a helper thread, so that the library's threads inherit a mask that blocks every signal. */
 static void run_attempt(struct work_task *task)
 {
-	struct attempt *attempt = CONTAINER_OF(task, struct attempt, task);
+	struct rbd_attempt *attempt = CONTAINER_OF(task, struct rbd_attempt, task);
 
 	attempt->status = reach_pool(attempt, attempt->error);
 	sem_post(&attempt->finished);
@@ -204,7 +204,7 @@ static void run_attempt(struct work_task *task)
 int rbd_cluster_connect(struct rbd_cluster *cluster, struct engine *engine, const char *name,
 			const struct remote_options *options, struct error *error)
 {
-	struct attempt attempt = {
+	struct rbd_attempt attempt = {
 		.task.run = run_attempt, .cluster = cluster, .options = options, .error = error};
 
 	*cluster = (struct rbd_cluster){0};

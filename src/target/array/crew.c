@@ -31,19 +31,19 @@ void array_send(struct request *request, const struct errand *errand,
 
 static void errand_done(struct request *carrier);
 
-static bool take_errand(struct request *request, unsigned lane)
+static bool take_errand(struct request *request, unsigned seat)
 {
 	struct crew *crew = &state_of(request)->crew;
 	struct request *carrier = request_lower(request);
 	struct errand errand;
 
-	if (!crew->job->next(request, lane, &errand))
+	if (!crew->job->next(request, seat, &errand))
 		return false;
-	if (lane)
+	if (seat)
 		carrier = (void *)(crew->extra_carriers +
-				   (lane - 1) * array_of(request)->carrier_bytes);
-	crew->members[lane] = (uint8_t)errand.spot.member;
-	crew->tags[lane] = (uint8_t)errand.tag;
+				   (seat - 1) * array_of(request)->carrier_bytes);
+	crew->members[seat] = (uint8_t)errand.spot.member;
+	crew->tags[seat] = (uint8_t)errand.tag;
 	send_on(request, carrier, &errand, errand_done);
 	return true;
 }
@@ -62,28 +62,28 @@ static void errand_done(struct request *carrier)
 {
 	struct request *request = carrier->owner;
 	struct crew *crew = &state_of(request)->crew;
-	unsigned lane = 0;
+	unsigned seat = 0;
 
 	if (carrier != request_lower(request))
-		lane = 1 + (unsigned)((size_t)((char *)carrier - crew->extra_carriers) /
+		seat = 1 + (unsigned)((size_t)((char *)carrier - crew->extra_carriers) /
 				      array_of(request)->carrier_bytes);
-	crew->job->ended(request, carrier, crew->members[lane], crew->tags[lane]);
-	if (!take_errand(request, lane) && !--crew->busy)
+	crew->job->ended(request, carrier, crew->members[seat], crew->tags[seat]);
+	if (!take_errand(request, seat) && !--crew->busy)
 		disband(request);
 }
 
-void crew_start(struct request *request, const struct job *job, uint64_t lanes)
+void crew_start(struct request *request, const struct job *job, uint64_t seats)
 {
 	struct crew *crew = &state_of(request)->crew;
 
-	lanes = min_u64(lanes, CREW_MAX);
+	seats = min_u64(seats, CREW_MAX);
 	crew->job = job;
 	crew->busy = 0;
-	crew->extra_carriers_bytes = (lanes - 1) * array_of(request)->carrier_bytes;
-	crew->extra_carriers = lanes > 1 ? work_buffer_get(request->device->engine->buffers,
+	crew->extra_carriers_bytes = (seats - 1) * array_of(request)->carrier_bytes;
+	crew->extra_carriers = seats > 1 ? work_buffer_get(request->device->engine->buffers,
 							   crew->extra_carriers_bytes)
 					 : NULL;
-	while (crew->busy < (crew->extra_carriers ? lanes : 1) && take_errand(request, crew->busy))
+	while (crew->busy < (crew->extra_carriers ? seats : 1) && take_errand(request, crew->busy))
 		crew->busy++;
 	if (!crew->busy)
 		disband(request);

@@ -40,8 +40,8 @@ struct errand {
 
 /* A stage of a request: errands that are run side by side. */
 struct job {
-	/* False if there is none left. Errands in flight have different lanes. */
-	bool (*next)(struct request *request, unsigned lane, struct errand *errand);
+	/* False if there is none left. Errands in flight have different seats. */
+	bool (*next)(struct request *request, unsigned seat, struct errand *errand);
 	void (*ended)(struct request *request, const struct request *carrier, unsigned member,
 		      unsigned tag);
 	void (*finished)(struct request *request);
@@ -52,7 +52,7 @@ struct crew {
 	unsigned busy;
 	char *extra_carriers;
 	size_t extra_carriers_bytes;
-	uint8_t members[CREW_MAX], tags[CREW_MAX]; /* By lane. */
+	uint8_t members[CREW_MAX], tags[CREW_MAX]; /* By seat. */
 };
 
 /* The part of a read that is being got in a roundabout way. */
@@ -91,8 +91,8 @@ static inline struct array_state *state_of(struct request *request)
 	return request_state(request);
 }
 
-/* Uses at most that many lanes. Only one is certain, so nothing waits for memory. */
-void crew_start(struct request *request, const struct job *job, uint64_t lanes);
+/* Uses at most that many seats. Only one is certain, so nothing waits for memory. */
+void crew_start(struct request *request, const struct job *job, uint64_t seats);
 
 /* Sends the nested request, as the request's own operation, to a place on a member. */
 void array_send(struct request *request, const struct errand *errand,

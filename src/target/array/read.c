@@ -105,23 +105,23 @@ static void finish(struct request *request, int status)
 /* Parity. */
 
 /* The detour's place in its row. */
-struct column {
+struct array_column {
 	uint64_t row;
 	unsigned index;
 	uint64_t member_offset_bytes;
 };
 
-static struct column column_of(const struct array *array, const struct detour *detour)
+static struct array_column column_of(const struct array *array, const struct detour *detour)
 {
 	const uint64_t chunk = detour->offset_bytes >> array->chunk_shift;
 	const uint64_t row = chunk / array->columns;
 
-	return (struct column){row, (unsigned)(chunk % array->columns),
-			       detour->offset_bytes - ((chunk - row) << array->chunk_shift)};
+	return (struct array_column){row, (unsigned)(chunk % array->columns),
+				     detour->offset_bytes - ((chunk - row) << array->chunk_shift)};
 }
 
 /* The same bytes of the row's chunk of that index, if the request has them. */
-static const uint8_t *find_at_hand(struct request *request, const struct column *column,
+static const uint8_t *find_at_hand(struct request *request, const struct array_column *column,
 				   unsigned index)
 {
 	const struct array_state *state = state_of(request);
@@ -148,7 +148,7 @@ static bool solve(struct request *request)
 	const struct array *array = array_of(request);
 	const struct galois *field = array->field;
 	struct detour *detour = &state_of(request)->detour;
-	const struct column column = column_of(array, detour);
+	const struct array_column column = column_of(array, detour);
 	const struct row *row = &detour->row;
 	unsigned others = 0, other = 0;
 	uint8_t other_weight;
@@ -185,12 +185,12 @@ static void add_source(struct request *request, const uint8_t *source, uint8_t f
 }
 
 /* The sources are the row's data chunks, then P and Q. An errand's tag is its factor. */
-static bool next_source(struct request *request, unsigned lane, struct errand *errand)
+static bool next_source(struct request *request, unsigned seat, struct errand *errand)
 {
 	const struct array *array = array_of(request);
 	struct array_state *state = state_of(request);
 	const struct detour *detour = &state->detour;
-	const struct column column = column_of(array, detour);
+	const struct array_column column = column_of(array, detour);
 	const struct row *row = &detour->row;
 	const unsigned columns = array->columns;
 
@@ -213,7 +213,7 @@ static bool next_source(struct request *request, unsigned lane, struct errand *e
 			*errand = (struct errand){{member, column.member_offset_bytes},
 						  detour->length_bytes,
 						  (uint8_t *)detour->scratch.buffer +
-							  lane * detour->length_bytes,
+							  seat * detour->length_bytes,
 						  factor};
 			return true;
 		}
@@ -361,7 +361,7 @@ static void take_detour(struct request *request)
 
 /* The direct way. An errand's tag is its chunk's index. */
 
-static bool next_chunk(struct request *request, unsigned lane, struct errand *errand)
+static bool next_chunk(struct request *request, unsigned seat, struct errand *errand)
 {
 	struct array_state *state = state_of(request);
 

@@ -10,7 +10,7 @@
 
 #include "target/array/internal.h"
 
-static bool next_member(struct request *request, unsigned lane, struct errand *errand)
+static bool next_member(struct request *request, unsigned seat, struct errand *errand)
 {
 	struct array_state *state = state_of(request);
 

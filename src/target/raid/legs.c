@@ -36,7 +36,7 @@ struct super {
 	bool is_valid;
 };
 
-struct survey {
+struct raid_survey {
 	const struct line *line;
 	const struct raid_parameters *raid;
 	struct legs *legs;
@@ -73,7 +73,7 @@ static bool calls_failed(const struct super *super, const struct super *other)
 	       1;
 }
 
-static void read_supers(struct survey *survey)
+static void read_supers(struct raid_survey *survey)
 {
 	const struct raid_parameters *raid = survey->raid;
 	struct error ignored;
@@ -116,7 +116,7 @@ static bool has_same_shape(const struct super *super, const struct array_shape *
 			 shape->chunk_bytes / SECTOR_BYTES));
 }
 
-static int check_newest(const struct survey *survey, struct error *error)
+static int check_newest(const struct raid_survey *survey, struct error *error)
 {
 	const struct super *super = survey->newest;
 
@@ -141,7 +141,7 @@ static int check_newest(const struct survey *survey, struct error *error)
 }
 
 /* A cut between the updates of two superblocks leaves them one event apart. */
-static int judge_leg(const struct survey *survey, unsigned leg, struct error *error)
+static int judge_leg(const struct raid_survey *survey, unsigned leg, struct error *error)
 {
 	const struct super *super = &survey->supers[leg], *newest = survey->newest;
 	const struct array_shape *shape = &survey->raid->shape;
@@ -173,7 +173,7 @@ static int judge_leg(const struct survey *survey, unsigned leg, struct error *er
 	return 0;
 }
 
-static int place_members(const struct survey *survey, struct error *error)
+static int place_members(const struct raid_survey *survey, struct error *error)
 {
 	const struct raid_parameters *raid = survey->raid;
 	struct legs *legs = survey->legs;
@@ -208,7 +208,7 @@ static int place_members(const struct survey *survey, struct error *error)
 	return 0;
 }
 
-static void find_sync(const struct survey *survey)
+static void find_sync(const struct raid_survey *survey)
 {
 	const struct raid_parameters *raid = survey->raid;
 	const struct super *newest = survey->newest;
@@ -241,7 +241,7 @@ static void find_sync(const struct survey *survey)
 	survey->legs->spec.trusted_bytes = has_parity ? synced_bytes : UINT64_MAX;
 }
 
-static int plan_intent(const struct survey *survey, struct arena *arena, struct error *error)
+static int plan_intent(const struct raid_survey *survey, struct arena *arena, struct error *error)
 {
 	struct legs *legs = survey->legs;
 	const unsigned count = survey->raid->shape.members;
@@ -272,7 +272,8 @@ static int plan_intent(const struct survey *survey, struct arena *arena, struct 
 	return holders ? 0 : -1;
 }
 
-static int decide_writing(const struct survey *survey, struct arena *arena, struct error *error)
+static int decide_writing(const struct raid_survey *survey, struct arena *arena,
+			  struct error *error)
 {
 	const struct raid_parameters *raid = survey->raid;
 	struct legs *legs = survey->legs;
@@ -303,7 +304,7 @@ int raid_read_legs(const struct line *line, struct arena *arena, struct legs *le
 {
 	const struct raid_parameters *raid = line->parameters;
 	const unsigned count = raid->shape.members;
-	struct survey survey = {.line = line, .raid = raid, .legs = legs};
+	struct raid_survey survey = {.line = line, .raid = raid, .legs = legs};
 
 	if (raid_check_line(line, ERROR_DAMAGED, error) < 0)
 		return -1;

@@ -22,7 +22,7 @@ struct header {
 	uint8_t magic[4], is_valid[4], version[4], chunk_sectors[4];
 };
 
-struct entry {
+struct snapshot_entry {
 	uint8_t origin_chunk[8], store_chunk[8];
 };
 
@@ -57,7 +57,7 @@ int exceptions_read_header(struct device *store, struct exception_header *header
 	return 0;
 }
 
-struct reader {
+struct snapshot_reader {
 	struct device *store;
 	uint64_t chunk_bytes, piece_bytes;
 	uint64_t area_chunks;
@@ -67,7 +67,8 @@ struct reader {
 };
 
 /* False if it lies beyond the end. */
-static bool locate_piece(const struct reader *reader, uint64_t piece, uint64_t *offset_bytes)
+static bool locate_piece(const struct snapshot_reader *reader, uint64_t piece,
+			 uint64_t *offset_bytes)
 {
 	const uint64_t pieces = reader->chunk_bytes / reader->piece_bytes;
 	const uint64_t chunk = 1 + piece / pieces * reader->area_chunks;
@@ -76,13 +77,13 @@ static bool locate_piece(const struct reader *reader, uint64_t piece, uint64_t *
 	return chunk < reader->store->size_bytes / reader->chunk_bytes;
 }
 
-static char *buffer_of(const struct reader *reader, uint64_t piece)
+static char *buffer_of(const struct snapshot_reader *reader, uint64_t piece)
 {
 	return reader->buffers + piece % READS_AHEAD * reader->piece_bytes;
 }
 
 /* Reads further ahead as the list turns out to be long. */
-static const struct entry *next_piece(struct reader *reader, struct error *error)
+static const struct snapshot_entry *next_piece(struct snapshot_reader *reader, struct error *error)
 {
 	const uint64_t wanted = reader->finished + min_u64(reader->finished + 1, READS_AHEAD);
 	uint64_t offset_bytes;
@@ -109,9 +110,9 @@ static const struct entry *next_piece(struct reader *reader, struct error *error
 	return (const void *)buffer_of(reader, reader->finished - 1);
 }
 
-static int read_entries(struct reader *reader, struct remap *remap, struct error *error)
+static int read_entries(struct snapshot_reader *reader, struct remap *remap, struct error *error)
 {
-	for (const struct entry *entries; (entries = next_piece(reader, error));) {
+	for (const struct snapshot_entry *entries; (entries = next_piece(reader, error));) {
 		for (size_t i = 0; i < reader->piece_bytes / sizeof(*entries); i++) {
 			const uint64_t store_chunk = get_le64(entries[i].store_chunk);
 
@@ -132,11 +133,11 @@ static int read_entries(struct reader *reader, struct remap *remap, struct error
 int exceptions_read(struct device *store, uint64_t chunk_bytes, struct remap *remap,
 		    struct error *error)
 {
-	struct reader reader = {
+	struct snapshot_reader reader = {
 		.store = store,
 		.chunk_bytes = chunk_bytes,
 		.piece_bytes = min_u64(chunk_bytes, DEVICE_PIECE_BYTES),
-		.area_chunks = 1 + chunk_bytes / sizeof(struct entry),
+		.area_chunks = 1 + chunk_bytes / sizeof(struct snapshot_entry),
 	};
 	struct error ignored;
 	int status;

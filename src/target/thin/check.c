@@ -20,7 +20,7 @@ struct tally_of_counts {
 	uint64_t first_too_low;
 };
 
-struct audit {
+struct thin_audit {
 	struct check *check;
 	struct pd_metadata *metadata;
 	struct thin_superblock super, held;
@@ -36,7 +36,7 @@ struct audit {
 	uint64_t mapped_blocks;
 };
 
-static void report(struct audit *audit, const char *part, const struct error *cause,
+static void report(struct thin_audit *audit, const char *part, const struct error *cause,
 		   bool is_harmless)
 {
 	audit->is_damaged |= !is_harmless;
@@ -46,7 +46,7 @@ static void report(struct audit *audit, const char *part, const struct error *ca
 }
 
 /* For a call that failed. Only a want of memory ends the check. */
-static int report_failure(struct audit *audit, const char *part)
+static int report_failure(struct thin_audit *audit, const char *part)
 {
 	if (audit->metadata->status == -ENOMEM)
 		return -1;
@@ -60,7 +60,7 @@ static int lose_node(const struct pd_walk *walk, const struct pd_place *place)
 }
 
 /* Blocks of a volume cannot be read, for the cause that the metadata has. */
-static void lose_blocks(struct audit *audit, uint64_t first, uint64_t last)
+static void lose_blocks(struct thin_audit *audit, uint64_t first, uint64_t last)
 {
 	const uint64_t block_bytes = audit->super.block_bytes;
 	const uint64_t limit = (audit->size_bytes ? audit->size_bytes : INT64_MAX) / block_bytes;
@@ -96,7 +96,7 @@ static void count(uint32_t *counter)
 }
 
 /* True for the first reference to that block. */
-static bool count_block(struct audit *audit, uint64_t block)
+static bool count_block(struct thin_audit *audit, uint64_t block)
 {
 	if (block >= audit->super.metadata.blocks) {
 		pd_damaged(audit->metadata, block,
@@ -113,7 +113,7 @@ static bool count_node(const struct pd_walk *walk, uint64_t block)
 	return count_block(walk->context, block);
 }
 
-static int walk_tree(struct audit *audit, uint64_t root, unsigned value_bytes,
+static int walk_tree(struct thin_audit *audit, uint64_t root, unsigned value_bytes,
 		     int (*entry)(const struct pd_walk *walk, uint64_t key, const uint8_t *value))
 {
 	return pd_walk(&(struct pd_walk){audit->metadata, value_bytes, audit, count_node, entry,
@@ -123,7 +123,7 @@ static int walk_tree(struct audit *audit, uint64_t root, unsigned value_bytes,
 
 static int count_mapping(const struct pd_walk *walk, uint64_t key, const uint8_t *value)
 {
-	struct audit *audit = walk->context;
+	struct thin_audit *audit = walk->context;
 	const uint64_t block = get_le64(value) >> THIN_TIME_BITS;
 
 	audit->mapped_blocks++;
@@ -141,7 +141,7 @@ static int count_mapping(const struct pd_walk *walk, uint64_t key, const uint8_t
 
 static int walk_volume(const struct pd_walk *walk, uint64_t id, const uint8_t *root)
 {
-	struct audit *audit = walk->context;
+	struct thin_audit *audit = walk->context;
 
 	audit->id = id;
 	return pd_walk(&(struct pd_walk){audit->metadata, sizeof(uint64_t), audit, count_node,
@@ -149,7 +149,7 @@ static int walk_volume(const struct pd_walk *walk, uint64_t id, const uint8_t *r
 		       get_le64(root));
 }
 
-static int count_mappings(struct audit *audit)
+static int count_mappings(struct thin_audit *audit)
 {
 	memset(audit->node_counts, 0, audit->super.metadata.blocks * sizeof(uint32_t));
 	audit->next_mapped = UINT64_MAX;
@@ -166,7 +166,7 @@ static int count_bitmap(const struct pd_walk *walk, uint64_t index, const uint8_
 	return 0;
 }
 
-static int count_other_blocks(struct audit *audit)
+static int count_other_blocks(struct thin_audit *audit)
 {
 	const struct thin_superblock *super = &audit->super;
 
@@ -190,8 +190,8 @@ static int count_other_blocks(struct audit *audit)
 }
 
 /* From the start of a bitmap. */
-static int compare(struct audit *audit, const struct pd_space *space, uint64_t first, uint64_t end,
-		   const uint32_t *counts, struct tally_of_counts *tally)
+static int compare(struct thin_audit *audit, const struct pd_space *space, uint64_t first,
+		   uint64_t end, const uint32_t *counts, struct tally_of_counts *tally)
 {
 	const uint8_t *bitmap = NULL;
 
@@ -216,7 +216,7 @@ static int compare(struct audit *audit, const struct pd_space *space, uint64_t f
 	return 0;
 }
 
-static void report_counts(struct audit *audit, const char *what,
+static void report_counts(struct thin_audit *audit, const char *what,
 			  const struct tally_of_counts *tally)
 {
 	struct error cause;
@@ -238,7 +238,7 @@ static void report_counts(struct audit *audit, const char *what,
 }
 
 /* The first window has been counted. */
-static int compare_data(struct audit *audit)
+static int compare_data(struct thin_audit *audit)
 {
 	const struct pd_space *space = &audit->super.roots.data;
 	struct tally_of_counts tally = {0};
@@ -259,7 +259,7 @@ static int compare_data(struct audit *audit)
 	return 0;
 }
 
-static int audit_pool(struct audit *audit)
+static int audit_pool(struct thin_audit *audit)
 {
 	struct pd_metadata *metadata = audit->metadata;
 	const struct thin_superblock *super = &audit->super;
@@ -298,7 +298,7 @@ static int audit_pool(struct audit *audit)
 
 int thin_check_pool(const struct line *line, struct check *check, struct error *error)
 {
-	struct audit audit = {.check = check};
+	struct thin_audit audit = {.check = check};
 	int status;
 
 	audit.metadata = thin_metadata_open(line, &audit.super, error);
@@ -311,7 +311,7 @@ int thin_check_pool(const struct line *line, struct check *check, struct error *
 	return status;
 }
 
-static int audit_volume(struct audit *audit, struct error *error)
+static int audit_volume(struct thin_audit *audit, struct error *error)
 {
 	const struct pd_walk walk = {audit->metadata, sizeof(uint64_t), audit,
 				     .entry = count_mapping, .lost = lose_mappings};
@@ -342,7 +342,7 @@ int thin_check_volume(const struct line *line, const struct line *pool, struct c
 		      struct error *error)
 {
 	const struct thin_parameters *parameters = line->parameters;
-	struct audit audit = {
+	struct thin_audit audit = {
 		.check = check, .id = parameters->device_id, .size_bytes = line->size_bytes};
 	int status;
 

@@ -9,7 +9,7 @@
 
 _Static_assert(VDO_JOURNAL_BLOCKS_MAX <= ORDER_MASK / VDO_JOURNAL_ENTRIES, "orders must not wrap");
 
-struct reader {
+struct vdo_reader {
 	const struct vdo_disk *disk;
 	struct vdo_replay *replay;
 	bool with_slabs;
@@ -35,7 +35,7 @@ enum vdo_recovery vdo_recovery_of(enum vdo_state state)
 }
 
 /* A block that cannot be read is noted as damage, and counts as never written. */
-static void fill_window(struct reader *reader, uint64_t pbn, uint64_t blocks)
+static void fill_window(struct vdo_reader *reader, uint64_t pbn, uint64_t blocks)
 {
 	struct error *damage = &reader->replay->damage;
 	struct error ignored;
@@ -52,7 +52,7 @@ static void fill_window(struct reader *reader, uint64_t pbn, uint64_t blocks)
 	}
 }
 
-static const uint8_t *block_at(struct reader *reader, uint64_t sequence)
+static const uint8_t *block_at(struct vdo_reader *reader, uint64_t sequence)
 {
 	const struct vdo_super *super = &reader->disk->super;
 	uint64_t position = sequence % super->journal_blocks;
@@ -66,7 +66,7 @@ static const uint8_t *block_at(struct reader *reader, uint64_t sequence)
 }
 
 /* False if no block is as new as the super block. */
-static bool find_ends(struct reader *reader)
+static bool find_ends(struct vdo_reader *reader)
 {
 	const struct vdo_super *super = &reader->disk->super;
 	struct vdo_replay *replay = reader->replay;
@@ -92,8 +92,8 @@ static bool find_ends(struct reader *reader)
 }
 
 /* 1 if the ring holds that very block, 0 if not, or -1. */
-static int find_block(struct reader *reader, uint64_t sequence, struct vdo_journal_header *header,
-		      struct error *error)
+static int find_block(struct vdo_reader *reader, uint64_t sequence,
+		      struct vdo_journal_header *header, struct error *error)
 {
 	enum vdo_journal_kind kind =
 		vdo_journal_header_decode(block_at(reader, sequence), &reader->disk->super, header);
@@ -183,7 +183,7 @@ int vdo_replay_add(struct vdo_replay *replay, const struct vdo_super *super, uin
 	return add_slab_changes(replay, super, sequence, index, entry, error);
 }
 
-static int replay_entry(struct reader *reader, const struct vdo_journal_header *header,
+static int replay_entry(struct vdo_reader *reader, const struct vdo_journal_header *header,
 			unsigned index, const struct vdo_journal_entry *entry, struct error *error)
 {
 	struct vdo_replay *replay = reader->replay;
@@ -207,7 +207,7 @@ static int replay_entry(struct reader *reader, const struct vdo_journal_header *
 }
 
 /* Returns how many entries were replayed, up to the first that is missing or invalid, or -1. */
-static int replay_block(struct reader *reader, uint64_t sequence, struct error *error)
+static int replay_block(struct vdo_reader *reader, uint64_t sequence, struct error *error)
 {
 	struct vdo_journal_header header;
 	int found = find_block(reader, sequence, &header, error);
@@ -233,7 +233,7 @@ static int replay_block(struct reader *reader, uint64_t sequence, struct error *
 	return (int)index;
 }
 
-static void check_heads(const struct reader *reader, uint64_t tail)
+static void check_heads(const struct vdo_reader *reader, uint64_t tail)
 {
 	uint64_t head = max_u64(reader->map_head, reader->slab_head);
 
@@ -245,7 +245,7 @@ static void check_heads(const struct reader *reader, uint64_t tail)
 }
 
 /* Only the last block can be short, so this ends within one turn of the ring. */
-static int replay_to_first_gap(struct reader *reader, struct error *error)
+static int replay_to_first_gap(struct vdo_reader *reader, struct error *error)
 {
 	uint64_t highest = reader->replay->highest_sequence;
 	uint64_t sequence = min_u64(reader->map_head, reader->slab_head);
@@ -265,7 +265,7 @@ static int replay_to_first_gap(struct reader *reader, struct error *error)
 	return 0;
 }
 
-static int rebuild_from_block(struct reader *reader, uint64_t sequence, struct error *error)
+static int rebuild_from_block(struct vdo_reader *reader, uint64_t sequence, struct error *error)
 {
 	struct vdo_journal_header header;
 	int found = find_block(reader, sequence, &header, error);
@@ -284,7 +284,7 @@ static int rebuild_from_block(struct reader *reader, uint64_t sequence, struct e
 	return 0;
 }
 
-static int replay_past_gaps(struct reader *reader, struct error *error)
+static int replay_past_gaps(struct vdo_reader *reader, struct error *error)
 {
 	uint64_t highest = reader->replay->highest_sequence;
 	uint64_t blocks;
@@ -335,7 +335,7 @@ int vdo_replay_load(struct vdo_replay *replay, const struct vdo_disk *disk, bool
 		    struct error *error)
 {
 	enum vdo_recovery recovery = vdo_recovery_of(disk->super.state);
-	struct reader reader = {
+	struct vdo_reader reader = {
 		.disk = disk,
 		.replay = replay,
 		.with_slabs = with_slabs,

@@ -5,21 +5,21 @@
 #include <search.h>
 #include <stdlib.h>
 
-struct row {
+struct map_row {
 	uint8_t pages[VDO_TREES][VDO_BLOCK_BYTES];
 };
 
-struct walk {
+struct vdo_walk {
 	const struct vdo_disk *disk;
 	const struct vdo_replay *replay;
 	vdo_visitor *visitor;
 	void *context;
-	struct row *rows; /* By height. */
-	void *seen;	  /* A tsearch tree of PBNs. */
+	struct map_row *rows; /* By height. */
+	void *seen;	      /* A tsearch tree of PBNs. */
 };
 
 /* 1 the first time for each PBN, then 0. -1 if memory ran out. */
-static int is_first_link(struct walk *walk, uint64_t pbn)
+static int is_first_link(struct vdo_walk *walk, uint64_t pbn)
 {
 	uint64_t *key = malloc(sizeof(*key));
 	uint64_t **node = NULL;
@@ -34,7 +34,7 @@ static int is_first_link(struct walk *walk, uint64_t pbn)
 	return node ? 0 : -1;
 }
 
-static int read_page(const struct walk *walk, struct vdo_visit *visit, uint8_t *page,
+static int read_page(const struct vdo_walk *walk, struct vdo_visit *visit, uint8_t *page,
 		     struct error *error)
 {
 	static const enum vdo_visit_kind kinds[] = {
@@ -52,7 +52,7 @@ static int read_page(const struct walk *walk, struct vdo_visit *visit, uint8_t *
 	return 0;
 }
 
-static int follow_link(struct walk *walk, struct vdo_mapping link, struct vdo_visit *visit,
+static int follow_link(struct vdo_walk *walk, struct vdo_mapping link, struct vdo_visit *visit,
 		       uint8_t *page, struct error *error)
 {
 	const struct vdo_super *super = &walk->disk->super;
@@ -76,10 +76,10 @@ static int follow_link(struct walk *walk, struct vdo_mapping link, struct vdo_vi
 }
 
 /* There is a link for each tree. first_leaf is that of tree 0. */
-static int walk_row(struct walk *walk, const struct vdo_mapping *links, unsigned height,
+static int walk_row(struct vdo_walk *walk, const struct vdo_mapping *links, unsigned height,
 		    uint64_t first_leaf, struct error *error)
 {
-	struct row *row = &walk->rows[height];
+	struct map_row *row = &walk->rows[height];
 	unsigned sound_trees[VDO_TREES];
 	unsigned sound_count = 0;
 
@@ -118,7 +118,8 @@ static int walk_row(struct walk *walk, const struct vdo_mapping *links, unsigned
 int vdo_walk(const struct vdo_disk *disk, const struct vdo_replay *replay, vdo_visitor *visitor,
 	     void *context, struct error *error)
 {
-	struct walk walk = {.disk = disk, .replay = replay, .visitor = visitor, .context = context};
+	struct vdo_walk walk = {
+		.disk = disk, .replay = replay, .visitor = visitor, .context = context};
 	struct vdo_mapping roots[VDO_TREES];
 	int status;
 

@@ -19,7 +19,7 @@
 /* One failure shows that a round is past what FEC can bear. Only luck would repair more of it. */
 #define FAILURES_PER_ROUND 3
 
-struct audit {
+struct verity_audit {
 	const struct verity_image *image;
 	const struct verity_geometry *geometry;
 	const struct verity_audit_options *options;
@@ -42,13 +42,13 @@ struct audit {
 	struct verity_fault open[VERITY_TOP_MAX + 1];
 };
 
-static void close_fault(struct audit *audit, unsigned level)
+static void close_fault(struct verity_audit *audit, unsigned level)
 {
 	if (audit->open[level].length_bytes)
 		audit->options->report(audit->options->context, &audit->open[level]);
 }
 
-static void add_fault(struct audit *audit, unsigned level, struct verity_fault fault)
+static void add_fault(struct verity_audit *audit, unsigned level, struct verity_fault fault)
 {
 	struct verity_fault *open = &audit->open[level];
 
@@ -63,8 +63,8 @@ static void add_fault(struct audit *audit, unsigned level, struct verity_fault f
 	*open = fault;
 }
 
-static void blame(struct audit *audit, enum verity_fault_kind kind, struct verity_block block,
-		  bool repairable)
+static void blame(struct verity_audit *audit, enum verity_fault_kind kind,
+		  struct verity_block block, bool repairable)
 {
 	add_fault(audit, block.level,
 		  (struct verity_fault){kind, verity_device_of(audit->image, block.level),
@@ -75,19 +75,19 @@ static void blame(struct audit *audit, enum verity_fault_kind kind, struct verit
 
 static void blame_parity(void *context, uint64_t offset_bytes, uint64_t length_bytes)
 {
-	struct audit *audit = context;
+	struct verity_audit *audit = context;
 
 	add_fault(audit, 0,
 		  (struct verity_fault){VERITY_FAULT_PARITY, audit->image->fec.device, offset_bytes,
 					length_bytes, false, false});
 }
 
-static uint8_t *buffer_of(const struct audit *audit, unsigned level)
+static uint8_t *buffer_of(const struct verity_audit *audit, unsigned level)
 {
 	return audit->blocks + (size_t)level * audit->geometry->parameters.hash_block_bytes;
 }
 
-static bool repair(struct audit *audit, struct verity_block block, const uint8_t *digest,
+static bool repair(struct verity_audit *audit, struct verity_block block, const uint8_t *digest,
 		   uint8_t *contents)
 {
 	uint8_t *failures;
@@ -107,7 +107,7 @@ static bool repair(struct audit *audit, struct verity_block block, const uint8_t
 }
 
 /* The slot of a block that cannot be read is left as it is. */
-static void hash_stored(struct audit *audit, struct verity_block first, size_t count,
+static void hash_stored(struct verity_audit *audit, struct verity_block first, size_t count,
 			uint8_t *slots)
 {
 	const size_t most = audit->chunk_bytes / verity_block_bytes(audit->geometry, first.level);
@@ -124,7 +124,7 @@ static void hash_stored(struct audit *audit, struct verity_block first, size_t c
 }
 
 /* Computes a hash block from what a lower level stores, in the buffers of the levels between. */
-static void rebuild(struct audit *audit, struct verity_block block, unsigned source_level,
+static void rebuild(struct verity_audit *audit, struct verity_block block, unsigned source_level,
 		    uint8_t *contents)
 {
 	const struct verity_geometry *geometry = audit->geometry;
@@ -145,7 +145,7 @@ static void rebuild(struct audit *audit, struct verity_block block, unsigned sou
 }
 
 /* The data below a hash block, as a fault. */
-static struct verity_fault data_below(const struct audit *audit, struct verity_block block)
+static struct verity_fault data_below(const struct verity_audit *audit, struct verity_block block)
 {
 	const struct verity_geometry *geometry = audit->geometry;
 	const unsigned bits = block.level * geometry->fanout_bits;
@@ -165,7 +165,7 @@ static struct verity_fault data_below(const struct audit *audit, struct verity_b
 }
 
 /* Blames a hash block that lacks its digest, or the root. True if contents can be relied on. */
-static bool recover(struct audit *audit, struct verity_block block, const uint8_t *digest,
+static bool recover(struct verity_audit *audit, struct verity_block block, const uint8_t *digest,
 		    uint8_t *contents)
 {
 	const struct verity_image *image = audit->image;
@@ -200,7 +200,7 @@ static bool is_complement(const uint8_t *left, const uint8_t *right, size_t coun
 	return !count;
 }
 
-static void examine_data(struct audit *audit, struct verity_block block, size_t count,
+static void examine_data(struct verity_audit *audit, struct verity_block block, size_t count,
 			 const uint8_t *slots)
 {
 	const struct verity_geometry *geometry = audit->geometry;
@@ -227,7 +227,7 @@ static void examine_data(struct audit *audit, struct verity_block block, size_t 
 }
 
 /* The last block of each level is always examined: no read shows that the data was cut short. */
-static void examine(struct audit *audit, struct verity_block block, const uint8_t *digest)
+static void examine(struct verity_audit *audit, struct verity_block block, const uint8_t *digest)
 {
 	const struct verity_geometry *geometry = audit->geometry;
 	const size_t block_bytes = geometry->parameters.hash_block_bytes;
@@ -254,7 +254,7 @@ static void examine(struct audit *audit, struct verity_block block, const uint8_
 		examine(audit, child, contents + i * geometry->slot_bytes);
 }
 
-static int scan(struct audit *audit, struct error *error)
+static int scan(struct verity_audit *audit, struct error *error)
 {
 	const struct verity_layer_options options = {.probing = true};
 	struct device *layer =
@@ -268,7 +268,7 @@ static int scan(struct audit *audit, struct error *error)
 	return status;
 }
 
-static int prepare(struct audit *audit, struct error *error)
+static int prepare(struct verity_audit *audit, struct error *error)
 {
 	const struct verity_image *image = audit->image;
 	const struct verity_parameters *parameters = &audit->geometry->parameters;
@@ -295,7 +295,7 @@ static int prepare(struct audit *audit, struct error *error)
 	return audit->repairer ? 0 : -1;
 }
 
-static int run(struct audit *audit, struct error *error)
+static int run(struct verity_audit *audit, struct error *error)
 {
 	const struct verity_image *image = audit->image;
 	const struct verity_block top = {audit->geometry->top, 0};
@@ -322,10 +322,10 @@ static int run(struct audit *audit, struct error *error)
 int verity_audit(const struct verity_image *image, const struct verity_audit_options *options,
 		 struct error *error)
 {
-	struct audit audit = {.image = image,
-			      .geometry = &image->geometry,
-			      .options = options,
-			      .user = verity_blocking_user(image)};
+	struct verity_audit audit = {.image = image,
+				     .geometry = &image->geometry,
+				     .options = options,
+				     .user = verity_blocking_user(image)};
 	int status = run(&audit, error);
 
 	verity_repairer_destroy(audit.repairer);

@@ -63,7 +63,7 @@ int lamina_pool_create(struct lamina_scheduler *scheduler, size_t largest_bytes,
 	return 0;
 }
 
-struct visit {
+struct loan_visit {
 	struct work_task task;
 	struct work_buffers *buffers;
 	struct work_event done;
@@ -71,7 +71,7 @@ struct visit {
 
 static void release_buffers(struct work_task *task)
 {
-	struct visit *visit = CONTAINER_OF(task, struct visit, task);
+	struct loan_visit *visit = CONTAINER_OF(task, struct loan_visit, task);
 
 	work_buffers_release(visit->buffers);
 	work_event_signal(&visit->done);
@@ -88,9 +88,9 @@ int lamina_pool_destroy(struct lamina_pool *pool)
 		return -EBUSY;
 	/* Each visit runs after the returns that were posted to that worker. */
 	for (unsigned i = 0; i < pool->scheduler->worker_count; i++) {
-		struct visit visit = {.task.run = release_buffers,
-				      .buffers = pool->buffers,
-				      .done = WORK_EVENT_INIT};
+		struct loan_visit visit = {.task.run = release_buffers,
+					   .buffers = pool->buffers,
+					   .done = WORK_EVENT_INIT};
 
 		work_post(pool->scheduler, i, &visit.task);
 		work_event_wait(&visit.done);

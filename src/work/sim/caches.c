@@ -15,14 +15,14 @@
 #define LINE_BITS 15
 #define MOST_LINES (1U << LINE_BITS)
 
-struct line {
+struct cache_line {
 	uintptr_t number;
 	uint64_t free_at_ns;
 	unsigned holder_count;
 	uint64_t holders[SIM_MOST_THREADS / 64];
 };
 
-static struct line lines[MOST_LINES];
+static struct cache_line lines[MOST_LINES];
 
 void sim_reset_caches(void)
 {
@@ -30,12 +30,12 @@ void sim_reset_caches(void)
 		memset(lines, 0, sizeof(lines));
 }
 
-static struct line *find_line(uintptr_t number)
+static struct cache_line *find_line(uintptr_t number)
 {
 	uint64_t first = (uint64_t)number * UINT64_C(0x9e3779b97f4a7c15) >> (64 - LINE_BITS);
 
 	for (uint64_t i = 0; i < MOST_LINES; i++) {
-		struct line *line = &lines[(first + i) % MOST_LINES];
+		struct cache_line *line = &lines[(first + i) % MOST_LINES];
 
 		if (!line->number)
 			line->number = number;
@@ -47,7 +47,7 @@ static struct line *find_line(uintptr_t number)
 
 static uint64_t access_cost_ns(uintptr_t number, bool writes)
 {
-	struct line *line = find_line(number);
+	struct cache_line *line = find_line(number);
 	uint64_t *word = &line->holders[sim_current->index / 64];
 	uint64_t bit = UINT64_C(1) << sim_current->index % 64;
 	uint64_t now_ns = sim_current->clock_ns;
@@ -57,7 +57,7 @@ static uint64_t access_cost_ns(uintptr_t number, bool writes)
 
 	uint64_t done_ns = max_u64(now_ns, line->free_at_ns) + MISS_NS;
 	if (writes)
-		*line = (struct line){.number = number, .free_at_ns = done_ns};
+		*line = (struct cache_line){.number = number, .free_at_ns = done_ns};
 	*word |= bit;
 	line->holder_count++;
 	return done_ns - now_ns;

@@ -98,7 +98,7 @@ static int verify(const struct luks_reencryption *state, const struct luks_keys 
 	return matches < 0 ? -1 : 0;
 }
 
-struct trial {
+struct reencryption_trial {
 	struct luks_unlocking unlockings[2];
 	struct secret *keys[2]; /* Those that differ. */
 	unsigned count;
@@ -140,7 +140,7 @@ static int prepare(const struct layer *layer, const struct luks_reencryption *st
 
 static int try_passphrase(void *context, const struct secret *passphrase, struct error *error)
 {
-	const struct trial *trial = context;
+	const struct reencryption_trial *trial = context;
 
 	for (unsigned i = 0; i < trial->count; i++) {
 		int opened =
@@ -156,7 +156,7 @@ static int try_passphrase(void *context, const struct secret *passphrase, struct
 	return 1;
 }
 
-static int read_volume_key(const struct layer *layer, const struct trial *trial,
+static int read_volume_key(const struct layer *layer, const struct reencryption_trial *trial,
 			   struct error *error)
 {
 	struct secret *key;
@@ -177,7 +177,7 @@ static int read_volume_key(const struct layer *layer, const struct trial *trial,
 	return matches > 0 ? 0 : -1;
 }
 
-static int ask(const struct layer *layer, struct trial *trial, struct error *error)
+static int ask(const struct layer *layer, struct reencryption_trial *trial, struct error *error)
 {
 	const struct key_request request = layer_key_request(layer);
 
@@ -188,7 +188,7 @@ static int ask(const struct layer *layer, struct trial *trial, struct error *err
 }
 
 /* The layer's key is these keys end to end, so that nobody is asked twice. */
-static int recall_or_ask(struct layer *layer, struct trial *trial, struct error *error)
+static int recall_or_ask(struct layer *layer, struct reencryption_trial *trial, struct error *error)
 {
 	const size_t bytes =
 		trial->keys[0]->length + (trial->count > 1 ? trial->keys[1]->length : 0);
@@ -213,7 +213,7 @@ int luks_reencryption_unlock(struct layer *layer, const struct luks_reencryption
 {
 	/* cryptsetup then removes the old keyslots, before it removes the reencryption. */
 	const bool is_done = luks_reencryption_is_done(state);
-	struct trial trial = {0};
+	struct reencryption_trial trial = {0};
 
 	*keys = (struct luks_keys){0};
 	for (enum luks_form form = is_done ? LUKS_NEW : LUKS_OLD; form <= LUKS_NEW; form++) {

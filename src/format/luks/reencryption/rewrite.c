@@ -32,7 +32,7 @@ enum pass_kind {
 	PASS_RECOVER, /* Converts blocks that may be in either form. */
 };
 
-struct pass {
+struct reencryption_pass {
 	struct sweep sweep;
 	enum pass_kind kind;
 	struct device *from, *to;
@@ -45,7 +45,7 @@ struct pass {
 
 static struct sweep_transfer pass_step(const struct sweep *sweep, const struct sweep_job *job)
 {
-	const struct pass *pass = CONTAINER_OF(sweep, struct pass, sweep);
+	const struct reencryption_pass *pass = CONTAINER_OF(sweep, struct reencryption_pass, sweep);
 	const struct luks_converter *converter = pass->converter;
 	const uint64_t at = job->number * sweep->job_bytes, start = pass->range.start_bytes;
 	const uint64_t bytes = min_u64(sweep->job_bytes, luks_range_bytes(pass->range) - at);
@@ -74,7 +74,7 @@ static struct sweep_transfer pass_step(const struct sweep *sweep, const struct s
 				       job->memory};
 }
 
-static int run_pass(struct pass pass, struct error *error)
+static int run_pass(struct reencryption_pass pass, struct error *error)
 {
 	const struct copy_options options = {0};
 	atomic_bool is_damaged = false;
@@ -100,19 +100,20 @@ static int run_pass(struct pass pass, struct error *error)
 int luks_copy_range(struct device *from, uint64_t from_bytes, struct device *to, uint64_t to_bytes,
 		    uint64_t length_bytes, struct error *error)
 {
-	return run_pass((struct pass){.kind = PASS_COPY,
-				      .from = from,
-				      .to = to,
-				      .from_bytes = from_bytes,
-				      .to_bytes = to_bytes,
-				      .range.end_bytes = length_bytes},
+	return run_pass((struct reencryption_pass){.kind = PASS_COPY,
+						   .from = from,
+						   .to = to,
+						   .from_bytes = from_bytes,
+						   .to_bytes = to_bytes,
+						   .range.end_bytes = length_bytes},
 			error);
 }
 
-static struct pass conversion_of(const struct luks_job *job, const struct luks_converter *converter,
-				 struct luks_range zone)
+static struct reencryption_pass conversion_of(const struct luks_job *job,
+					      const struct luks_converter *converter,
+					      struct luks_range zone)
 {
-	return (struct pass){
+	return (struct reencryption_pass){
 		.kind = PASS_CONVERT,
 		.from = job->layer->lower,
 		.to = job->layer->lower,
@@ -151,7 +152,7 @@ int luks_rewrite_recover(struct luks_job *job, struct error *error)
 	const struct luks_range zone = state->hot;
 	const enum luks_resilience resilience = resilience_of(state, zone);
 	struct luks_converter converter;
-	struct pass pass = conversion_of(job, &converter, zone);
+	struct reencryption_pass pass = conversion_of(job, &converter, zone);
 	int status;
 
 	if (!luks_range_bytes(zone))
@@ -173,7 +174,8 @@ int luks_rewrite_recover(struct luks_job *job, struct error *error)
 	return status < 0 ? -1 : mark_done(state, zone, error);
 }
 
-static int protect(struct luks_reencryption *state, struct pass pass, struct error *error)
+static int protect(struct luks_reencryption *state, struct reencryption_pass pass,
+		   struct error *error)
 {
 	const enum luks_resilience resilience = resilience_of(state, pass.range);
 	const uint64_t bytes = luks_range_bytes(pass.range);
@@ -285,7 +287,7 @@ static int finish(struct luks_job *job, struct error *error)
 static int rewrite_zone(struct luks_job *job, const struct luks_converter *converter,
 			struct luks_range zone, struct error *error)
 {
-	const struct pass pass = conversion_of(job, converter, zone);
+	const struct reencryption_pass pass = conversion_of(job, converter, zone);
 	sigset_t all, before;
 	int status = -1;
 
