@@ -45,7 +45,8 @@ struct device {
 	uint32_t data_alignment_bytes; /* Of buffers' addresses: a power of two, at most 4096. */
 	uint32_t cost_ns_per_kib; /* Rough CPU time of a read or write, layers below included. */
 	bool read_only;
-	bool discards; /* Whether a discard can do anything. It is harmless either way. */
+	bool discards;	      /* Whether a discard can do anything. It is harmless either way. */
+	bool fails_unwritten; /* Reading a block that was never written is an error. */
 
 	uint32_t lower_offset_bytes; /* Where the nested request starts in a request. */
 	uint32_t request_bytes;

@@ -30,6 +30,8 @@ enum request_flag {
 	REQUEST_FAST = 1 << 2,	     /* ZERO: fail unless it is quicker than writing zeros. */
 	REQUEST_MOVABLE = 1 << 3,    /* One of a stream: if it is costly, any worker may take it. */
 	REQUEST_FLUSH_SOON = 1 << 4, /* WRITE: part of a long copy that ends in a flush. A hint. */
+	/* One piece, for a line that has tag_bytes: in the buffer, its tags follow the data. */
+	REQUEST_TAGGED = 1 << 5,
 };
 
 /* How long a request has stood in queues. It follows one chain of requests down the stack. */

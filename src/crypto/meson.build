@@ -1,12 +1,14 @@
 libgcrypt_oldest = '1.9.0'
 libgcrypt_dep = dependency('libgcrypt', version: '>= ' + libgcrypt_oldest)
-crypto_needs = [util_dep, libgcrypt_dep, dependency('threads'),
+crypto_needs = [util_dep, libgcrypt_dep, dependency('threads'), dependency('libisal'),
+  dependency('libxxhash').partial_dependency(compile_args: true, includes: true),
   dependency('nettle', version: '>= 3.6').partial_dependency(compile_args: true, includes: true)]
 
 crypto_sources = files(
   'argon2.c', 'argon2_kernel.c', 'blake2b.c', 'pbkdf2.c',
   'block_cipher.c', 'block_hash.c', 'cipher_suite.c', 'galois.c', 'iv.c', 'libgcrypt.c',
   'psk_file.c', 'reed_solomon.c', 'secret.c', 'sector_cipher.c', 'sha.c', 'xts.c',
+  'aegis.c', 'checksum.c', 'sector_aead.c',
   'mode/adiantum.c', 'mode/adiantum_kernel.c', 'mode/cbc.c', 'mode/ctr.c', 'mode/ecb.c',
   'mode/eboiv.c', 'mode/lrw.c', 'mode/xts.c')
 if host_machine.cpu_family() == 'x86_64'

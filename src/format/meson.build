@@ -8,6 +8,7 @@ format_rows = [
   ['plain', 'plain'],
   ['bitlk', 'bitlk'],
   ['fvault2', 'fvault2'],
+  ['integrity', 'integrity'],
   ['verity', 'verity'],
   ['vdo', 'vdo'],
   ['lvm', 'lvm'],

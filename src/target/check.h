@@ -3,6 +3,7 @@
 #pragma once
 
 #include "block/device.h"
+#include "util/hooks.h"
 
 struct finding {
 	const char *part;    /* What is at fault, as one of a few words that scripts can rely on. */
@@ -29,3 +30,10 @@ static inline void check_report(struct check *check, const struct finding *findi
 	check->removable += finding->repair_removes;
 	check->found(check, finding);
 }
+
+/*
+ * For a target whose reads verify: reports each block that fails. Takes over a device that is not
+ * adapted. NULL is a failure whose error is set.
+ */
+int check_by_reading(struct device *device, const struct hooks *hooks, struct check *check,
+		     struct error *error);

@@ -322,6 +322,11 @@ void print_range(struct printer *printer, const struct line_input *input)
 void print_key(struct printer *printer, const struct secret *key)
 {
 	fputs(key->length ? " " : " -", printer->file);
+	print_key_digits(printer, key);
+}
+
+void print_key_digits(struct printer *printer, const struct secret *key)
+{
 	for (size_t i = 0; i < key->length; i++)
 		fprintf(printer->file, "%02x", printer->shows_keys ? key->bytes[i] : 0);
 }

@@ -95,3 +95,6 @@ void print_range(struct printer *printer, const struct line_input *input);
 
 /* Zeros, unless keys are shown, as dmsetup does it. */
 void print_key(struct printer *printer, const struct secret *key);
+
+/* The same with no space in front, for the end of a word. */
+void print_key_digits(struct printer *printer, const struct secret *key);

@@ -11,6 +11,7 @@ target_rows = [
   ['raid', 'raid'],
   ['mirror.c', 'mirror'],
   ['crypt', 'crypt'],
+  ['integrity', 'integrity'],
   ['verity', 'verity'],
   ['vdo', 'vdo'],
   ['persistent'],
@@ -20,7 +21,7 @@ target_rows = [
   ['writecache.c', 'writecache'],
 ]
 
-target_files = files('fields.c')
+target_files = files('check.c', 'fields.c')
 target_deps = [block_dep, crypto_dep, json_dep]
 names = ''
 foreach row : target_rows

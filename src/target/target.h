@@ -33,6 +33,7 @@ struct line {
 	struct line_input *inputs;
 	unsigned input_count;
 	uint32_t sector_bytes; /* The least that Linux lets anyone read of it. 0: as its inputs. */
+	uint32_t tag_bytes;    /* What it keeps with each such sector: see REQUEST_TAGGED. */
 };
 
 /* What the graph lends to its targets. It outlives their devices. */

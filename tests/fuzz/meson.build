@@ -13,6 +13,7 @@ fuzz_targets = [
   ['vdo-index', small_volume_dep, 300],
   ['thin', small_pool_dep, 400],
   ['cache', target_dep, 1000],
+  ['integrity', target_dep, 600],
   ['verity', [verity_dep, memory_device_dep], 500],
   ['luks', plan_dep, 500],
   ['bitlk', plan_dep, 2000],

@@ -198,7 +198,7 @@ static int plan_keyslot(const struct luks_header *header, int number, int segmen
 		return 0;
 	}
 	if (fnmatch(COMMON_CIPHERS, slot->cipher, FNM_EXTMATCH) != 0 || slot->key_bytes == 48 ||
-	    sector_cipher_check(slot->cipher, slot->key_bytes, error) < 0) {
+	    segment.integrity[0] || sector_cipher_check(slot->cipher, slot->key_bytes, error) < 0) {
 		snprintf(slot->cipher, sizeof(slot->cipher), FALLBACK_CIPHER);
 		slot->cipher_key_bytes = FALLBACK_KEY_BYTES;
 	}

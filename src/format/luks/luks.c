@@ -6,6 +6,7 @@
 #include "block/blocking.h"
 #include "format/keyed.h"
 #include "format/luks/backup.h"
+#include "format/luks/integrity.h"
 #include "format/luks/keys.h"
 #include "format/luks/reencryption/job.h"
 #include "format/luks/reencryption/view.h"
@@ -19,6 +20,7 @@ struct new_volume {
 	struct luks_header *header;
 	struct luks_segment segment;
 	struct luks_cost cost;
+	struct integrity_layout integrity; /* If the segment has that. */
 };
 
 static void free_header(void *header)
@@ -40,11 +42,15 @@ static struct luks_header *load_header(struct layer *layer, struct error *error)
 		return NULL;
 	if (path)
 		place = setup_open_file(layer->setup, path, !luks_writes_header(layer), error);
-	if (!place || (path && layer_guards_writes(layer) &&
-		       refuse_other_header(layer->lower, place->device, error) < 0))
+	if (!place)
 		return NULL;
 	header = arena_adopt(&layer->graph->arena, luks_header_load(place->device, error),
 			     free_header, error);
+	/* With integrity, the data does start with a header: dm-integrity's. */
+	if (path && layer_guards_writes(layer) &&
+	    !(header && luks_json_member(header->json, "segments.0.integrity")) &&
+	    refuse_other_header(layer->lower, place->device, error) < 0)
+		return NULL;
 	if (!header && error->kind == ERROR_DAMAGED &&
 	    luks_header_find(place->device, &metadata_bytes, error) == 0)
 		refuse_missing_luks(place->device, error);
@@ -71,10 +77,13 @@ static struct keyed_range range_of(const struct luks_header *header,
 }
 
 static struct node *add_line(struct layer *layer, const struct luks_header *header,
-			     const struct luks_segment *segment, struct error *error)
+			     const struct luks_segment *segment,
+			     const struct integrity_layout *new_layout, struct error *error)
 {
 	const struct keyed_range range = range_of(header, segment);
-	struct node *node = keyed_add_line(layer, &range, error);
+	struct node *node = segment->integrity[0] ? luks_integrity_add_lines(layer, header, segment,
+									     new_layout, error)
+						  : keyed_add_line(layer, &range, error);
 	char *name = node ? arena_print(&layer->graph->arena, error, "luks-%.*s",
 					LUKS_UUID_BYTES - 1, header->luks2.uuid)
 			  : NULL;
@@ -104,13 +113,14 @@ static struct node *luks_open(struct layer *layer, struct error *error)
 	if (luks_is_reencrypting(header))
 		return luks_reencryption_open(layer, header, error);
 	luks_header_segment(header, 0, &segment);
-	if (luks_segment_fit(&segment, header, layer->lower, error) < 0 &&
+	if (luks_segment_fit_any(&segment, header, layer->lower, error) < 0 &&
 	    (!segment.size_bytes ||
 	     hooks_salvage_start(&layer->setup->hooks, segment.size_bytes, error) < 0)) {
 		error_format_prefix(error, "%s", layer->lower->name);
 		return NULL;
 	}
-	return unlock(layer, header, error) < 0 ? NULL : add_line(layer, header, &segment, error);
+	return unlock(layer, header, error) < 0 ? NULL
+						: add_line(layer, header, &segment, NULL, error);
 }
 
 /* A key that is given is tried. */
@@ -181,18 +191,21 @@ static struct new_volume *start_volume(struct layer *layer, uint32_t sector_byte
 	if (!new->header)
 		return NULL;
 	luks_header_segment(new->header, 0, &new->segment);
+	new->segment.key_bytes = layer->key->length; /* No keyslot says so yet. */
 	return layer->state = new;
 }
 
 static int luks_measure(struct layer *layer, struct demand *demand, struct error *error)
 {
-	const struct new_volume *new = start_volume(
+	struct new_volume *new = start_volume(
 		layer, choose_sector_bytes(demand, round_up(demand->size_bytes, SECTOR_BYTES)),
 		error);
 	struct keyed_range range;
 
 	if (!new)
 		return -1;
+	if (new->segment.integrity[0])
+		return luks_integrity_measure(&new->segment, &new->integrity, demand, error);
 	range = range_of(new->header, &new->segment);
 	return keyed_measure(&range, demand, error);
 }
@@ -227,12 +240,16 @@ static struct node *luks_create(struct layer *layer, const struct demand *demand
 		return NULL;
 	}
 	new->segment.size_bytes = end_bytes - new->segment.offset_bytes;
+	if (new->segment.integrity[0] &&
+	    luks_integrity_plan(&new->segment, &new->integrity, end_bytes, error) < 0)
+		return NULL;
 	passphrase = key_read_passphrase(&request, true, error);
 	if (passphrase)
 		status = luks_add_keyslot(new->header, (int)layer_option(layer, "key-slot").number,
 					  0, &new->cost, passphrase, layer->key, error);
 	secret_free(passphrase);
-	return status < 0 ? NULL : add_line(layer, new->header, &new->segment, error);
+	return status < 0 ? NULL
+			  : add_line(layer, new->header, &new->segment, &new->integrity, error);
 }
 
 /* Erases an old header, and the padding in front of the data as far as one could reach. */
@@ -246,15 +263,23 @@ static int luks_begin(struct layer *layer, struct error *error)
 		end_bytes = min_u64(new->segment.offset_bytes,
 				    2 * LUKS2_COPY_MAX_BYTES + LUKS2_KEYSLOTS_MAX_BYTES);
 	}
-	if (!setup_overwrites_device(layer->setup))
+	if (setup_overwrites_device(layer->setup) &&
+	    device_zero(new->header->device, 0, end_bytes, error) < 0)
+		return -1;
+	if (!new->segment.integrity[0])
 		return 0;
-	return device_zero(new->header->device, 0, end_bytes, error);
+	return integrity_begin(layer, &new->integrity, new->segment.offset_bytes,
+			       !layer_has(layer, "integrity-no-wipe"), error);
 }
 
 static int luks_commit(struct layer *layer, struct error *error)
 {
 	const struct new_volume *new = layer->state;
 
+	if (new->segment.integrity[0] &&
+	    integrity_layout_store(&new->integrity, layer->lower, new->segment.offset_bytes,
+				   error) < 0)
+		return -1;
 	return luks_fill_keyslots(new->header, error) < 0 ? -1
 							  : luks_header_commit(new->header, error);
 }

@@ -7,3 +7,4 @@ format_files += files(
   'reencryption/begin.c', 'reencryption/converter.c', 'reencryption/encrypt.c',
   'reencryption/job.c', 'reencryption/keys.c', 'reencryption/record.c', 'reencryption/rewrite.c',
   'reencryption/state.c', 'reencryption/view.c')
+format_files += files('integrity.c')

@@ -115,7 +115,13 @@ void luks_metadata_segment(struct json_object *json, int number, struct luks_seg
 			(uint32_t)max_u64(number_of(object, "sector_size"), LUKS_UNIT_BYTES),
 		.offset_bytes = luks_json_number(object, "offset"),
 		.size_bytes = luks_json_number(object, "size"), /* "dynamic" gives 0. */
+		.mac_key_bytes = number_of(object, "integrity.key_size"),
 	};
+	if (luks_json_member(object, "integrity"))
+		snprintf(segment->integrity, sizeof(segment->integrity), "%s",
+			 *luks_json_text(object, "integrity.type")
+				 ? luks_json_text(object, "integrity.type")
+				 : "none");
 	snprintf(segment->cipher, sizeof(segment->cipher), "%s",
 		 luks_json_text(object, "encryption"));
 	if (keyslot)
@@ -372,6 +378,14 @@ bool luks_metadata_add_digest(struct json_object *json, int number,
 	       add_bytes(object, "digest", digest->value, digest->value_bytes);
 }
 
+static bool add_integrity(struct json_object *segment, const char *type)
+{
+	struct json_object *object = add_typed(segment, "integrity", type);
+
+	return object && describe_text(object, "journal_encryption", "none") &&
+	       describe_text(object, "journal_integrity", "none");
+}
+
 bool luks_metadata_add_segment(struct json_object *json, int number,
 			       const struct luks_segment *segment, struct json_object *digest)
 {
@@ -382,7 +396,8 @@ bool luks_metadata_add_segment(struct json_object *json, int number,
 	       describe_text(object, "size", segment->size_bytes ? size.text : "dynamic") &&
 	       describe_text(object, "iv_tweak", "0") &&
 	       describe_text(object, "encryption", segment->cipher) &&
-	       describe_number(object, "sector_size", segment->sector_bytes);
+	       describe_number(object, "sector_size", segment->sector_bytes) &&
+	       (!segment->integrity[0] || add_integrity(object, segment->integrity));
 }
 
 bool luks_metadata_add_keyslot(struct json_object *json, int number,

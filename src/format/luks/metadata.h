@@ -39,7 +39,9 @@ struct luks_segment {
 	size_t key_bytes; /* 0 if no keyslot holds the key. */
 	uint32_t sector_bytes;
 	uint64_t offset_bytes;
-	uint64_t size_bytes; /* 0: up to the device's end. */
+	uint64_t size_bytes;		 /* 0: up to the device's end. */
+	char integrity[LUKS_NAME_BYTES]; /* Such as "hmac(sha256)", or empty: see integrity.h. */
+	uint32_t mac_key_bytes;		 /* 0: the usual. */
 };
 
 /* A path is names with dots between. What is absent gives NULL, an empty text, 0 or false. */

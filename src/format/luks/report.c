@@ -87,8 +87,8 @@ bool luks_report_keys(const struct luks_header *header, struct json_object *obje
 	return report_keyslots(header->json, object) && report_tokens(header->json, object);
 }
 
-int luks_report(const struct luks_header *header, const struct device *device,
-		struct json_object *object, struct error *error)
+int luks_report(const struct luks_header *header, struct device *device, struct json_object *object,
+		struct error *error)
 {
 	const bool luks2 = header->version == 2;
 	struct luks_reencryption state = {0};
@@ -108,7 +108,7 @@ int luks_report(const struct luks_header *header, const struct device *device,
 		segment = fits ? state.forms[form] : segment;
 		segment.size_bytes = state.size_bytes;
 	} else {
-		fits = luks_segment_fit(&segment, header, device, &problem) == 0;
+		fits = luks_segment_fit_any(&segment, header, device, &problem) == 0;
 	}
 	opens = fits && luks_cipher_check(&segment, &problem) == 0 &&
 		luks_unlock_prepare(&unlocking, header, state.segment_numbers[form], LUKS_ANY_SLOT,
@@ -121,6 +121,7 @@ int luks_report(const struct luks_header *header, const struct device *device,
 	    !describe_text(object, "header",
 			   header->device == device ? NULL : header->device->name) ||
 	    !report_text(object, "cipher", segment.cipher, sizeof(segment.cipher)) ||
+	    (segment.integrity[0] && !describe_text(object, "integrity", segment.integrity)) ||
 	    !describe_number(object, "key_bits", 8 * segment.key_bytes) ||
 	    !describe_number(object, "sector_bytes", segment.sector_bytes) ||
 	    !describe_number(object, "offset_bytes", segment.offset_bytes) ||

@@ -7,8 +7,8 @@
 struct check;
 
 /* Adds members to the object. The device is the one that holds the data. */
-int luks_report(const struct luks_header *header, const struct device *device,
-		struct json_object *object, struct error *error);
+int luks_report(const struct luks_header *header, struct device *device, struct json_object *object,
+		struct error *error);
 
 /* Only "keyslots" and "tokens". False if memory ran out. */
 bool luks_report_keys(const struct luks_header *header, struct json_object *object);

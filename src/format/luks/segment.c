@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "crypto/sector_cipher.h"
+#include "format/luks/integrity.h"
 
 #define refuse(error, ...) error_set(error, ERROR_UNSUPPORTED, __VA_ARGS__)
 
@@ -29,10 +30,6 @@ int luks_segment_check(const struct luks_header *header, struct error *error)
 	if (!luks_json_is(first, "type", "crypt"))
 		return refuse(error, "the data segment is of type '%.64s', which is not supported",
 			      luks_json_text(first, "type"));
-	if (luks_json_member(first, "integrity"))
-		return refuse(error,
-			      "integrity protection (%.64s) is not supported; use cryptsetup",
-			      luks_json_text(first, "integrity.type"));
 	/* The format says obey it, cryptsetup ignores it: either could be the writer. */
 	if (luks_json_number(first, "iv_tweak"))
 		return refuse(error, "an iv_tweak of %.20s is not supported; use cryptsetup",
@@ -43,8 +40,8 @@ int luks_segment_check(const struct luks_header *header, struct error *error)
 	return 0;
 }
 
-int luks_segment_fit(struct luks_segment *segment, const struct luks_header *header,
-		     const struct device *device, struct error *error)
+int luks_segment_fit_any(struct luks_segment *segment, const struct luks_header *header,
+			 struct device *device, struct error *error)
 {
 	/* Linux does not see the part of a unit that a file may end with. */
 	const uint64_t end_bytes = round_down(device->size_bytes, LUKS_UNIT_BYTES);
@@ -58,6 +55,9 @@ int luks_segment_fit(struct luks_segment *segment, const struct luks_header *hea
 		return refuse(error,
 			      "this is a detached header; name it with --header, and give the "
 			      "data as IMAGE");
+	if (segment->integrity[0])
+		return luks_integrity_load(segment, header, device, &(struct integrity_layout){0},
+					   error);
 	segment->size_bytes = round_down(min_u64(size_bytes, room_bytes), segment->sector_bytes);
 	if (room_bytes == 0)
 		return error_set(error, ERROR_DAMAGED,
@@ -81,11 +81,23 @@ int luks_segment_fit(struct luks_segment *segment, const struct luks_header *hea
 	return 0;
 }
 
+int luks_segment_fit(struct luks_segment *segment, const struct luks_header *header,
+		     struct device *device, struct error *error)
+{
+	if (!segment->integrity[0])
+		return luks_segment_fit_any(segment, header, device, error);
+	segment->size_bytes = 0;
+	return refuse(error, "that is not supported for a volume with integrity protection (%s)",
+		      segment->integrity);
+}
+
 int luks_cipher_check(const struct luks_segment *segment, struct error *error)
 {
 	if (segment->key_bytes == 0)
 		return error_set(error, ERROR_DENIED,
 				 "every keyslot is empty; give a backup of the header with "
 				 "--header, or the key with --volume-key-file and --key-size");
+	if (segment->integrity[0])
+		return luks_integrity_check(segment, error) < 0 ? -1 : 0;
 	return sector_cipher_check(segment->cipher, segment->key_bytes, error);
 }

@@ -13,7 +13,11 @@ int luks_segment_check(const struct luks_header *header, struct error *error);
  * that are there. After any other error it is 0.
  */
 int luks_segment_fit(struct luks_segment *segment, const struct luks_header *header,
-		     const struct device *device, struct error *error);
+		     struct device *device, struct error *error);
+
+/* The same, but it also takes a segment with integrity, whose sectors do not lie end to end. */
+int luks_segment_fit_any(struct luks_segment *segment, const struct luks_header *header,
+			 struct device *device, struct error *error);
 
 /* Whether the cipher is one that Lamina has, and one that encrypts, and whether there is a key. */
 int luks_cipher_check(const struct luks_segment *segment, struct error *error);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "format/keyed.h"
+#include "format/luks/integrity.h"
 #include "format/luks/segment.h"
 #include "format/luks/token.h"
 #include "format/luks/unlock.h"
@@ -85,9 +86,13 @@ const struct option_spec luks_options[] = {
 	{"hotzone-size", "SIZE", OPTION_IS_BYTES, ACTION_REENCRYPT,
 	 "the most to rewrite in one step (default: 64M)", .minimum = 512},
 	{"force-offline-reencrypt", NULL, OPTION_IS_FLAG, .actions = ACTION_REENCRYPT},
+	{"integrity", "ALGORITHM", OPTION_IS_TEXT, FOR_CREATING,
+	 .help = "detect changes: hmac-sha256, hmac-sha512, aead or poly1305"},
+	{"integrity-no-wipe", NULL, OPTION_IS_FLAG, FOR_CREATING,
+	 .help = "write no tags, so a sector fails until it is written"},
+	INTEGRITY_NO_JOURNAL_OPTION,
 	{"master-key-file", "FILE", OPTION_IS_PATH,
 	 .help = "is now spelled --volume-key-file, as in cryptsetup"},
-	{"integrity", "MODE", .type = OPTION_IS_TEXT},
 	{"tcrypt-hidden", .type = OPTION_IS_FLAG},
 	{"tcrypt-system", .type = OPTION_IS_FLAG},
 	{"veracrypt", .type = OPTION_IS_FLAG},
@@ -118,7 +123,7 @@ static int check_options(const struct layer *layer, bool luks1, struct error *er
 {
 	static const char *const labels[] = {"label", "subsystem"};
 	static const char *const luks2_only[] = {"label", "subsystem", "luks2-metadata-size",
-						 "luks2-keyslots-size"};
+						 "luks2-keyslots-size", "integrity"};
 	uint64_t sector_bytes = layer_option(layer, "sector-size").number;
 	uint64_t copy_bytes = layer_option(layer, "luks2-metadata-size").number;
 	uint64_t keyslots_bytes = layer_option(layer, "luks2-keyslots-size").number;
@@ -188,6 +193,8 @@ static int choose_cipher(const struct layer *layer, bool luks1, const struct luk
 		key_bits = strstr(choice->cipher, is_capi ? "xts(" : "-xts-") ? 2 * DEFAULT_KEY_BITS
 									      : DEFAULT_KEY_BITS;
 	choice->key_bytes = key_bits / 8;
+	if (luks_integrity_choose(layer, choice, error) < 0)
+		return -1;
 	return luks_cipher_check(choice, error);
 }
 

@@ -15,6 +15,7 @@
 #define SECTOR_SIZES_ALL (512U | 1024U | 2048U | 4096U)
 
 #define TYPE_LUKS "crypto_LUKS"
+#define TYPE_INTEGRITY "DM_integrity"
 #define TYPE_VDO "vdo"
 
 enum contents_class {

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "block/salvage.h"
 #include "format/partition/table.h"
 
 #define FORCE "give --force to overwrite it"
@@ -125,8 +126,8 @@ static int refuse_in_partitions(struct device *device, uint32_t sector_bytes,
 	return status;
 }
 
-int refuse_overwriting_spans(struct device *device, const struct span *spans, size_t count,
-			     struct error *error)
+static int refuse_in_spans(struct device *device, const struct span *spans, size_t count,
+			   struct error *error)
 {
 	struct contents contents;
 	int status = probe_device(device, &contents, error);
@@ -139,6 +140,22 @@ int refuse_overwriting_spans(struct device *device, const struct span *spans, si
 	if (status < 0 && error->kind != ERROR_USAGE && error->kind != ERROR_MEMORY)
 		return error_prefix(error, "cannot see what would be lost (--force does not look)");
 	return status;
+}
+
+/* Where a block that fails may just be unwritten, it is taken to hold nothing. */
+int refuse_overwriting_spans(struct device *device, const struct span *spans, size_t count,
+			     struct error *error)
+{
+	struct device *readable;
+
+	if (refuse_in_spans(device, spans, count, error) == 0)
+		return 0;
+	if (!device->fails_unwritten || error->kind != ERROR_DAMAGED)
+		return -1;
+	readable = salvage_open(device, error);
+	if (!readable)
+		return -1;
+	return device_close_after(readable, refuse_in_spans(readable, spans, count, error), error);
 }
 
 int refuse_overwriting(struct device *device, uint64_t offset_bytes, uint64_t length_bytes,
@@ -177,7 +194,8 @@ int refuse_inner_volume(struct device *device, const char *word, struct error *e
 	/* A volume whose start is unreadable must still open. */
 	if (probe_header(device, &contents, error) < 0)
 		return error->kind == ERROR_MEMORY ? -1 : 0;
-	if (!contents_are(&contents, TYPE_LUKS) && !contents_are(&contents, TYPE_VDO))
+	if (!contents_are(&contents, TYPE_LUKS) && !contents_are(&contents, TYPE_VDO) &&
+	    !contents_are(&contents, TYPE_INTEGRITY))
 		return 0;
 	return error_set(error, ERROR_USAGE,
 			 "the %s layer of %s holds %s; give --stack %s,%s for the inner volume, or "

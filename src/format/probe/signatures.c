@@ -35,8 +35,7 @@ static const struct known_type {
 	{CONTENTS_VOLUME, .type = "cs_fvault2", "a FileVault2 volume", .word = "fvault2"},
 	{CONTENTS_VOLUME, .type = "DM_verity_hash", "a verity hash tree",
 	 "name the data as the image, and the tree with --hash-device"},
-	{CONTENTS_VOLUME, .type = "DM_integrity", "a dm-integrity volume",
-	 "that is not supported, so use 'integritysetup open'"},
+	{CONTENTS_VOLUME, .type = TYPE_INTEGRITY, "a dm-integrity volume", .word = "integrity"},
 	{CONTENTS_VOLUME, .type = "DM_snapshot_cow", "the changes of a device-mapper snapshot"},
 	{CONTENTS_MEMBER, .type = "ceph_bluestore", "a Ceph OSD"},
 	{CONTENTS_MEMBER, .type = "bcache", "a member of a bcache set"},
@@ -182,7 +181,7 @@ static const struct signature {
 	{TYPE_LUKS, {{MAGIC(0, "LUKS\xde\xad")}}, read_luks},
 	{TYPE_VDO, {{MAGIC(0, "dmvdo001")}}, read_vdo},
 	{"DM_verity_hash", {{MAGIC(0, "verity\0\0")}}, read_verity},
-	{"DM_integrity", .magics = {{MAGIC(0, "integrt\0")}}},
+	{TYPE_INTEGRITY, .magics = {{MAGIC(0, "integrt\0")}}},
 	{"BitLocker", {{MAGIC(3, "-FVE-FS-")}}, read_boot_sector},
 	/* BitLocker To Go passes for FAT, apart from this GUID. */
 	{"BitLocker", {{MAGIC(3, "MSWIN4.1")},

@@ -9,15 +9,29 @@
 #include "target/fields.h"
 #include "util/describe.h"
 
-/* It comes first, since it is also the reason for a cipher that would be refused. */
-static int check_no_integrity(struct fields *fields)
+/* It is looked for first, since it decides what the cipher's name means. */
+static bool has_integrity(const struct fields *fields)
 {
 	for (struct fields rest = *fields; rest.left;) {
-		const char *word = field_word(&rest, "option");
-
-		if (field_starts_with(word, "integrity:"))
-			return field_refuse_option(fields, word, ": it needs dm-integrity's tags");
+		if (field_starts_with(field_word(&rest, "option"), "integrity:"))
+			return true;
 	}
+	return false;
+}
+
+/* integrity:BYTES:aead */
+static int take_integrity(struct fields *fields, char *word, struct crypt_parameters *crypt)
+{
+	char *size = strchr(word, ':') + 1, *type = strchr(size, ':');
+	uint64_t bytes;
+
+	if (!type || strcasecmp(type, ":aead") != 0)
+		return field_refuse_option(fields, word, "; its type must be aead");
+	*type = '\0';
+	if (field_parse_number(fields, "size of a tag", size, 1, UINT8_MAX, &bytes) < 0)
+		return -1;
+	crypt->tag_bytes = (uint32_t)bytes;
+	fields->line->target = &crypt_authenticated_target;
 	return 0;
 }
 
@@ -30,6 +44,8 @@ static int take_cipher(struct fields *fields, struct crypt_parameters *crypt)
 	crypt->cipher = field_name(fields, "cipher");
 	if (!crypt->cipher || field_key(fields) < 0)
 		return -1;
+	if (has_integrity(fields))
+		return 0;
 	return sector_cipher_check(crypt->cipher, fields->line->key->length, fields->error);
 }
 
@@ -38,9 +54,11 @@ static int take_option(struct fields *fields, struct crypt_parameters *crypt)
 	static const char *const tuning[] = {"same_cpu_crypt",	       "high_priority",
 					     "submit_from_crypt_cpus", "no_read_workqueue",
 					     "no_write_workqueue",     NULL};
-	const char *word = field_word(fields, "option");
+	char *word = field_word(fields, "option");
 	uint64_t bytes;
 
+	if (field_starts_with(word, "integrity:"))
+		return take_integrity(fields, word, crypt);
 	if (strcasecmp(word, "allow_discards") == 0) {
 		crypt->allow_discards = true;
 	} else if (strcasecmp(word, "iv_large_sectors") == 0) {
@@ -54,6 +72,11 @@ static int take_option(struct fields *fields, struct crypt_parameters *crypt)
 					 "the sector_size '%" PRIu64 "' is not a power of two",
 					 bytes);
 		fields->line->sector_bytes = (uint32_t)bytes;
+	} else if (field_starts_with(word, "integrity_key_size:")) {
+		if (field_parse_number(fields, "integrity_key_size", strchr(word, ':') + 1, 1,
+				       4 * KIB, &bytes) < 0)
+			return -1;
+		crypt->mac_key_bytes = (uint32_t)bytes;
 	} else if (!field_is_among(word, tuning)) {
 		return field_refuse_option(fields, word, "; check its spelling");
 	}
@@ -64,8 +87,9 @@ static int crypt_parse(struct fields *fields)
 {
 	struct line *line = fields->line;
 	struct crypt_parameters *crypt = line->parameters;
+	const bool has_tags = has_integrity(fields);
 
-	if (check_no_integrity(fields) < 0 || take_cipher(fields, crypt) < 0 ||
+	if (take_cipher(fields, crypt) < 0 ||
 	    field_number(fields, "IV offset", 0, UINT64_MAX, &crypt->iv_offset_sectors) < 0 ||
 	    fields_make_inputs(fields, 1) < 0 ||
 	    field_range(fields, line->inputs, line->size_bytes) < 0 ||
@@ -74,6 +98,15 @@ static int crypt_parse(struct fields *fields)
 	line->sector_bytes = SECTOR_BYTES;
 	while (fields->left) {
 		if (take_option(fields, crypt) < 0)
+			return -1;
+	}
+	if (has_tags && !crypt->tag_bytes)
+		return error_set(fields->error, ERROR_USAGE,
+				 "integrity: belongs among the options");
+	if (has_tags) {
+		const struct sector_aead_spec spec = crypt_aead_spec(line);
+
+		if (sector_aead_check(&spec, fields->error) < 0)
 			return -1;
 	}
 	if (crypt->iv_offset_sectors % (line->sector_bytes / SECTOR_BYTES))
@@ -88,7 +121,8 @@ static void crypt_print(const struct line *line, struct printer *printer)
 {
 	const struct crypt_parameters *crypt = line->parameters;
 	const bool has_large_sectors = line->sector_bytes > SECTOR_BYTES;
-	const int count = crypt->allow_discards + has_large_sectors + crypt->iv_large_sectors;
+	const int count = crypt->allow_discards + has_large_sectors + crypt->iv_large_sectors +
+			  !!crypt->tag_bytes + !!crypt->mac_key_bytes;
 
 	print_words(printer, "%s", crypt->cipher);
 	print_key(printer, line->key);
@@ -98,6 +132,10 @@ static void crypt_print(const struct line *line, struct printer *printer)
 		print_words(printer, "%d", count);
 	if (crypt->allow_discards)
 		print_words(printer, "allow_discards");
+	if (crypt->tag_bytes)
+		print_words(printer, "integrity:%" PRIu32 ":aead", crypt->tag_bytes);
+	if (crypt->mac_key_bytes)
+		print_words(printer, "integrity_key_size:%" PRIu32, crypt->mac_key_bytes);
 	if (has_large_sectors)
 		print_words(printer, "sector_size:%" PRIu32, line->sector_bytes);
 	if (crypt->iv_large_sectors)
@@ -126,4 +164,15 @@ const struct target crypt_target = {
 	.print = crypt_print,
 	.open = crypt_open,
 	.describe = crypt_describe,
+};
+
+const struct target crypt_authenticated_target = {
+	.name = "crypt",
+	.parameter_bytes = sizeof(struct crypt_parameters),
+	.passes_flushes = true,
+	.parse = crypt_parse,
+	.print = crypt_print,
+	.open = crypt_open_authenticated,
+	.describe = crypt_describe,
+	.check = crypt_check_authenticated,
 };

@@ -1,1 +1,1 @@
-target_files += files('crypt.c', 'line.c')
+target_files += files('authenticated.c', 'crypt.c', 'line.c')

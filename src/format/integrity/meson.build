@@ -1,0 +1,1 @@
+format_files += files('integrity.c', 'volume.c')

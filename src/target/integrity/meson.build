@@ -1,0 +1,2 @@
+target_files += files(
+  'batch.c', 'device.c', 'journal.c', 'layout.c', 'line.c', 'recover.c', 'writer.c')
