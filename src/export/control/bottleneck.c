@@ -24,7 +24,7 @@ const char *const bottleneck_names[BOTTLENECK_KINDS] = {
 };
 
 /* The shares are of the interval, unless they say otherwise. */
-struct evidence {
+struct control_evidence {
 	double busiest_share;
 	size_t saturated_workers;
 	double stalled_share, slack_share; /* Of the worker with the least slack. */
@@ -41,7 +41,7 @@ static double larger(double a, double b)
 	return a > b ? a : b;
 }
 
-static void weigh_workers(const struct sample *interval, struct evidence *evidence)
+static void weigh_workers(const struct sample *interval, struct control_evidence *evidence)
 {
 	evidence->slack_share = 1;
 	for (size_t i = 0; i < interval->worker_count; i++) {
@@ -71,7 +71,7 @@ static double summed_ns(const struct meter_sample *meter, enum latency_part part
 	return sum_ns;
 }
 
-static bool accounts_for_stalls(const struct evidence *evidence, double share)
+static bool accounts_for_stalls(const struct control_evidence *evidence, double share)
 {
 	return share >= MOST_SHARE * evidence->stalled_share;
 }
@@ -83,7 +83,7 @@ static const struct meter_sample *more_stalled(const struct meter_sample *so_far
 }
 
 /* After the workers. */
-static void weigh_meters(const struct sample *interval, struct evidence *evidence)
+static void weigh_meters(const struct sample *interval, struct control_evidence *evidence)
 {
 	double waiting_ns = 0, whole_ns = 0;
 
@@ -114,7 +114,7 @@ static void weigh_meters(const struct sample *interval, struct evidence *evidenc
 }
 
 /* A deep queue fills any limit. It is to blame only if what it admits is all at the store. */
-static bool lacks_memory(const struct sample *interval, const struct evidence *evidence)
+static bool lacks_memory(const struct sample *interval, const struct control_evidence *evidence)
 {
 	const struct memory_sample *layers = &interval->layer_memory;
 	bool layers_are_full =
@@ -140,7 +140,7 @@ static struct bottleneck verdict(enum bottleneck_kind kind, const struct meter_s
 
 /* The requests stand at a store, in a layer, or else above all of those: in the fair layer. */
 static struct bottleneck explain_stall(const struct sample *interval,
-				       const struct evidence *evidence)
+				       const struct control_evidence *evidence)
 {
 	bool at_stores = accounts_for_stalls(evidence, evidence->stores_share);
 
@@ -163,7 +163,7 @@ static struct bottleneck explain_stall(const struct sample *interval,
 
 struct bottleneck bottleneck_find(const struct sample *interval)
 {
-	struct evidence evidence = {0};
+	struct control_evidence evidence = {0};
 
 	weigh_workers(interval, &evidence);
 	weigh_meters(interval, &evidence);

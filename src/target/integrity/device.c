@@ -11,7 +11,7 @@
 /* Linux fills the tag of a discarded block with this. */
 #define DISCARD_FILLER 0xf6
 
-struct transfer {
+struct integrity_transfer {
 	struct work_pool_loan loan; /* Of tags, if they are computed here. */
 	uint8_t *tags;		    /* NULL if nobody wants them. */
 	uint64_t first, count, done;
@@ -46,7 +46,7 @@ static size_t tags_bytes(const struct integrity *volume, uint64_t blocks)
 
 static void give_tags(struct request *request)
 {
-	struct transfer *transfer = request_state(request);
+	struct integrity_transfer *transfer = request_state(request);
 
 	if (volume_of(request)->checksum)
 		work_pool_give(volume_of(request)->tag_pool, &transfer->loan);
@@ -71,7 +71,7 @@ static bool is_excused(const struct integrity *volume, uint64_t block, const uin
 static int verify(struct request *request)
 {
 	const struct integrity *volume = volume_of(request);
-	const struct transfer *transfer = request_state(request);
+	const struct integrity_transfer *transfer = request_state(request);
 	const size_t bytes = tags_bytes(volume, transfer->count);
 	uint8_t *computed = transfer->tags + bytes;
 
@@ -92,7 +92,7 @@ static int verify(struct request *request)
 static bool overlay(struct request *request)
 {
 	struct integrity *volume = volume_of(request);
-	const struct transfer *transfer = request_state(request);
+	const struct integrity_transfer *transfer = request_state(request);
 
 	if (atomic_load(&volume->has_blocks)) {
 		if (volume->writer)
@@ -109,7 +109,7 @@ static bool overlay(struct request *request)
 
 static struct integrity_run next_run(struct request *request)
 {
-	const struct transfer *transfer = request_state(request);
+	const struct integrity_transfer *transfer = request_state(request);
 
 	return integrity_locate(&volume_of(request)->layout, transfer->first + transfer->done,
 				transfer->count - transfer->done);
@@ -132,7 +132,7 @@ static void read_run(struct request *request);
 static void run_read(struct request *lower)
 {
 	struct request *request = lower->owner;
-	struct transfer *transfer = request_state(request);
+	struct integrity_transfer *transfer = request_state(request);
 
 	transfer->done += next_run(request).blocks;
 	if (lower->status) {
@@ -152,7 +152,7 @@ static void data_read(struct request *lower)
 {
 	struct request *request = lower->owner;
 	const struct integrity *volume = volume_of(request);
-	const struct transfer *transfer = request_state(request);
+	const struct integrity_transfer *transfer = request_state(request);
 	const struct integrity_run run = next_run(request);
 
 	if (lower->status || !transfer->tags)
@@ -167,7 +167,7 @@ static void data_read(struct request *lower)
 static void read_run(struct request *request)
 {
 	struct integrity *volume = volume_of(request);
-	struct transfer *transfer = request_state(request);
+	struct integrity_transfer *transfer = request_state(request);
 	const struct integrity_run run = next_run(request);
 	const uint32_t block_bytes = volume->layout.block_bytes;
 
@@ -194,7 +194,7 @@ static void stage(struct work_task *task)
 {
 	struct request *request = CONTAINER_OF(task, struct request, task);
 	struct integrity *volume = volume_of(request);
-	struct transfer *transfer = request_state(request);
+	struct integrity_transfer *transfer = request_state(request);
 	const uint8_t *data = request->data;
 	bool is_blocked;
 	int status;
@@ -230,7 +230,8 @@ static void stage(struct work_task *task)
 
 static void start(struct work_task *task)
 {
-	struct transfer *transfer = CONTAINER_OF(task, struct transfer, loan.task);
+	struct integrity_transfer *transfer =
+		CONTAINER_OF(task, struct integrity_transfer, loan.task);
 	struct request *request = request_of_state(transfer);
 	const struct integrity *volume = volume_of(request);
 
@@ -252,10 +253,10 @@ static void start(struct work_task *task)
 static void integrity_submit(struct device *device, struct request *request)
 {
 	const struct integrity *volume = volume_of(request);
-	struct transfer *transfer = request_state(request);
+	struct integrity_transfer *transfer = request_state(request);
 
 	if (request->op == REQUEST_READ || request->op == REQUEST_WRITE) {
-		*transfer = (struct transfer){
+		*transfer = (struct integrity_transfer){
 			.loan.task.run = start,
 			.first = request->offset_bytes / device->block_bytes,
 			.count = request->length_bytes / device->block_bytes,
@@ -389,7 +390,7 @@ struct device *integrity_open(const struct line *line, const struct target_conte
 		       volume->data->request_bytes < volume->metadata->request_bytes
 			       ? volume->metadata
 			       : volume->data,
-		       sizeof(struct transfer));
+		       sizeof(struct integrity_transfer));
 	device->size_bytes = line->size_bytes;
 	device->block_bytes = device->natural_block_bytes = line->sector_bytes;
 	device->discards = false;

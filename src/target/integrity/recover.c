@@ -12,12 +12,12 @@
 #define PROOF_BYTES 8
 #define PIECE_TAGS_MAX_BYTES (DEVICE_PIECE_BYTES / SECTOR_BYTES * INTEGRITY_TAG_MAX_BYTES)
 
-struct piece {
+struct integrity_piece {
 	uint8_t data[DEVICE_PIECE_BYTES];
 	uint8_t tags[PIECE_TAGS_MAX_BYTES];
 };
 
-struct evidence {
+struct integrity_evidence {
 	uint64_t right, wrong;
 	uint64_t streak_bytes;
 };
@@ -28,7 +28,7 @@ static bool is_blank(const uint8_t *bytes, size_t count)
 }
 
 static void weigh(const struct integrity *volume, uint64_t block, const uint8_t *data,
-		  const uint8_t *tag, struct evidence *evidence)
+		  const uint8_t *tag, struct integrity_evidence *evidence)
 {
 	const uint32_t tag_bytes = volume->layout.tag_bytes;
 	uint8_t computed[INTEGRITY_TAG_MAX_BYTES];
@@ -46,13 +46,13 @@ static void weigh(const struct integrity *volume, uint64_t block, const uint8_t 
 }
 
 /* Samples the journal, and pieces from all over the volume. Blank tags were never written. */
-static bool algorithm_fits(const struct integrity *volume, struct piece *piece)
+static bool algorithm_fits(const struct integrity *volume, struct integrity_piece *piece)
 {
 	const struct integrity_layout *layout = &volume->layout;
 	const struct integrity_batch *journal = &volume->draining;
 	const uint64_t blocks = layout->tagged_bytes / layout->block_bytes;
 	const uint64_t piece_blocks = DEVICE_PIECE_BYTES / layout->block_bytes;
-	struct evidence evidence = {0};
+	struct integrity_evidence evidence = {0};
 	struct error ignored;
 
 	for (uint32_t i = 0; i < journal->count && i < SAMPLES; i++)
@@ -79,7 +79,7 @@ static bool algorithm_fits(const struct integrity *volume, struct piece *piece)
 
 static int check_algorithm(const struct integrity *volume, struct error *error)
 {
-	struct piece *piece = malloc(sizeof(*piece));
+	struct integrity_piece *piece = malloc(sizeof(*piece));
 	const char *algorithm = volume->parameters.algorithm;
 	const bool fits = piece && algorithm_fits(volume, piece);
 
@@ -170,7 +170,7 @@ static int recalculate(const struct integrity *volume, uint64_t first, uint64_t 
 		       struct error *error)
 {
 	const struct integrity_layout *layout = &volume->layout;
-	struct piece *piece = malloc(sizeof(*piece));
+	struct integrity_piece *piece = malloc(sizeof(*piece));
 	int status = piece ? 0 : error_no_memory(error);
 
 	while (status == 0 && first < end) {
