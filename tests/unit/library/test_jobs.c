@@ -152,6 +152,12 @@ static bool cancel(void *calls, uint64_t done_bytes, uint64_t total_bytes)
 	return ++*(int *)calls < 1;
 }
 
+static bool cancel_search(void *context, uint64_t done_bytes, uint64_t total_bytes)
+{
+	assert_int_equal(total_bytes, 0);
+	return false;
+}
+
 static void progress_cancels_and_leaves_no_file(void **state)
 {
 	struct lamina_options *options = OPTIONS(NEW_LUKS, "key", "a", "from", "large");
@@ -165,7 +171,7 @@ static void progress_cancels_and_leaves_no_file(void **state)
 	assert_int_not_equal(access("cancelled", F_OK), 0);
 
 	options = OPTIONS("threads", "1");
-	lamina_options_on_progress(options, cancel, &calls);
+	lamina_options_on_progress(options, cancel_search, NULL);
 	assert_int_equal(run(lamina_scan, "large", options), LAMINA_ERROR_CANCELLED);
 }
 
