@@ -131,5 +131,5 @@ def test_volume_on_a_device_replaces_what_was_there_and_grows_within_it(guest):
         lamina read $device
     """)
     assert "less than --physical-size" in result.stderr
-    assert "enlarge the device first" in result.stderr
+    assert "enlarge it first" in result.stderr
     assert_same(result.stdout, noise(MIB) + bytes(MIB))
