@@ -82,7 +82,7 @@ static int decode(struct integrity_layout *layout, const uint8_t *super, struct 
 				 "supported; use integritysetup");
 	if (super[AT_BLOCK_SHIFT] > 3)
 		return refuse_field("sector size", error);
-	layout->block_bytes = SECTOR_BYTES << super[AT_BLOCK_SHIFT];
+	layout->block_bytes = (uint32_t)SECTOR_BYTES << super[AT_BLOCK_SHIFT];
 	if (!layout->tag_bytes || layout->tag_bytes > INTEGRITY_TAG_MAX_BYTES)
 		return refuse_field("tag size", error);
 	if (layout->interleave_shift &&
