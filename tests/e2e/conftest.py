@@ -15,6 +15,11 @@ from harness.program import PROGRAM, Lamina, is_sanitized
 from harness.tools import IS_THOROUGH
 
 
+def pytest_addoption(parser):
+    parser.addoption("--leave-to-asan", action="store_true",
+                     help="leave out the tests that the asan stage of the same run has")
+
+
 def pytest_configure():
     """A background job, or one under nohup, ignores signals. The program would inherit that."""
     for number in signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTERM:
@@ -126,8 +131,14 @@ def pytest_collection_modifyitems(config, items):
         if "two_socket_guest" in item.fixturenames:
             item.add_marker(pytest.mark.kernel)
             item.add_marker(pytest.mark.xdist_group("two_socket_guest"))
+    unfit = {item for item in items if item.get_closest_marker("unsanitized")}
+    unfit |= set() if IS_THOROUGH else set(beyond_the_sample(items))
     if PROGRAM.exists() and is_sanitized(PROGRAM):
-        unfit = [item for item in items if item.get_closest_marker("unsanitized")]
-        unfit += [] if IS_THOROUGH else beyond_the_sample(items)
-        config.hook.pytest_deselected(items=unfit)
-        items[:] = [item for item in items if item not in unfit]
+        left_out = unfit
+    elif config.getoption("--leave-to-asan"):
+        left_out = {item for item in items if item not in unfit
+                    and {"datapath", "untrusted"} & {mark.name for mark in item.iter_markers()}}
+    else:
+        left_out = set()
+    config.hook.pytest_deselected(items=list(left_out))
+    items[:] = [item for item in items if item not in left_out]
