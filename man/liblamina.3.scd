@@ -138,6 +138,8 @@ int lamina_files_find(struct lamina_files *files,
 int lamina_files_get(struct lamina_files *files,
     struct lamina_file_id id, struct lamina_file *found,
     struct lamina_error **error);
+typedef void lamina_name_function(void *context, const char *name,
+    struct lamina_file_id id);
 int lamina_files_list(struct lamina_files *files,
     struct lamina_file_id folder, lamina_name_function *each,
     void *context, struct lamina_error **error);
@@ -148,6 +150,8 @@ int lamina_files_read(struct lamina_files *files,
 int lamina_files_read_link(struct lamina_files *files,
     struct lamina_file_id link, char target[LAMINA_LINK_MAX_BYTES],
     struct lamina_error **error);
+typedef void lamina_xattr_function(void *context, const char *name,
+    const void *value, size_t value_bytes);
 int lamina_files_list_xattrs(struct lamina_files *files,
     struct lamina_file_id file, lamina_xattr_function *each,
     void *context, struct lamina_error **error);

@@ -126,12 +126,17 @@ def test_library_exports_its_header_and_no_more(root, name, version):
     header = root / f"usr/include/lamina/{name.removeprefix('lamina-')}.h"
     declared = re.findall(r"^(?!typedef)\w[^(\n]*\b(lamina_\w+)\(", header.read_text(), re.M)
     exported = re.findall(r" [^A] (\S+)$", tool("nm", "-D", "--defined-only", library).stdout, re.M)
-    assert sorted(exported) == sorted(f"{call}@@{version}_0.1" for call in declared)
+    jobs = re.findall(r"^lamina_job_function\s+(lamina_\w+);", header.read_text(), re.M)
+    versions = dict(symbol.split(f"@@{version}_") for symbol in exported)
+    assert sorted(versions) == sorted(declared + jobs)
+    # A program that was linked against the first release asks for its calls by this version.
+    assert list(versions.values()).count("0.1") == (25 if name == "lamina" else len(declared))
     page = manual(root, "liblamina" if name == "lamina" else name)
     if name == "lamina":
         for prototype in re.findall(r"^\w[^(\n]*\blamina_\w+\([^;]*;", header.read_text(), re.M):
             assert " ".join(prototype.split()) in page
         assert [call for call in declared if f"{call}()" not in page] == []
+        assert [job for job in jobs if page.count(job) < 2] == []
     dynamic = tool("readelf", "--dynamic", library).stdout
     assert f"soname: [{library.name}]" in dynamic and "PATH" not in dynamic
     for language, standard in ("c", "c99"), ("c++", "c++11"):
@@ -196,4 +201,5 @@ def test_packages_name_what_they_need(built):
                                binary.read_bytes().decode("latin-1"))
         assert {"cryptsetup", "nbd", "rbd"} <= set(libraries)
         for name in set(libraries) - {"lamina", "resolv"}:  # That one is part of libc6.
+            name = {"crypto": "ssl"}.get(name, name)
             assert re.search(rf"\b(lib)?{name}", named), f"{package} does not ask for lib{name}"
