@@ -116,7 +116,9 @@ def assert_clear(kind, status, stderr, also=(), was_told=False):
     stderr = GRAVE.sub("", stderr)
     if status == 0 or status in also and kind != "none":
         return
-    assert status == STATUS_OF[kind], f"{kind}: status {status}: {stderr}"
+    # Writes may then be lost, which is status 7 whatever the cause.
+    expected = 7 if kind == "allocation" and "last flush failed" in stderr else STATUS_OF[kind]
+    assert status == expected, f"{kind}: status {status}: {stderr}"
     if kind != "kill":
         last_line = stderr.splitlines()[-1]
         assert last_line.startswith("lamina: "), stderr
