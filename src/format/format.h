@@ -76,7 +76,10 @@ struct format_maker {
 	int (*wipe)(struct device *device, struct error *error);
 };
 
-/* For a format that is made over existing contents, at the top of a stack. */
+/*
+ * For a format that is made over existing contents, at the top of a stack. Those never change, so
+ * the images of a stack that names it are opened read-only, and can be shared.
+ */
 struct format_sealer {
 	/* Asked before anything is open: whether the image must be writable. */
 	bool (*writes_image)(const struct layer *layer);
@@ -106,7 +109,6 @@ struct format {
 	/* The types, as the probe names them, that it opens. NULL ends them. */
 	const char *const *signatures;
 	const char *signature_title; /* Completes "it has no ...", if they are at its start. */
-	bool read_only; /* Nothing is written through it, so the images are opened read-only. */
 	bool is_range;	/* A part of its input. If the image exists, creating keeps this layer. */
 	bool gathers;	/* Its inputs are the members of a group, in any order. */
 	bool checks_parts; /* Its check needs the argument, so it is done for each part. */

@@ -166,7 +166,7 @@ int plan_open_bases(struct plan *plan, bool read_only, struct error *error)
 	graph->read_only = setup->action != ACTION_CREATE &&
 			   (read_only || option_given(&setup->options, "read-only"));
 	for (unsigned i = 0; setup->action != ACTION_CREATE && i < plan->stack.count; i++)
-		graph->read_only |= plan->stack.layers[i].format->read_only;
+		graph->read_only |= plan->stack.layers[i].format->sealer != NULL;
 	plan->base_count = (unsigned)max_u64(setup->image_count, 1);
 	for (unsigned i = 0; i < plan->base_count; i++) {
 		plan->bases[i] =

@@ -131,6 +131,7 @@ static struct node *locate(struct layer *layer, struct error *error)
 		    : NULL;
 	if (!node)
 		return NULL;
+	node->unwritable = "it is verified against a fixed root hash";
 	node->line.inputs[VERITY_DATA].node = layer->input;
 	node->line.inputs[VERITY_HASH].node = hash;
 	image = &((struct verity_line *)node->line.parameters)->image;
@@ -206,7 +207,6 @@ static int verity_describe(struct layer *layer, struct json_object *object, stru
 const struct format verity_format = {
 	.name = "verity",
 	.options = options,
-	.read_only = true,
 	.open = verity_open,
 	.describe = verity_describe,
 	.sealer = &verity_sealer,
