@@ -13,6 +13,15 @@
 #define ALLOW_DISCARDS_OPTION \
 	{"allow-discards", NULL, OPTION_IS_FLAG, FOR_OPENING, \
 	 .help = "pass discards down, which shows what space is unused"}
+
+/* All the options of a format that another system makes, and whose header has every setting. */
+#define FOREIGN_OPTIONS(type) \
+	{"type", "TYPE", OPTION_IS_TEXT, FOR_ALL, .help = (type)}, \
+	PASSPHRASE_OPTIONS, \
+	TRIES_OPTION, \
+	{"volume-key-file", "FILE", OPTION_IS_KEY, FOR_ALL, \
+	 .help = "the volume key itself, as raw bytes"}, \
+	ALLOW_DISCARDS_OPTION
 /* clang-format on */
 
 /* A range of the layer's input that is encrypted. */

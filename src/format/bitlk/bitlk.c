@@ -22,15 +22,7 @@
 #define SAMPLE_BYTES MIB
 #define SAMPLE_ZEROS 96 /* In 512 bytes. Noise has about 2. */
 
-static const struct option_spec bitlk_options[] = {
-	{"type", "TYPE", OPTION_IS_TEXT, FOR_ALL, .help = "bitlk"},
-	PASSPHRASE_OPTIONS,
-	TRIES_OPTION,
-	{"volume-key-file", "FILE", OPTION_IS_KEY, FOR_ALL,
-	 .help = "the volume key itself, as raw bytes"},
-	ALLOW_DISCARDS_OPTION,
-	{0},
-};
+static const struct option_spec bitlk_options[] = {FOREIGN_OPTIONS("bitlk"), {0}};
 
 static const struct bitlk_metadata *load_metadata(struct layer *layer, struct error *error)
 {

@@ -18,15 +18,7 @@ struct fvault2_unlocking {
 	struct secret *derived, *key;
 };
 
-static const struct option_spec fvault2_options[] = {
-	{"type", "TYPE", OPTION_IS_TEXT, FOR_ALL, .help = "fvault2"},
-	PASSPHRASE_OPTIONS,
-	TRIES_OPTION,
-	{"volume-key-file", "FILE", OPTION_IS_KEY, FOR_ALL,
-	 .help = "the volume key itself, as raw bytes"},
-	ALLOW_DISCARDS_OPTION,
-	{0},
-};
+static const struct option_spec fvault2_options[] = {FOREIGN_OPTIONS("fvault2"), {0}};
 
 static const struct fvault2_metadata *load_metadata(struct layer *layer, struct error *error)
 {
