@@ -33,6 +33,11 @@ without_services() (
     "$@"
 )
 
+# is_installed PACKAGE [OPTION OF DPKG-QUERY]...
+is_installed() {
+    [[ $(dpkg-query "${@:2}" -Wf '${db:Status-Status} ' "$1" 2>/dev/null) =~ (^| )installed ]]
+}
+
 # install_packages PURPOSE...: installs what is missing of each scripts/packages/PURPOSE.txt.
 install_packages() {
     local purpose package missing=()
@@ -43,8 +48,7 @@ install_packages() {
     fi
     for purpose; do
         while read -r package; do
-            [[ $(dpkg-query -Wf '${db:Status-Status} ' "$package" 2>/dev/null) =~ (^| )installed ]] ||
-                missing+=("$package")
+            is_installed "$package" || missing+=("$package")
         done <"scripts/packages/$purpose.txt"
     done
     ((${#missing[@]})) || return 0
