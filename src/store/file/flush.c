@@ -130,10 +130,8 @@ static void start_write_back(struct work_task *task)
 	request_complete(request, 0);
 }
 
-void file_finish(struct request *request, int status)
+void file_answer(struct request *request, int status)
 {
-	if (!status)
-		status = file_check_after(request);
 	if (!status && (request->flags & REQUEST_FUA) && request_modifies(request)) {
 		file_flush(request);
 	} else if (!status && is_write_back_due(request)) {

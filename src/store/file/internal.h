@@ -7,6 +7,7 @@
 
 #include "store/file.h"
 #include "work/loop.h"
+#include "work/task_list.h"
 
 /* What decides how reads and writes are done: see transfer.c. */
 enum file_medium {
@@ -16,10 +17,20 @@ enum file_medium {
 	FILE_MEDIUM_DIRECT, /* Always waits. */
 };
 
-/* Owner: its worker. How much longer than copying its recent calls took. */
-struct file_pace {
+/* One worker's changes that no look at the file's length has followed yet: see length.c. */
+struct file_watcher {
+	unsigned unchecked;
+	_Atomic uint64_t furthest_bytes; /* None of the writes ends beyond it. Read anywhere. */
+	struct task_list waiting; /* Requests that have ended. While any has, look is queued. */
+	struct work_task look;
+};
+
+/* Owner: its worker. */
+struct file_worker {
+	/* How much longer than copying its recent calls took. */
 	alignas(CACHE_LINE_BYTES) uint64_t read_debt_ns;
 	uint64_t write_debt_ns;
+	struct file_watcher watcher;
 };
 
 struct file_flusher {
@@ -39,9 +50,10 @@ struct file_store {
 	bool grows;
 	enum file_medium medium;
 	atomic_bool refuses_nowait;    /* Relaxed: it only saves a system call. */
-	struct file_pace *paces;       /* One for each worker. */
+	struct file_worker *workers;   /* One for each worker. */
 	_Atomic uint64_t intact_bytes; /* The size, until the file is found cut short: length.c. */
 	struct file_flusher flusher;
+	atomic_uint unchecked_workers; /* Those whose watcher has unchecked changes. */
 	char name[];
 };
 
@@ -75,11 +87,11 @@ void file_open_witness(struct file_store *store);
 /* Any thread. Finds out whether the file has been cut short. */
 void file_check_length(struct file_store *store);
 
-/* Any thread. 0 if the request may start, or else its result. */
+/* On its worker. 0 if the request may start, or else its result. */
 int file_check_before(struct request *request);
 
-/* Any thread. The same for one that has been carried out: 0 if its result stands. */
-int file_check_after(struct request *request);
+/* Any thread. Ends every read and change that has started. It fails if the file has lost it. */
+void file_finish(struct request *request, int status);
 
 /* Any thread. Completes a request, after a flush if it is a change that asked for one. */
-void file_finish(struct request *request, int status);
+void file_answer(struct request *request, int status);

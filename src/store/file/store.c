@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "store/file/internal.h"
+#include "work/memory/per_worker.h"
 
 /* A copy through the page cache. */
 #define COST_NS_PER_KIB 100
@@ -62,7 +63,7 @@ static int file_close(struct device *device, struct error *error)
 	if (store->flusher.witness_fd >= 0)
 		close(store->flusher.witness_fd);
 	pthread_mutex_destroy(&store->flusher.mutex);
-	free(store->paces);
+	free(store->workers);
 	free(store);
 	return status;
 }
@@ -162,15 +163,13 @@ static int bypass_cache(struct file_store *store, struct error *error)
 
 static int set_up(struct file_store *store, int fd, bool direct, struct error *error)
 {
-	size_t paces_bytes = store->device.engine->options.threads * sizeof(*store->paces);
-
 	store->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
 	if (store->fd < 0)
 		return error_set_errno(error, errno, "cannot open %s", store->name);
-	store->paces = aligned_alloc(alignof(struct file_pace), paces_bytes);
-	if (!store->paces)
+	store->workers =
+		per_worker_calloc(store->device.engine->scheduler, 0, sizeof(*store->workers));
+	if (!store->workers)
 		return error_no_memory(error);
-	memset(store->paces, 0, paces_bytes);
 	if (examine(store, error))
 		return -1;
 	atomic_init(&store->intact_bytes, store->device.size_bytes);

@@ -126,9 +126,9 @@ static void transfer_later(struct request *request)
 
 static uint64_t *debt_of(const struct request *request)
 {
-	struct file_pace *pace = &file_store_of(request)->paces[request->worker];
+	struct file_worker *worker = &file_store_of(request)->workers[request->worker];
 
-	return request->op == REQUEST_READ ? &pace->read_debt_ns : &pace->write_debt_ns;
+	return request->op == REQUEST_READ ? &worker->read_debt_ns : &worker->write_debt_ns;
 }
 
 static void transfer_timed(struct request *request)

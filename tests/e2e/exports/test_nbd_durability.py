@@ -177,3 +177,31 @@ def test_range_that_was_cut_off_keeps_failing(lamina, mode, first):
         assert client.ask(wire.block_status(2 * MIB, MIB)).extents == [(MIB, 0)]
         assert client.ask(wire.flush()).error == Error.EIO
         assert server.stderr.count("was cut short") == 1
+
+
+@both_modes
+@pytest.mark.parametrize("second", [
+    wire.read(2 * MIB, 4 * KIB), wire.write(2 * MIB, DATA),
+    wire.write(4 * MIB - 4 * KIB, bytes(4 * KIB))], ids=["read", "write", "last block"])
+def test_write_hides_a_cut_from_no_request_of_its_batch(lamina, mode, second):
+    """The write leaves a hole where the data was, and the length is looked at only afterwards."""
+    image = make_raw(size_bytes=4 * MIB)
+    with lamina.serve(*image.arguments, *mode, status=IO) as server, \
+            wire.connect(server, structured=True) as client:
+        os.truncate(image.path, MIB)
+        client.send(wire.write(3 * MIB, DATA), second)
+        assert [client.receive().error for _ in range(2)] == [Error.EIO] * 2
+        assert client.ask(wire.read(2 * MIB, 4 * KIB)).error == Error.EIO
+
+
+@both_modes
+def test_range_before_a_cut_stays_in_use(lamina, mode):
+    image = make_raw(size_bytes=4 * MIB)
+    with lamina.serve(*image.arguments, *mode, status=IO) as server, \
+            wire.connect(server) as client:
+        client.do(wire.write(3 * MIB, DATA))
+        os.truncate(image.path, MIB)
+        for offset in 0, MIB - len(DATA):
+            client.do(wire.write(offset, DATA))
+            assert client.read(offset, len(DATA)) == DATA
+        assert client.ask(wire.read(MIB, 4 * KIB)).error == Error.EIO
