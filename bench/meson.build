@@ -1,6 +1,7 @@
 subdir('block')
 subdir('crypto')
 subdir('work')
+subdir('nbd')
 subdir('vdo')
 subdir('vhost')
 subdir('library')

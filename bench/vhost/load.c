@@ -5,13 +5,9 @@
  */
 #include <endian.h>
 #include <err.h>
-#include <inttypes.h>
 #include <linux/virtio_blk.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
-#include "../measure.h"
+#include "../load.h"
 #include "front_end.h"
 #include "util/macros.h"
 
@@ -28,104 +24,90 @@ struct slot {
 	uint8_t status;
 };
 
-struct load {
+struct guest {
+	struct load load;
 	struct front_end *front_end;
 	struct slot *slots;
-	bool is_random, writes;
-	uint64_t block_bytes, block_count, next_block;
-	unsigned depth;
-	unsigned short seed[3];
 };
 
-static void describe(struct load *load, unsigned index, const void *data, uint64_t length_bytes,
+static void describe(struct guest *guest, unsigned index, const void *data, uint64_t length_bytes,
 		     uint16_t flags)
 {
-	uint64_t offset_bytes = (uint64_t)((const uint8_t *)data - load->front_end->memory);
+	uint64_t offset_bytes = (uint64_t)((const uint8_t *)data - guest->front_end->memory);
 
-	load->front_end->queues[0].ring.desc[index] = (struct vring_desc){
+	guest->front_end->queues[0].ring.desc[index] = (struct vring_desc){
 		htole64(FRONT_END_GUEST_ADDRESS + offset_bytes), htole32((uint32_t)length_bytes),
 		htole16(flags), htole16((uint16_t)(index + 1))};
 }
 
-static void lay_out(struct load *load, unsigned number)
+static void lay_out(struct guest *guest, unsigned number)
 {
-	uint8_t *data = load->front_end->memory + DATA_OFFSET_BYTES + number * load->block_bytes;
-	struct slot *slot = &load->slots[number];
+	uint8_t *data =
+		guest->front_end->memory + DATA_OFFSET_BYTES + number * guest->load.block_bytes;
+	struct slot *slot = &guest->slots[number];
 	unsigned head = number * CHAIN_LENGTH;
 
-	for (uint64_t i = 0; i < load->block_bytes; i++)
-		data[i] = (uint8_t)nrand48(load->seed);
-	slot->header.type = htole32(load->writes ? VIRTIO_BLK_T_OUT : VIRTIO_BLK_T_IN);
-	describe(load, head, &slot->header, sizeof(slot->header), VRING_DESC_F_NEXT);
-	describe(load, head + 1, data, load->block_bytes,
-		 VRING_DESC_F_NEXT | (load->writes ? 0 : VRING_DESC_F_WRITE));
-	describe(load, head + 2, &slot->status, 1, VRING_DESC_F_WRITE);
+	load_fill_block(&guest->load, data);
+	slot->header.type = htole32(guest->load.writes ? VIRTIO_BLK_T_OUT : VIRTIO_BLK_T_IN);
+	describe(guest, head, &slot->header, sizeof(slot->header), VRING_DESC_F_NEXT);
+	describe(guest, head + 1, data, guest->load.block_bytes,
+		 VRING_DESC_F_NEXT | (guest->load.writes ? 0 : VRING_DESC_F_WRITE));
+	describe(guest, head + 2, &slot->status, 1, VRING_DESC_F_WRITE);
 }
 
-static void offer(struct load *load, unsigned number)
+static void offer(struct guest *guest, unsigned number)
 {
-	uint64_t block = load->is_random ? (uint64_t)nrand48(load->seed) : load->next_block++;
-
-	load->slots[number].header.sector =
-		htole64(block % load->block_count * load->block_bytes / VHOST_SECTOR_BYTES);
-	load->slots[number].status = VIRTIO_BLK_S_IOERR;
-	front_end_offer(load->front_end, 0, (uint16_t)(number * CHAIN_LENGTH));
+	guest->slots[number].header.sector =
+		htole64(load_next_offset_bytes(&guest->load) / VHOST_SECTOR_BYTES);
+	guest->slots[number].status = VIRTIO_BLK_S_IOERR;
+	front_end_offer(guest->front_end, 0, (uint16_t)(number * CHAIN_LENGTH));
 }
 
-static void run(struct load *load, double seconds)
+static void run(struct guest *guest)
 {
 	double start_seconds = seconds_on(CLOCK_MONOTONIC);
-	unsigned in_flight = load->depth;
+	unsigned in_flight = guest->load.depth;
 	uint64_t answers = 0;
 
-	for (unsigned i = 0; i < load->depth; i++)
-		offer(load, i);
+	for (unsigned i = 0; i < guest->load.depth; i++)
+		offer(guest, i);
 	while (in_flight) {
-		bool goes_on = seconds_on(CLOCK_MONOTONIC) - start_seconds < seconds;
+		bool goes_on = seconds_on(CLOCK_MONOTONIC) - start_seconds < guest->load.seconds;
 		struct vring_used_elem answer;
 
-		front_end_kick(load->front_end, 0);
-		if (!front_end_wait(load->front_end, 0, WAIT_LIMIT_MS))
+		front_end_kick(guest->front_end, 0);
+		if (!front_end_wait(guest->front_end, 0, WAIT_LIMIT_MS))
 			errx(1, "the server does not answer");
-		for (; front_end_reap(load->front_end, 0, &answer); answers++) {
+		for (; front_end_reap(guest->front_end, 0, &answer); answers++) {
 			unsigned number = answer.id / CHAIN_LENGTH;
 
-			if (number >= load->depth || load->slots[number].status != VIRTIO_BLK_S_OK)
+			if (number >= guest->load.depth ||
+			    guest->slots[number].status != VIRTIO_BLK_S_OK)
 				errx(1, "a request failed");
 			if (goes_on)
-				offer(load, number);
+				offer(guest, number);
 			else
 				in_flight--;
 		}
 	}
-	printf("%" PRIu64 " %f\n", answers * load->block_bytes,
-	       seconds_on(CLOCK_MONOTONIC) - start_seconds);
+	load_report(&guest->load, answers, start_seconds);
 }
 
 int main(int argc, char **argv)
 {
-	struct load load = {0};
+	struct guest guest;
+	struct load *load = &guest.load;
 
-	if (argc != 7)
-		errx(1, "give SOCKET [rand]read|[rand]write BLOCK_KIB DEPTH SIZE_MIB SECONDS");
-	load.is_random = strstr(argv[2], "rand");
-	load.writes = strstr(argv[2], "write");
-	load.block_bytes = strtoul(argv[3], NULL, 10) * KIB;
-	load.depth = (unsigned)strtoul(argv[4], NULL, 10);
-	load.block_count =
-		load.block_bytes ? strtoul(argv[5], NULL, 10) * MIB / load.block_bytes : 0;
-	if (!load.block_count || !load.depth || load.depth > FRONT_END_RING_SIZE / CHAIN_LENGTH)
-		errx(1, "the size must hold a block, and the ring the depth");
-
+	load_parse(load, argc, argv, FRONT_END_RING_SIZE / CHAIN_LENGTH);
 	/* All of it lies in the first of the two regions. */
-	load.front_end = front_end_create(
-		2 * round_up(DATA_OFFSET_BYTES + load.depth * load.block_bytes, MIB), 1);
-	load.slots = (void *)(load.front_end->memory + SLOTS_OFFSET_BYTES);
-	for (unsigned i = 0; i < load.depth; i++)
-		lay_out(&load, i);
-	if (!front_end_connect(load.front_end, argv[1], FEATURES))
-		errx(1, "cannot set up the disk at %s", argv[1]);
-	run(&load, strtod(argv[6], NULL));
-	front_end_destroy(load.front_end);
+	guest.front_end = front_end_create(
+		2 * round_up(DATA_OFFSET_BYTES + load->depth * load->block_bytes, MIB), 1);
+	guest.slots = (void *)(guest.front_end->memory + SLOTS_OFFSET_BYTES);
+	for (unsigned i = 0; i < load->depth; i++)
+		lay_out(&guest, i);
+	if (!front_end_connect(guest.front_end, load->socket_path, FEATURES))
+		errx(1, "cannot set up the disk at %s", load->socket_path);
+	run(&guest);
+	front_end_destroy(guest.front_end);
 	return 0;
 }
