@@ -1,4 +1,4 @@
-"""Measures Lamina beside its peers, in interleaved rounds, and prints ratios of medians."""
+"""Measures Lamina beside its peers, in interleaved rounds, and prints the ratios."""
 
 import argparse
 import contextlib
@@ -7,11 +7,15 @@ import importlib
 import os
 import pkgutil
 import re
+import subprocess
 import sys
 from pathlib import Path
 
 from . import suites
 from .session import BenchmarkError, Row, Session
+
+SCRIPTS = Path(__file__).parents[2] / "scripts"
+LEAST_ROUNDS = 3
 
 
 def load_suites() -> dict[str, list[Row]]:
@@ -24,10 +28,13 @@ def make_parser(names: list[str]) -> argparse.ArgumentParser:
     parser.add_argument("name", nargs="?", choices=names, help="the benchmark (default: all)")
     parser.add_argument("rows", nargs="*", metavar="row", help="a row, or a pattern like 'seq-*'")
     parser.add_argument("--list", action="store_true", help="list the rows and run nothing")
-    parser.add_argument("--rounds", type=int, default=3, help="runs of each program (default: 3)")
+    parser.add_argument("--rounds", type=int, help="runs of each program (default: until the "
+                        "ratios are good to a tenth, or for 90 s)")
     parser.add_argument("--seconds", type=float, default=1, help="length of a run (default: 1)")
     parser.add_argument("--size-mib", type=int, default=256, help="size of images (default: 256)")
     parser.add_argument("--no-peers", action="store_true", help="measure Lamina alone, for tuning")
+    parser.add_argument("--peers", choices=["debian13"], help="also try that system's QEMU, nbdkit "
+                        "and cryptsetup, and compare with the faster version")
     parser.add_argument("--disk", type=Path, default=Path("/var/tmp"),
                         help="a folder on a disk, for direct I/O (default: /var/tmp)")
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
@@ -48,12 +55,21 @@ def describe_machine() -> str:
             f"Linux {os.uname().release}")
 
 
+def fetch_tree(system: str) -> Path:
+    result = subprocess.run([SCRIPTS / f"fetch-{system}"], stdout=subprocess.PIPE, text=True)
+    if result.returncode:
+        raise BenchmarkError(f"cannot make the tree of {system}")
+    return Path(result.stdout.strip())
+
+
 def run(options: argparse.Namespace, chosen: list[tuple[str, Row]]) -> None:
-    print(f"{describe_machine()}; medians of {options.rounds} runs of {options.seconds:g} s")
+    print(f"{describe_machine()}; medians of runs of {options.seconds:g} s")
     summary, failures = [], []
     with contextlib.ExitStack() as cleanup:
-        session = Session(options.build.resolve(), options.rounds, options.seconds,
-                          options.size_mib, not options.no_peers, options.disk, cleanup)
+        session = Session(options.build.resolve(), options.rounds or LEAST_ROUNDS,
+                          not options.rounds, options.seconds, options.size_mib,
+                          not options.no_peers, options.peers and fetch_tree(options.peers),
+                          options.disk, cleanup)
         for name, row in chosen:
             print(f"\n{name}: {row.title}", flush=True)
             try:

@@ -1,12 +1,22 @@
-"""The method: peers at their best, interleaved rounds, medians and ratios."""
+"""The method: peers at their best, interleaved rounds, and ratios with their spread."""
 
+import math
 import statistics
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from .session import Session
 
-TRIAL_FRACTION = 0.3
+TRIAL_FRACTION = 0.5
+TRIAL_RUNS = 2
+# A setting with this much of the leader's speed gets a second trial.
+CLOSE_ENOUGH = 0.8
+
+# Unless the number of rounds is given, they go on until the ratios are this sure, or time is up.
+PRECISION = 0.1
+PRECISE_ROUNDS = 5
+PRECISION_LIMIT_SECONDS = 90
 
 
 @dataclass(frozen=True)
@@ -15,6 +25,7 @@ class Sample:
     cpu_seconds_per_gib: float
     peak_memory_mib: float
     cpu_unit: str = "s/GiB"  # For work that is not counted in bytes.
+    round_speeds: Sequence[float] = ()  # In the result of a race.
 
 
 # Makes one run, of about the given number of seconds.
@@ -24,12 +35,72 @@ Measure = Callable[[float], Sample]
 Contestant = Mapping[str, Measure]
 
 
+@dataclass(frozen=True)
+class Estimate:
+    """A median, and where the true one lies: with about 95% confidence, from five values on."""
+
+    value: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, values: Sequence[float]) -> "Estimate":
+        """It goes by rank, so that a few disturbed values among many spoil nothing."""
+        ranked = sorted(values)
+        outer = int(len(ranked) / 2 - math.sqrt(len(ranked)))
+        return cls(statistics.median(ranked), ranked[outer], ranked[-1 - outer])
+
+    @property
+    def margin(self) -> float:
+        return max(self.value - self.low, self.high - self.value)
+
+    def judged(self, target: float) -> str:
+        """For a ratio that should be at least the target."""
+        doubt = ", within the spread" if self.low < target <= self.high else ""
+        return verdict(f"{target:g}", self.value >= target) + doubt
+
+    def __str__(self) -> str:
+        return f"{self.value:.2f} ({self.low:.2f} to {self.high:.2f})"
+
+
+def ratio_of(ours: Sample, theirs: Sample) -> Estimate:
+    """Of two results of one race. Each round gives one ratio, so a slow spell cancels out."""
+    return Estimate.of([a / b for a, b in zip(ours.round_speeds, theirs.round_speeds)])
+
+
 def pick_configuration(session: Session, contestant: Contestant) -> str:
-    """No setting suits every load and machine, so a short trial finds a peer's fastest."""
+    """No setting suits every load and machine, so trials find a peer's fastest.
+
+    A setting is dropped only if its best run is far behind, since noise can only slow a run.
+    """
+    speeds: dict[str, list[float]] = {label: [] for label in contestant}
+    labels = list(contestant)
+    for _trial in range(min(2, session.rounds)):
+        if len(labels) == 1:
+            break
+        for label in labels * min(TRIAL_RUNS, session.rounds):
+            speeds[label].append(contestant[label](session.seconds * TRIAL_FRACTION).speed)
+        best = max(max(speeds[label]) for label in labels)
+        labels = [label for label in labels if max(speeds[label]) >= CLOSE_ENOUGH * best]
     if len(contestant) == 1:
-        return next(iter(contestant))
-    seconds = session.seconds * TRIAL_FRACTION
-    return max(contestant, key=lambda label: contestant[label](seconds).speed)
+        return labels[0]
+    medians = {label: statistics.median(runs) for label, runs in speeds.items()}
+    print("  tried:", "; ".join(f"{label} {speed:.0f}" for label, speed in medians.items()))
+    return max(labels, key=medians.__getitem__)
+
+
+def sum_up(runs: Sequence[Sample]) -> Sample:
+    speeds = [run.speed for run in runs]
+    return Sample(statistics.median(speeds),
+                  statistics.median(run.cpu_seconds_per_gib for run in runs),
+                  max(run.peak_memory_mib for run in runs), runs[0].cpu_unit, speeds)
+
+
+def is_precise(samples: Sequence[Sequence[Sample]]) -> bool:
+    first, *others = map(sum_up, samples)
+    ratios = (ratio_of(first, other) for other in others)
+    return (len(first.round_speeds) >= PRECISE_ROUNDS
+            and all(ratio.margin <= PRECISION * ratio.value for ratio in ratios))
 
 
 def race(session: Session, unit: str, contestants: Sequence[Contestant]) -> dict[str, Sample]:
@@ -39,20 +110,20 @@ def race(session: Session, unit: str, contestants: Sequence[Contestant]) -> dict
     """
     runners = [(label := pick_configuration(session, each), each[label]) for each in contestants]
     samples: dict[str, list[Sample]] = {label: [] for label, _ in runners}
-    for number in range(session.rounds):
-        first = number % len(runners)
+    deadline = time.monotonic() + (PRECISION_LIMIT_SECONDS if session.adds_rounds else 0)
+    rounds = 0
+    while rounds < session.rounds or (time.monotonic() < deadline
+                                      and not is_precise(list(samples.values()))):
+        first = rounds % len(runners)
         for label, measure in runners[first:] + runners[:first]:
             samples[label].append(measure(session.seconds))
+        rounds += 1
 
-    results = {}
-    for label, runs in samples.items():
-        speeds = [run.speed for run in runs]
-        result = results[label] = Sample(statistics.median(speeds),
-                                         statistics.median(run.cpu_seconds_per_gib for run in runs),
-                                         max(run.peak_memory_mib for run in runs))
-        spread = f"({min(speeds):.1f} to {max(speeds):.1f})"
-        print(f"  {label:<38}{result.speed:8.1f} {unit} {spread:<20}"
-              f"{result.cpu_seconds_per_gib:6.2f} CPU {runs[0].cpu_unit} "
+    results = {label: sum_up(runs) for label, runs in samples.items()}
+    for label, result in results.items():
+        spread = f"({min(result.round_speeds):.1f} to {max(result.round_speeds):.1f} in {rounds})"
+        print(f"  {label:<38}{result.speed:8.1f} {unit} {spread:<26}"
+              f"{result.cpu_seconds_per_gib:6.2f} CPU {result.cpu_unit} "
               f"{result.peak_memory_mib:5.0f} MiB")
     return results
 
@@ -62,16 +133,19 @@ def verdict(target: str, is_met: bool) -> str:
 
 
 def compare(session: Session, unit: str, ours: Contestant, peers: Sequence[Contestant],
-            target: float | None = None) -> Iterator[str]:
-    """Yields the ratio of our speed to that of the fastest peer."""
-    results = race(session, unit, [ours, *(peers if session.with_peers else ())])
-    our_label, *peer_labels = results
-    speed = results[our_label].speed
-    finding = f"{speed:.1f} {unit}"
-    if peer_labels:
-        best = max(peer_labels, key=lambda label: results[label].speed)
-        ratio = speed / results[best].speed
-        finding += f", {ratio:.2f} times {best}"
-        if target:
-            finding += f"; {verdict(f'{target:g}', ratio >= target)}"
+            target: float | None = None, ceiling: Contestant | None = None,
+            ceiling_target: float | None = None) -> Iterator[str]:
+    """Yields the ratio of our speed to that of the fastest peer, and to that of the ceiling."""
+    others = [*peers, *([ceiling] if ceiling else [])] if session.with_peers else []
+    (_, result), *rest = race(session, unit, [ours, *others]).items()
+
+    def beside(label: str, other: Sample, least: float | None) -> str:
+        ratio = ratio_of(result, other)
+        return f"{ratio} times {label}" + (f"; {ratio.judged(least)}" if least else "")
+
+    finding = f"{result.speed:.1f} {unit}"
+    if rest and peers:
+        finding += ", " + beside(*max(rest[:len(peers)], key=lambda peer: peer[1].speed), target)
     yield finding
+    if rest and ceiling:
+        yield "the ceiling: " + beside(*rest[-1], ceiling_target)

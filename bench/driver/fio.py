@@ -1,7 +1,10 @@
-"""Loads an NBD server with fio, over one connection on a Unix socket."""
+"""Loads an NBD server with fio, over one connection on a Unix socket; or a file, as a ceiling."""
 
+import functools
 import json
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 from . import servers
 from .compare import Contestant, Sample
@@ -39,18 +42,37 @@ class Load:
         return f"{self.block_kib} KiB {order} {self.direction}, depth {self.depth}"
 
 
+def run(session: Session, load: Load, engine: Command, seconds: float) -> Any:
+    """Gives fio's report of the job."""
+    report = session.memory_folder / "fio.json"
+    execute(["fio", "--name=load", *engine, *load.options, f"--size={session.size_mib}m",
+             "--time_based", f"--runtime={round(seconds * 1000)}ms", "--output-format=json",
+             f"--output={report}"])
+    return json.loads(report.read_text())["jobs"][0]
+
+
 def apply(session: Session, load: Load, server: servers.Server, seconds: float,
           engine: Command = ()) -> Sample:
     """`engine` is fio's way to the server, if that is not NBD."""
-    report = session.memory_folder / "fio.json"
     cpu_seconds_before = server.cpu_seconds()
-    execute(["fio", "--name=load", *(engine or ["--ioengine=nbd", f"--uri={server.uri}"]),
-             *load.options, f"--size={session.size_mib}m", "--time_based",
-             f"--runtime={round(seconds * 1000)}ms", "--output-format=json", f"--output={report}"])
+    totals = run(session, load, engine or ["--ioengine=nbd", f"--uri={server.uri}"],
+                 seconds)[load.direction]
     cpu_seconds = server.cpu_seconds() - cpu_seconds_before
-    totals = json.loads(report.read_text())["jobs"][0][load.direction]
     return Sample(load.speed(totals["bw_bytes"]), cpu_seconds / (totals["io_bytes"] / GIB),
                   server.memory_mib("VmHWM"))
+
+
+def on_bare_file(session: Session, load: Load, path: Path, offset_mib: int) -> Contestant:
+    """Direct I/O with no server. The CPU time is fio's own."""
+    def measure(engine: str, seconds: float) -> Sample:
+        job = run(session, load, [f"--ioengine={engine}", "--direct=1", f"--filename={path}",
+                                  f"--offset={offset_mib}m"], seconds)
+        totals = job[load.direction]
+        cpu_seconds = (job["usr_cpu"] + job["sys_cpu"]) / 100 * totals["runtime"] / 1000
+        return Sample(load.speed(totals["bw_bytes"]), cpu_seconds / (totals["io_bytes"] / GIB), 0)
+
+    return {f"fio on the bare file, {engine}": functools.partial(measure, engine)
+            for engine in ("io_uring", "libaio", *(["psync"] if load.depth == 1 else []))}
 
 
 def contestant(session: Session, load: Load, configurations: servers.Configurations) -> Contestant:

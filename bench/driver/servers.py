@@ -9,10 +9,11 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from . import peers
 from .compare import Contestant, Sample
 from .images import Image
 from .session import BenchmarkError, Command, Session
@@ -28,32 +29,38 @@ def lamina(session: Session, image: Image, *options: str) -> Configurations:
     return {" ".join(["lamina", *options]): command}
 
 
-def qemu_nbd(image: Image, direct: bool = False) -> Configurations:
+def qemu_nbd(session: Session, image: Image, *options: str, direct: bool = False) -> Configurations:
     cache = "--cache=none" if direct else "--cache=writeback"
     methods = ["threads", "io_uring", *(["native"] if direct else [])]
-    return {f"qemu-nbd --aio={method}": ["qemu-nbd", *image.qemu_arguments, cache,
-                                         f"--aio={method}", "--persistent", "--socket"]
-            for method in methods}
+    return {f"{peer.label} --aio={method}": [*peer.command, *image.qemu_arguments, *options, cache,
+                                             f"--aio={method}", "--persistent", "--socket"]
+            for peer in peers.versions(session, "qemu-nbd") for method in methods}
 
 
-def nbdkit(image: Image, direct: bool = False) -> Configurations:
-    """nbdkit has no direct I/O. Its nearest setting drops pages from the cache after use."""
-    plugin: list[str | Path] = ["file", image.path, *(["cache=none"] if direct else [])]
+def nbdkit_with(session: Session, plugin: str, parameters: Command,
+                filters: Sequence[str] = ()) -> Configurations:
+    return {f"{peer.label} --threads={threads}": [
+        *peer.command, "--foreground", f"--threads={threads}",
+        *(f"--filter={peer.nbdkit_part(name, 'filter')}" for name in filters),
+        peer.nbdkit_part(plugin, "plugin"), *parameters, "--unix"]
+        for peer in peers.versions(session, "nbdkit") for threads in (1, 4, 16)}
+
+
+def nbdkit(session: Session, image: Image) -> Configurations:
     if image.key_file:
-        plugin = ["--filter=luks", *plugin, f"passphrase=+{image.key_file}"]
-    return {f"nbdkit --threads={threads}": ["nbdkit", "--foreground", f"--threads={threads}",
-                                            *plugin, "--unix"]
-            for threads in (1, 4, 16)}
+        return nbdkit_with(session, "file", [image.path, f"passphrase=+{image.key_file}"], ["luks"])
+    return nbdkit_with(session, "file", [image.path])
 
 
-def storage_daemon(image: Image, kind: str, settings: str) -> Configurations:
+def storage_daemon(session: Session, image: Image, kind: str, settings: str) -> Configurations:
     """Whole commands, for one export. An I/O thread polls for its I/O; the main loop does not."""
     export = f"{kind},id=export,node-name=disk,writable=on,{settings}"
-    return {f"qemu-storage-daemon {method}{label}": [
-        "qemu-storage-daemon", "--object", f"secret,id=key,file={image.key_file}",
+    return {f"{peer.label} {method}{label}": [
+        *peer.command, "--object", f"secret,id=key,file={image.key_file}",
         "--object", "iothread,id=thread", "--blockdev",
         f"luks,node-name=disk,key-secret=key,file.driver=file,file.filename={image.path},"
         f"file.aio={method}", "--export", export + thread]
+        for peer in peers.versions(session, "qemu-storage-daemon")
         for method in ("threads", "io_uring")
         for label, thread in (("", ""), (" iothread", ",iothread=thread"))}
 
@@ -114,9 +121,13 @@ def greets(path: Path) -> bool:
         return client.connect_ex(str(path)) == 0 and bool(client.recv(1))
 
 
+def socket_path(session: Session, name: str) -> Path:
+    return session.memory_folder / f"{name}.sock"
+
+
 def running(session: Session, command: Command,
             name: str = "nbd") -> contextlib.AbstractContextManager[Server]:
     """An NBD server, whose command lacks only the socket's path."""
-    path = session.memory_folder / f"{name}.sock"
+    path = socket_path(session, name)
     path.unlink(missing_ok=True)
     return started([*command, path], path, greets)

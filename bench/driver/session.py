@@ -25,9 +25,11 @@ class BenchmarkError(Exception):
 class Session:
     build: Path
     rounds: int
+    adds_rounds: bool  # As many as a ratio needs to be sure.
     seconds: float
     size_mib: int
     with_peers: bool
+    peer_tree: Path | None  # Another system, whose versions of the peers compete too.
     disk: Path
     cleanup: contextlib.ExitStack
 

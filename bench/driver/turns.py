@@ -6,7 +6,6 @@ started anew many times, since a process is also lucky or not in where its memor
 """
 
 import contextlib
-import math
 import os
 import random
 import socket
@@ -16,7 +15,7 @@ import time
 from collections.abc import Callable, Iterator
 
 from . import fio
-from .compare import verdict
+from .compare import Estimate, verdict
 from .servers import Configurations, running
 from .session import MIB, BenchmarkError, Session
 
@@ -101,16 +100,12 @@ def time_turns(session: Session, load: fio.Load, servers: Configurations) -> Tur
 
 
 def judge(starts: list[Turns], baseline: str, label: str, target_percent: float) -> str:
-    """Each start gives the median of its pairs of turns, and the cost is the median of those.
-
-    The margin is for 95% confidence. It goes by rank, so that a few disturbed starts spoil nothing.
-    """
-    ranked = sorted(100 * statistics.median(1 - base / other
-                                            for base, other in zip(turns[baseline], turns[label]))
-                    for turns in starts)
-    cost = statistics.median(ranked)
-    outer = int(len(ranked) / 2 - math.sqrt(len(ranked)))
-    margin = max(cost - ranked[outer], ranked[-1 - outer] - cost)
+    """Each start gives the median of its pairs of turns, and the cost is the median of those."""
+    estimate = Estimate.of([
+        100 * statistics.median(1 - base / other
+                                for base, other in zip(turns[baseline], turns[label]))
+        for turns in starts])
+    cost, margin = estimate.value, estimate.margin
     target = f"under {target_percent}%"
     return f"cost {cost:.1f}% +- {margin:.1f}; " + (
         verdict(target, cost < target_percent) if abs(cost - target_percent) > margin

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .. import fio, images, servers
-from ..compare import TRIAL_FRACTION, Contestant, Sample, race, verdict
+from ..compare import TRIAL_FRACTION, Contestant, Sample, race, ratio_of, verdict
 from ..session import GIB, MIB, Command, Row, Session, execute
 
 WRITER = fio.Load("write", 1024, 32)
@@ -94,9 +94,8 @@ def flood_beside_peers(session: Session) -> Iterator[str]:
     image = images.luks(session)
     commands = servers.lamina(session, image)
     if session.with_peers:
-        commands |= best_settings(session, servers.nbdkit(image))
-        commands |= best_settings(session, {label: [command[0], "--shared=2", *command[1:]]
-                                            for label, command in servers.qemu_nbd(image).items()})
+        commands |= best_settings(session, servers.nbdkit(session, image))
+        commands |= best_settings(session, servers.qemu_nbd(session, image, "--shared=2"))
     ours, *peers = race_floods(session, WRITER, READER, commands).values()
     tail, speed = f"99% within {ours.tail_us:.0f} us", f"writer {ours.flood_mib_per_s:.0f} MiB/s"
     if peers:
@@ -153,9 +152,9 @@ def judge_overhead(session: Session, load: fio.Load, ours: Contestant,
                    without: Contestant) -> Iterator[str]:
     """The figure is the layer's own cost, so it is measured with --no-peers too."""
     with_layer, plain = race(session, load.unit, [ours, without]).values()
-    ratio = with_layer.speed / plain.speed
-    yield (f"{with_layer.speed:.1f} {load.unit}, {ratio:.2f} times that without the layer; "
-           + verdict(f"{OVERHEAD_TARGET:g}", ratio >= OVERHEAD_TARGET))
+    ratio = ratio_of(with_layer, plain)
+    yield (f"{with_layer.speed:.1f} {load.unit}, {ratio} times that without the layer; "
+           + ratio.judged(OVERHEAD_TARGET))
 
 
 def overhead(load: fio.Load, session: Session) -> Iterator[str]:

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from .. import fio, images, turns
-from ..compare import Contestant, Sample, compare, race, verdict
+from ..compare import Contestant, Sample, compare, race, ratio_of
 from ..servers import Configurations
 from ..session import GIB, MIB, Command, Row, Session, timed
 
@@ -70,9 +70,8 @@ def degraded(level: int, session: Session) -> Iterator[str]:
     left = members[parities:]
     ours = read(f"lamina, {parities} missing", left)
     part, whole = race(session, "MiB/s", [ours, read("lamina, whole", members)]).values()
-    ratio = part.speed / whole.speed
-    yield (f"{ratio:.2f} times the whole array; "
-           + verdict(f"{DEGRADED_TARGET}", ratio >= DEGRADED_TARGET))
+    ratio = ratio_of(part, whole)
+    yield f"{ratio} times the whole array; {ratio.judged(DEGRADED_TARGET)}"
     grub = one_pass("grub-fstest", ["grub-fstest", f"--diskcount={len(left)}", *left, "cp",
                                     f"(md/bench)0+{size_bytes // 512}", os.devnull])
     yield from compare(session, "MiB/s", ours, [grub], GRUB_TARGET)

@@ -5,14 +5,14 @@ import functools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from .. import fio, images
+from .. import fio, images, peers, servers
 from ..compare import Contestant, Sample, compare, verdict
 from ..session import GIB, Command, Row, Session, execute, program_row, timed
 
 SIZE_MIB = 1024
 PASS_TARGET = 3
 FEC_TARGET = 10
-LATENCY_TARGET = 0.8
+LATENCY_TARGET = 0.85
 STREAM_TARGET = 1.5
 LARGE_GIB = 10
 GROWTH_LIMIT_MIB = 4
@@ -59,6 +59,12 @@ def one_pass(label: str, command: Command, outputs: Sequence[Path] = ()) -> Cont
     return {label: lambda _seconds: run_pass(command, outputs)}
 
 
+def veritysetup(session: Session, verb: str, arguments: Command,
+                outputs: Sequence[Path] = ()) -> Contestant:
+    return servers.contestant(lambda command, _seconds: run_pass(command, outputs),
+                              peers.commands(session, "veritysetup", verb, [verb, *arguments]))
+
+
 def create(with_fec: bool, session: Session) -> Iterator[str]:
     data = verified(session).data
     tree, fec = data.with_name("new.hash"), data.with_name("new.fec")
@@ -66,13 +72,12 @@ def create(with_fec: bool, session: Session) -> Iterator[str]:
     outputs = [tree, fec] if with_fec else [tree]
     ours = one_pass("lamina create", [session.lamina, "create", data, "--stack", "verity",
                                       "--hash-device", tree, *options], outputs)
-    peer = one_pass("veritysetup format", ["veritysetup", "format", data, tree, *options], outputs)
+    peer = veritysetup(session, "format", [data, tree, *options], outputs)
     return compare(session, "MiB/s", ours, [peer], FEC_TARGET if with_fec else PASS_TARGET)
 
 
 def veritysetup_verify(session: Session) -> Contestant:
-    return one_pass("veritysetup verify",
-                    ["veritysetup", "verify", *verified(session).veritysetup_arguments])
+    return veritysetup(session, "verify", verified(session).veritysetup_arguments)
 
 
 def check(session: Session) -> Iterator[str]:

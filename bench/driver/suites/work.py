@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from .. import fio, images, servers
-from ..compare import race, verdict
+from ..compare import race, ratio_of, verdict
 from ..session import Row, Session, program_row
 
 FLOOD = fio.Load("write", 1024, 128)
@@ -16,9 +16,8 @@ def serve_within_budget(session: Session) -> Iterator[str]:
     tight, roomy = race(session, FLOOD.unit, [
         fio.contestant(session, FLOOD, servers.lamina(session, image, "--memory", "16M")),
         fio.contestant(session, FLOOD, servers.lamina(session, image))]).values()
-    ratio = tight.speed / roomy.speed
-    yield (f"{ratio:.2f} of the speed with the default budget; "
-           + verdict(f"{SPEED_TARGET}", ratio >= SPEED_TARGET))
+    ratio = ratio_of(tight, roomy)
+    yield f"{ratio} of the speed with the default budget; {ratio.judged(SPEED_TARGET)}"
     yield (f"{tight.peak_memory_mib:.1f} MiB at most; "
            + verdict(f"under {MEMORY_TARGET_MIB}", tight.peak_memory_mib < MEMORY_TARGET_MIB))
 

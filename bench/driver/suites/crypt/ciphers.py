@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Iterator
 
 from ... import images
-from ...compare import Sample, race, verdict
+from ...compare import Sample, race, ratio_of
 from ...session import Row, Session, program_row, timed
 
 PROGRAM = "bench/crypto/bench-ciphers"
@@ -48,16 +48,15 @@ def read(cipher: str, key_bits: int, has_targets: bool, session: Session) -> Ite
         speed = float(subprocess.check_output([session.build / PROGRAM, cipher, str(seconds)]))
         return Sample(speed, 1024 / speed, 0)
 
-    one, two, alone = (sample.speed for sample in race(session, "MiB/s", [
+    one, two, alone = race(session, "MiB/s", [
         {"lamina read --threads 1": functools.partial(lamina, 1)},
         {"lamina read --threads 2": functools.partial(lamina, 2)},
-        {"libgcrypt alone": library}]).values())
-    for finding, ratio, target in [
-            (f"one thread: {one:.0f} MiB/s, {one / alone:.2f} times libgcrypt alone",
-             one / alone, ONE_THREAD_TARGET),
-            (f"two threads: {two:.0f} MiB/s, {two / one:.2f} times one",
-             two / one, TWO_THREADS_TARGET)]:
-        yield f"{finding}; {verdict(f'{target:g}', ratio >= target)}" if has_targets else finding
+        {"libgcrypt alone": library}]).values()
+    for name, result, ratio, other, target in [
+            ("one thread", one, ratio_of(one, alone), "libgcrypt alone", ONE_THREAD_TARGET),
+            ("two threads", two, ratio_of(two, one), "one", TWO_THREADS_TARGET)]:
+        finding = f"{name}: {result.speed:.0f} MiB/s, {ratio} times {other}"
+        yield f"{finding}; {ratio.judged(target)}" if has_targets else finding
 
 
 ROWS = [

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ... import images
-from ...compare import Sample, race, verdict
+from ...compare import Sample, race, ratio_of
 from ...session import MIB, Command, Row, Session, timed
 
 DISLOCKER_TARGET = 5
@@ -32,11 +32,11 @@ def compare(session: Session, ours: Command, name: str, theirs: Command, target:
             output.unlink()
         return Sample(session.size_mib / seconds, cpu_seconds / (session.size_mib / 1024), peak_mib)
 
-    speed, other = (sample.speed for sample in race(session, "MiB/s", [
+    result, other = race(session, "MiB/s", [
         {"lamina read": functools.partial(read, ours)},
-        {name: functools.partial(read, theirs)}]).values())
-    return (f"{speed:.0f} MiB/s, {speed / other:.2f} times {name}; "
-            f"{verdict(f'{target:g}', speed / other >= target)}")
+        {name: functools.partial(read, theirs)}]).values()
+    ratio = ratio_of(result, other)
+    return f"{result.speed:.0f} MiB/s, {ratio} times {name}; {ratio.judged(target)}"
 
 
 def to_file(session: Session) -> Iterator[str]:

@@ -4,8 +4,8 @@ import functools
 import time
 from collections.abc import Callable, Iterator
 
-from ... import fio, images, servers
-from ...compare import Contestant, Sample, compare, verdict
+from ... import clients, fio, images, peers, servers
+from ...compare import Sample, compare, verdict
 from ...session import Command, Row, Session, program_row, timed
 
 # Each load, and the least ratio to the faster peer on the same LUKS1 image.
@@ -16,6 +16,9 @@ LOADS = {
     "rand-write": (fio.Load("randwrite", 4, 32), 2.3),
     "latency": (fio.Load("randread", 4, 1), 1.3),
 }
+BATCHED_TARGET = 4
+# The least ratios of --direct to fio on the bare file.
+DIRECT_TARGETS = {"seq-read": 0.95, "latency": 0.75}
 COPY_TARGET = 4
 IDLE_MEMORY_TARGET_MIB = 20
 
@@ -25,7 +28,8 @@ Field = Callable[[Session], list[servers.Configurations]]
 
 def same_luks1(session: Session) -> list[servers.Configurations]:
     image = images.luks(session)
-    return [servers.lamina(session, image), servers.qemu_nbd(image), servers.nbdkit(image)]
+    return [servers.lamina(session, image), servers.qemu_nbd(session, image),
+            servers.nbdkit(session, image)]
 
 
 def luks2_and_luks1(session: Session) -> list[servers.Configurations]:
@@ -36,22 +40,38 @@ def luks2_and_luks1(session: Session) -> list[servers.Configurations]:
 
 def luks1_and_plain(session: Session) -> list[servers.Configurations]:
     image = images.raw(session)
-    return [same_luks1(session)[0], servers.qemu_nbd(image), servers.nbdkit(image)]
-
-
-def direct_luks1(session: Session) -> list[servers.Configurations]:
-    image = images.luks(session, on_disk=True)
-    return [servers.lamina(session, image, "--direct"), servers.qemu_nbd(image, direct=True),
-            servers.nbdkit(image, direct=True)]
+    return [same_luks1(session)[0], servers.qemu_nbd(session, image),
+            servers.nbdkit(session, image)]
 
 
 def serving_rows(prefix: str, title: str, field: Field, has_targets: bool = False) -> list[Row]:
     def run(load: fio.Load, target: float, session: Session) -> Iterator[str]:
-        ours, *peers = (fio.contestant(session, load, server) for server in field(session))
-        return compare(session, load.unit, ours, peers, target if has_targets else None)
+        ours, *others = (fio.contestant(session, load, server) for server in field(session))
+        return compare(session, load.unit, ours, others, target if has_targets else None)
 
     return [Row(prefix + name, f"{load}; {title}", functools.partial(run, load, target))
             for name, (load, target) in LOADS.items()]
+
+
+def batched(load: fio.Load, session: Session) -> Iterator[str]:
+    def measure(command: Command, seconds: float) -> Sample:
+        with servers.running(session, command) as server:
+            return clients.apply(session, clients.NBD, load, server, seconds)
+
+    null: servers.Configurations = {
+        "a server with no storage": [session.build / "bench/nbd/bench-nbd-null"]}
+    ours, *others = (servers.contestant(measure, server) for server in same_luks1(session))
+    return compare(session, load.unit, ours, others, BATCHED_TARGET,
+                   servers.contestant(measure, null))
+
+
+def direct(load: fio.Load, target: float | None, session: Session) -> Iterator[str]:
+    """nbdkit has no direct I/O: with cache=none, it still reads from the page cache."""
+    image = images.luks(session, on_disk=True)
+    ours, qemu = (fio.contestant(session, load, server) for server in (
+        servers.lamina(session, image, "--direct"), servers.qemu_nbd(session, image, direct=True)))
+    return compare(session, load.unit, ours, [qemu], None,
+                   fio.on_bare_file(session, load, image.path, images.LUKS_HEADER_MIB), target)
 
 
 def copy(session: Session) -> Iterator[str]:
@@ -63,12 +83,13 @@ def copy(session: Session) -> Iterator[str]:
         output.unlink()
         return Sample(session.size_mib / seconds, cpu_seconds / (session.size_mib / 1024), peak_mib)
 
-    ours: Contestant = {"lamina read": functools.partial(
-        measure, [session.lamina, "read", *image.lamina_arguments, "--output", output])}
-    qemu_img: Contestant = {" ".join(["qemu-img convert", *options]): functools.partial(
-        measure, ["qemu-img", "convert", *options, *image.qemu_arguments, "-O", "raw", output])
-        for options in (["-m", "8"], ["-m", "16", "-W"])}
-    return compare(session, "MiB/s", ours, [qemu_img], COPY_TARGET)
+    ours: Command = [session.lamina, "read", *image.lamina_arguments, "--output", output]
+    qemu_img: servers.Configurations = {}
+    for options in ["-m", "8"], ["-m", "16", "-W"]:
+        qemu_img |= peers.commands(session, "qemu-img", " ".join(["convert", *options]), [
+            "convert", *options, *image.qemu_arguments, "-O", "raw", output])
+    return compare(session, "MiB/s", servers.contestant(measure, {"lamina read": ours}),
+                   [servers.contestant(measure, qemu_img)], COPY_TARGET)
 
 
 def idle(session: Session) -> Iterator[str]:
@@ -90,10 +111,15 @@ def idle(session: Session) -> Iterator[str]:
 
 ROWS = [
     *serving_rows("", "LUKS1 on tmpfs", same_luks1, has_targets=True),
+    *(Row(f"batched-{name}", f"{load}; LUKS1 on tmpfs, from a client that batches its requests",
+          functools.partial(batched, load))
+      for name, (load, _) in LOADS.items() if name.startswith("rand-")),
     Row("copy", "a whole LUKS1 volume to a file, on tmpfs", copy),
     program_row("xts", "the AES-XTS kernel beside libgcrypt", "bench/crypto/bench-xts"),
     Row("idle", "a server with nothing to do", idle),
     *serving_rows("luks2-", "LUKS2 with 4096-byte sectors, peers on LUKS1", luks2_and_luks1),
-    *serving_rows("direct-", "LUKS1 on a disk, past the page cache", direct_luks1),
+    *(Row(f"direct-{name}", f"{load}; LUKS1 on a disk, past the page cache",
+          functools.partial(direct, load, DIRECT_TARGETS.get(name)))
+      for name, (load, _) in LOADS.items()),
     *serving_rows("plain-", "LUKS1, peers with no encryption", luks1_and_plain),
 ]

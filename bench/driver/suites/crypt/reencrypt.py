@@ -3,7 +3,9 @@
 import functools
 from collections.abc import Iterator
 
-from ...compare import Contestant, Sample, compare
+from ... import peers
+from ...compare import Sample, compare
+from ...servers import contestant
 from ...session import Command, Row, Session, execute, timed
 
 SIZE_MIB = 1024
@@ -11,12 +13,9 @@ CHEAP = "--pbkdf=pbkdf2", "--pbkdf-force-iterations=1000"
 TARGET = 3
 
 
-def one_pass(label: str, command: Command) -> Contestant:
-    def measure(_seconds: float) -> Sample:
-        seconds, cpu_seconds, peak_mib = timed(command)
-        return Sample(SIZE_MIB / seconds, cpu_seconds * 1024 / SIZE_MIB, peak_mib)
-
-    return {label: measure}
+def one_pass(command: Command, _seconds: float) -> Sample:
+    seconds, cpu_seconds, peak_mib = timed(command)
+    return Sample(SIZE_MIB / seconds, cpu_seconds * 1024 / SIZE_MIB, peak_mib)
 
 
 def reencrypt(resilience: str, session: Session) -> Iterator[str]:
@@ -25,13 +24,13 @@ def reencrypt(resilience: str, session: Session) -> Iterator[str]:
     execute([session.lamina, "create", path, "--stack", "luks", "--size", f"{SIZE_MIB}M",
              "--sector-size=4096", "--key-file", key, *CHEAP])
     options: Command = [path, "--key-file", key, "--resilience", resilience, *CHEAP]
+    ours: Command = [session.lamina, "reencrypt", *options]
+    peer = peers.commands(session, "cryptsetup", "reencrypt", [
+        "reencrypt", "--batch-mode", "--force-offline-reencrypt", "--disable-locks", *options])
     try:
-        execute([session.lamina, "reencrypt", *options])  # So that no contestant meets holes.
-        yield from compare(
-            session, "MiB/s", one_pass("lamina reencrypt", [session.lamina, "reencrypt", *options]),
-            [one_pass("cryptsetup reencrypt",
-                      ["cryptsetup", "reencrypt", "--batch-mode", "--force-offline-reencrypt",
-                       "--disable-locks", *options])], TARGET)
+        execute(ours)  # So that no contestant meets holes.
+        yield from compare(session, "MiB/s", contestant(one_pass, {"lamina reencrypt": ours}),
+                           [contestant(one_pass, peer)], TARGET)
     finally:
         path.unlink()
 

@@ -4,7 +4,9 @@ import functools
 import os
 from collections.abc import Iterator, Sequence
 
-from ...compare import Contestant, Sample, compare
+from ... import peers
+from ...compare import Sample, compare
+from ...servers import contestant
 from ...session import MIB, Command, Row, Session, execute, timed
 
 IMAGE_MIB = 17
@@ -15,12 +17,9 @@ PBKDF2 = "--pbkdf=pbkdf2", "--hash=sha256", "--pbkdf-force-iterations=2000000"
 LUKS1 = "--type=luks1", "--hash=sha256", "--pbkdf-force-iterations=500000"
 
 
-def one_try(label: str, command: Command, status: int) -> Contestant:
-    def measure(_seconds: float) -> Sample:
-        seconds, cpu_seconds, peak_mib = timed(command, status)
-        return Sample(60 / seconds, cpu_seconds, peak_mib, "s/try")
-
-    return {label: measure}
+def one_try(status: int, command: Command, _seconds: float) -> Sample:
+    seconds, cpu_seconds, peak_mib = timed(command, status)
+    return Sample(60 / seconds, cpu_seconds, peak_mib, "s/try")
 
 
 def unlock(options: Sequence[str], target: float, session: Session, keyslots: int = 1,
@@ -35,12 +34,12 @@ def unlock(options: Sequence[str], target: float, session: Session, keyslots: in
         execute(["cryptsetup", "luksAddKey", *options, "--key-file", key, path, key])
     if status == WRONG_PASSPHRASE:
         key.write_text("wrong")
-    yield from compare(
-        session, "a minute",
-        one_try("lamina info", [session.lamina, "info", path, "--key-file", key], status),
-        [one_try("cryptsetup open --test-passphrase",
-                 ["cryptsetup", "open", "--test-passphrase", path, "--key-file", key], status)],
-        target)
+    measure = functools.partial(one_try, status)
+    ours: Command = [session.lamina, "info", path, "--key-file", key]
+    peer = peers.commands(session, "cryptsetup", "open --test-passphrase",
+                          ["open", "--test-passphrase", path, "--key-file", key])
+    yield from compare(session, "a minute", contestant(measure, {"lamina info": ours}),
+                       [contestant(measure, peer)], target)
 
 
 ROWS = [

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from ... import images
-from ...compare import Sample, compare, race
+from ...compare import Sample, compare, race, ratio_of
 from ...fio import Load
 from ...servers import contestant, started, storage_daemon
 from ...session import GIB, MIB, BenchmarkError, Command, Row, Session, execute
@@ -64,7 +64,7 @@ def fuse(load: Load, session: Session) -> Iterator[str]:
             return Sample(speed, (server.cpu_seconds() - before) / gib, server.memory_mib("VmHWM"))
 
     ours: Command = [session.lamina, "serve", *image.lamina_arguments, "--mount", path]
-    peer = storage_daemon(image, "fuse", f"mountpoint={path},allow-other=off")
+    peer = storage_daemon(session, image, "fuse", f"mountpoint={path},allow-other=off")
     yield from compare(session, load.unit, contestant(measure, {"lamina": ours}),
                        [contestant(measure, peer)], FUSE_TARGET)
 
@@ -131,9 +131,9 @@ def ublk(load: Load, session: Session) -> Iterator[str]:
         {"lamina": functools.partial(measure, on_lamina)},
         *({label: functools.partial(measure, functools.partial(on_dm_crypt, flags))}
           for label, flags in peers.items())])
-    speed = results["lamina"].speed
-    yield "; ".join([f"{where}: {speed:.1f} {load.unit}",
-                     *(f"{speed / results[label].speed:.2f} times {label}" for label in peers)])
+    ours = results["lamina"]
+    yield "; ".join([f"{where}: {ours.speed:.1f} {load.unit}",
+                     *(f"{ratio_of(ours, results[label])} times {label}" for label in peers)])
 
 
 ROWS = [

@@ -1,7 +1,7 @@
-"""fio through Lamina to a LUKS1 image in a remote store, beside fio straight to that store.
+"""Lamina decrypting a remote store's LUKS1 image, beside a relay that only passes the bytes on.
 
-fio has an image of its own, since its writes would destroy the header.
-The CPU time and memory are Lamina's in its line, and the store's in the other.
+The ceiling is fio straight to that store, with the store's CPU time and memory in its line. It and
+the relay have an image of their own, since their writes would destroy the header.
 """
 
 import functools
@@ -9,8 +9,8 @@ import os
 import signal
 from collections.abc import Callable, Iterator
 
-from ... import ceph, fio, images, servers
-from ...compare import Sample, compare
+from ... import ceph, fio, images, peers, servers
+from ...compare import Sample, compare, pick_configuration
 from ...session import Command, Row, Session, execute
 
 LOADS = {
@@ -19,56 +19,67 @@ LOADS = {
     "rand-read": fio.Load("randread", 4, 32),
     "rand-write": fio.Load("randwrite", 4, 32),
 }
-TARGET = 0.8
-RBD_IMAGE = "luks1"
+TARGET = 1.3
+RBD_LUKS = f"{ceph.POOL}/luks1"
+RBD_PLAIN = f"{ceph.POOL}/plain"
 
 
-def through_lamina(session: Session, load: fio.Load, name: str, seconds: float) -> Sample:
-    command: Command = [session.lamina, "serve", name, "--key-file",
-                        str(images.luks(session).key_file), "--socket"]
+def through(session: Session, load: fio.Load, command: Command, seconds: float) -> Sample:
     with servers.running(session, command) as server:
         sample = fio.apply(session, load, server, seconds)
-        # Killed, it would keep its lock for half a minute.
+        # Killed, it would keep its lock on an RBD image for half a minute.
         os.kill(server.pid, signal.SIGTERM)
         os.waitid(os.P_PID, server.pid, os.WEXITED | os.WNOWAIT)
         return sample
 
 
-def nbd_store(load: fio.Load, session: Session) -> Iterator[str]:
-    def measure(command: Command, seconds: float) -> Sample:
-        with servers.running(session, command, "store") as store:
-            return through_lamina(session, load, store.uri, seconds)
+def lamina_on(session: Session, store: str) -> Command:
+    return [session.lamina, "serve", store, "--key-file", str(images.luks(session).key_file),
+            "--socket"]
 
-    stores = servers.nbdkit(images.Image(images.luks(session).path))
-    ours = {f"lamina on {label}": functools.partial(measure, command)
-            for label, command in stores.items()}
-    peer = fio.contestant(session, load, servers.nbdkit(images.raw(session)))
-    return compare(session, load.unit, ours, [peer], TARGET)
+
+def nbd_store(load: fio.Load, session: Session) -> Iterator[str]:
+    """All have the same store: nbdkit, with the setting that is fastest for fio alone."""
+    plain_stores = servers.nbdkit(session, images.raw(session))
+    straight = fio.contestant(session, load, plain_stores)
+    chosen = pick_configuration(session, straight)
+    luks_store = servers.nbdkit(session, images.Image(images.luks(session).path))[chosen]
+    uri = servers.Server(0, servers.socket_path(session, "store")).uri
+
+    def measure(store: Command, command: Command, seconds: float) -> Sample:
+        with servers.running(session, store, "store"):
+            return through(session, load, command, seconds)
+
+    relays = servers.nbdkit_with(session, "nbd", [f"uri={uri}"])
+    return compare(session, load.unit,
+                   {"lamina": functools.partial(measure, luks_store, lamina_on(session, uri))},
+                   [servers.contestant(functools.partial(measure, plain_stores[chosen]), relays)],
+                   TARGET, {f"straight to {chosen}": straight[chosen]})
 
 
 @functools.cache
-def cluster_with_image(session: Session) -> ceph.Cluster:
+def cluster_with_images(session: Session) -> ceph.Cluster:
     cluster = session.cleanup.enter_context(ceph.running_cluster(session.memory_folder / "ceph"))
     os.environ.update(cluster.environment)
-    for name in RBD_IMAGE, f"{RBD_IMAGE}-copy":
-        execute(["rbd", "import", images.luks(session).path, f"{ceph.POOL}/{name}"])
+    for name in RBD_LUKS, RBD_PLAIN:
+        execute(["rbd", "import", images.luks(session).path, name])
     return cluster
 
 
 def rbd_store(load: fio.Load, session: Session) -> Iterator[str]:
-    cluster = cluster_with_image(session)
-    osd = servers.Server(cluster.osd.pid, cluster.settings)
-
-    def direct(cache: str, seconds: float) -> Sample:
-        execute(["rbd", "config", "image", "set", f"{ceph.POOL}/{RBD_IMAGE}-copy", "rbd_cache",
-                 cache])
-        return fio.apply(session, load, osd, seconds,
-                         ["--ioengine=rbd", f"--pool={ceph.POOL}", f"--rbdname={RBD_IMAGE}-copy"])
-
-    ours = functools.partial(through_lamina, session, load, f"rbd:{ceph.POOL}/{RBD_IMAGE}")
-    peer = {f"librbd, rbd_cache={cache}": functools.partial(direct, cache)
-            for cache in ("false", "true")}
-    return compare(session, load.unit, {"lamina": ours}, [peer], TARGET)
+    """The relay may use librbd's write-back cache, which QEMU's cache mode turns on."""
+    cluster = cluster_with_images(session)
+    measure = functools.partial(through, session, load)
+    relays: servers.Configurations = {}
+    for cache in "--cache=none", "--cache=writeback":
+        relays |= peers.commands(session, "qemu-nbd", cache, [
+            "--format=raw", cache, f"rbd:{RBD_PLAIN}", "--persistent", "--socket"])
+    straight = functools.partial(
+        fio.apply, session, load, servers.Server(cluster.osd.pid, cluster.settings),
+        engine=["--ioengine=rbd", f"--pool={ceph.POOL}", f"--rbdname={RBD_PLAIN.split('/')[1]}"])
+    return compare(session, load.unit,
+                   servers.contestant(measure, {"lamina": lamina_on(session, f"rbd:{RBD_LUKS}")}),
+                   [servers.contestant(measure, relays)], TARGET, {"straight to librbd": straight})
 
 
 def rows(prefix: str, title: str, run: Callable[[fio.Load, Session], Iterator[str]]) -> list[Row]:
@@ -76,5 +87,5 @@ def rows(prefix: str, title: str, run: Callable[[fio.Load, Session], Iterator[st
             for name, load in LOADS.items()]
 
 
-ROWS = [*rows("nbd", "LUKS1 on nbdkit, on tmpfs", nbd_store),
-        *rows("rbd", "LUKS1 on one Ceph OSD, in memory", rbd_store)]
+ROWS = [*rows("nbd", "LUKS1 on nbdkit, on tmpfs, beside nbdkit's nbd plugin", nbd_store),
+        *rows("rbd", "LUKS1 on one Ceph OSD, in memory, beside qemu-nbd", rbd_store)]

@@ -2,15 +2,14 @@
 
 import functools
 import socket
-import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from ... import images
+from ... import clients, images
 from ...compare import Sample, compare
 from ...fio import Load
-from ...servers import Server, contestant, started, storage_daemon
-from ...session import GIB, BenchmarkError, Command, Row, Session
+from ...servers import contestant, started, storage_daemon
+from ...session import Command, Row, Session
 
 TARGET = 3
 
@@ -29,20 +28,6 @@ def is_listening(path: Path) -> bool:
         return client.connect_ex(str(path)) == 0
 
 
-def apply(session: Session, load: Load, server: Server, seconds: float) -> Sample:
-    cpu_seconds_before = server.cpu_seconds()
-    result = subprocess.run(
-        [session.build / "bench/vhost/bench-vhost", server.socket_path, load.pattern,
-         *map(str, [load.block_kib, load.depth, session.size_mib, seconds])],
-        capture_output=True, text=True)
-    if result.returncode:
-        raise BenchmarkError(result.stderr)
-    moved_bytes, taken_seconds = map(float, result.stdout.split())
-    return Sample(load.speed(moved_bytes / taken_seconds),
-                  (server.cpu_seconds() - cpu_seconds_before) / (moved_bytes / GIB),
-                  server.memory_mib("VmHWM"))
-
-
 def run(load: Load, target: float | None, session: Session) -> Iterator[str]:
     image = images.luks(session)
     path = session.memory_folder / "vhost.sock"
@@ -50,10 +35,10 @@ def run(load: Load, target: float | None, session: Session) -> Iterator[str]:
     def measure(command: Command, seconds: float) -> Sample:
         path.unlink(missing_ok=True)
         with started(command, path, is_listening) as server:
-            return apply(session, load, server, seconds)
+            return clients.apply(session, clients.VHOST, load, server, seconds)
 
     ours: Command = [session.lamina, "serve", *image.lamina_arguments, "--vhost-user", path]
-    peer = storage_daemon(image, "vhost-user-blk", f"addr.type=unix,addr.path={path}")
+    peer = storage_daemon(session, image, "vhost-user-blk", f"addr.type=unix,addr.path={path}")
     return compare(session, load.unit, contestant(measure, {"lamina": ours}),
                    [contestant(measure, peer)], target)
 

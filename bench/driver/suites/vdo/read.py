@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from ... import fio, images, servers
-from ...compare import Contestant, Sample, compare, race, verdict
+from ...compare import Contestant, Sample, compare, race, ratio_of
 from ...session import MIB, Command, Row, Session, execute, timed
 
 SEQUENTIAL_READ = fio.Load("read", 128, 8)
@@ -123,9 +123,9 @@ def opening(session: Session) -> Iterator[str]:
 
     small, large = race(session, "opens/s",
                         [contestant("1G", "4G"), contestant("4096T", "255T")]).values()
-    ratio = large.speed / small.speed
-    yield (f"{1000 / large.speed:.1f} ms for the largest, {ratio:.2f} times as fast as the "
-           f"smallest; {verdict(f'{OPEN_TARGET:g}', ratio >= OPEN_TARGET)}")
+    ratio = ratio_of(large, small)
+    yield (f"{1000 / large.speed:.1f} ms for the largest, {ratio} times as fast as the "
+           f"smallest; {ratio.judged(OPEN_TARGET)}")
 
 
 ROWS = [
