@@ -75,14 +75,17 @@ static uint64_t end_of_hole(int fd, uint64_t offset_bytes)
 static void run_find_extent(struct work_task *task)
 {
 	struct request *request = CONTAINER_OF(task, struct request, task);
-	const struct file_store *store = file_store_of(request);
+	struct file_store *store = file_store_of(request);
 	uint64_t block_bytes = store->device.block_bytes;
 	uint64_t start_bytes = request->offset_bytes;
-	uint64_t hole_end_bytes = end_of_hole(store->fd, start_bytes);
-	uint64_t end_bytes =
-		round_down(min_u64(hole_end_bytes, atomic_load(&store->intact_bytes)), block_bytes);
-	bool hole = end_bytes > start_bytes;
+	uint64_t end_bytes = end_of_hole(store->fd, start_bytes);
+	bool hole;
 
+	/* A write beyond a cut may have made this hole, and be unchecked still. */
+	if (end_bytes > start_bytes)
+		file_check_length(store);
+	end_bytes = round_down(min_u64(end_bytes, atomic_load(&store->intact_bytes)), block_bytes);
+	hole = end_bytes > start_bytes;
 	if (!hole) {
 		off_t next_hole = lseek(store->fd, (off_t)start_bytes, SEEK_HOLE);
 

@@ -195,6 +195,17 @@ def test_write_hides_a_cut_from_no_request_of_its_batch(lamina, mode, second):
 
 
 @both_modes
+def test_hole_that_a_write_leaves_beyond_a_cut_is_not_mapped_as_zeros(lamina, mode):
+    image = make_raw(size_bytes=4 * MIB)
+    with lamina.serve(*image.arguments, *mode, status=IO) as server, \
+            wire.connect(server, structured=True) as client:
+        os.truncate(image.path, MIB)
+        client.send(wire.write(3 * MIB, DATA[:4 * KIB]), wire.block_status(2 * MIB, MIB))
+        replies = [client.receive() for _ in range(2)]
+        assert [reply.extents for reply in replies if not reply.error] == [[(MIB, 0)]]
+
+
+@both_modes
 def test_range_before_a_cut_stays_in_use(lamina, mode):
     image = make_raw(size_bytes=4 * MIB)
     with lamina.serve(*image.arguments, *mode, status=IO) as server, \
