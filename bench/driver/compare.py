@@ -122,7 +122,7 @@ def race(session: Session, unit: str, contestants: Sequence[Contestant]) -> dict
     results = {label: sum_up(runs) for label, runs in samples.items()}
     for label, result in results.items():
         spread = f"({min(result.round_speeds):.1f} to {max(result.round_speeds):.1f} in {rounds})"
-        print(f"  {label:<38}{result.speed:8.1f} {unit} {spread:<26}"
+        print(f"  {label:<44}{result.speed:8.1f} {unit} {spread:<26}"
               f"{result.cpu_seconds_per_gib:6.2f} CPU {result.cpu_unit} "
               f"{result.peak_memory_mib:5.0f} MiB")
     return results
