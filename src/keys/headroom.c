@@ -12,14 +12,14 @@
 struct cgroup_files {
 	const char *limit_file;
 	const char *usage_file;
-	const char *cache_keys[2]; /* In memory.stat. */
+	const char *cache_keys[3]; /* In memory.stat: what the kernel frees when it must. */
 };
 
 static const struct cgroup_files version_1 = {"memory.limit_in_bytes",
 					      "memory.usage_in_bytes",
 					      {"total_inactive_file ", "total_active_file "}};
 static const struct cgroup_files version_2 = {
-	"memory.max", "memory.current", {"inactive_file ", "active_file "}};
+	"memory.max", "memory.current", {"inactive_file ", "active_file ", "slab_reclaimable "}};
 
 static FILE *open_in(const char *directory, const char *name)
 {
@@ -73,7 +73,7 @@ static uint64_t group_headroom(const char *directory, bool unified)
 	if (limit >= INT64_MAX / 2) /* Version 1 writes a huge number for "none". */
 		return UINT64_MAX;
 	used = read_number(directory, version->usage_file, "", 0);
-	for (size_t i = 0; i < ARRAY_LENGTH(version->cache_keys); i++)
+	for (size_t i = 0; i < ARRAY_LENGTH(version->cache_keys) && version->cache_keys[i]; i++)
 		used -= min_u64(used,
 				read_number(directory, "memory.stat", version->cache_keys[i], 0));
 	return limit - min_u64(limit, used);

@@ -70,8 +70,9 @@ static void cache_in_a_cgroup_counts_as_free(void **state)
 	put(*state, "sys/fs/cgroup/job/memory.max", "10000\n");
 	put(*state, "sys/fs/cgroup/job/memory.current", "9000\n");
 	put(*state, "sys/fs/cgroup/job/memory.stat",
-	    "anon 1000\nfile 8000\nshmem 1000\ninactive_file 5000\nactive_file 2000\n");
-	assert_int_equal(headroom_bytes(*state), 8000);
+	    "anon 500\nfile 8000\nshmem 1000\ninactive_file 5000\nactive_file 2000\n"
+	    "slab_reclaimable 400\nslab_unreclaimable 100\n");
+	assert_int_equal(headroom_bytes(*state), 8400);
 }
 
 static void tightest_ancestor_counts(void **state)
