@@ -10,6 +10,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "block/blocking.h"
 #include "block/sweep.h"
 
 /* Zeros are skipped in units of the usual file system block. */
@@ -163,7 +164,12 @@ int copy_device(struct device *from, struct device *to, const struct copy_option
 		.to = to,
 		.skip = options->skip,
 	};
+	struct extent first = {0};
 
 	assert(to->size_bytes >= from->size_bytes && !to->read_only);
+	/* Or else all carriers would ask at once, and tmpfs walks the whole extent for each. */
+	if (from->size_bytes && device_extent(from, 0, from->size_bytes, &first, error))
+		return -1;
+	copy.data_end_bytes = first.zero ? 0 : first.length_bytes;
 	return sweep_run(&copy.sweep, options, error);
 }
