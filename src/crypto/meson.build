@@ -15,7 +15,7 @@ if host_machine.cpu_family() == 'x86_64'
   crypto_sources += files(
     'x86/adiantum_avx2.c', 'x86/aes_key.c', 'x86/features.c', 'x86/products_avx2.c',
     'x86/sha_avx2.c', 'x86/sha_avx512.c', 'x86/sha_ni.c', 'x86/xts_vaes_256.c',
-    'x86/xts_vaes_512.c', 'x86/argon2_avx2.c', 'x86/argon2_avx512.c')
+    'x86/xts_vaes_512.c', 'x86/argon2_avx2.c', 'x86/argon2_avx512.c', 'x86/gcm_vaes_256.c')
 elif host_machine.cpu_family() == 'aarch64'
   crypto_sources += files('arm/argon2_neon.c')
 endif

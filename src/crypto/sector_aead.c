@@ -9,6 +9,7 @@
 #include "crypto/block_cipher.h"
 #include "crypto/checksum.h"
 #include "crypto/cipher_suite.h"
+#include "crypto/gcm.h"
 #include "crypto/iv.h"
 #include "crypto/libgcrypt.h"
 #include "crypto/sector_cipher.h"
@@ -17,7 +18,6 @@
 #define UNIT_BYTES 512
 #define NUMBER_BYTES 8
 #define IV_MAX_BYTES 16
-#define NONCE_BYTES 12
 #define AEAD_MAC_BYTES 16
 /* As much as getrandom always gives in one call. */
 #define RANDOM_BYTES 256
@@ -26,7 +26,7 @@
 struct construction {
 	char mac[48];	 /* For authenc. */
 	char cipher[96]; /* For authenc, as sector_cipher.h spells it. */
-	bool is_aegis;
+	bool is_aegis, is_aes_gcm;
 	int algorithm, mode;	       /* libgcrypt's, if that does the encrypting. */
 	const struct iv_generator *iv; /* NULL if IVs are random. */
 	size_t cipher_key_bytes, iv_bytes, mac_bytes, tag_bytes;
@@ -39,6 +39,8 @@ struct sector_aead {
 	struct sector_cipher *cipher;
 	struct secret *aegis_key;
 	aegis_function *aegis;
+	const struct gcm_kernel *gcm;
+	struct secret *gcm_key; /* A struct gcm_key. */
 	unsigned handle_count;
 	gcry_cipher_hd_t handles[];
 };
@@ -108,6 +110,7 @@ static int choose(const struct sector_aead_spec *spec, const char *name, struct 
 		return refuse(spec, "GCM cannot use that cipher or key size", error);
 	is->algorithm = block->algorithm;
 	is->mode = GCRY_CIPHER_MODE_GCM;
+	is->is_aes_gcm = block_cipher_is_aes(block);
 	return 0;
 }
 
@@ -118,7 +121,7 @@ static int parse(const struct sector_aead_spec *spec, struct construction *is, s
 	char name[128];
 
 	*is = (struct construction){.cipher_key_bytes = spec->key_bytes,
-				    .iv_bytes = NONCE_BYTES,
+				    .iv_bytes = GCM_NONCE_BYTES,
 				    .mac_bytes = AEAD_MAC_BYTES};
 	for (const struct iv_generator *iv = iv_generators; dash && iv->name; iv++) {
 		if (strcmp(iv->name, dash + 1) == 0 && strncmp(iv->name, "plain", 5) == 0)
@@ -143,6 +146,47 @@ int sector_aead_check(const struct sector_aead_spec *spec, struct error *error)
 	struct construction is;
 
 	return parse(spec, &is, error) < 0 ? -1 : (int)is.tag_bytes;
+}
+
+/* ChaCha20-Poly1305 takes the same nonce and header as GCM. */
+static void run_library(gcry_cipher_hd_t handle, const struct gcm_message *message)
+{
+	gcry_cipher_setiv(handle, message->header + NUMBER_BYTES, GCM_NONCE_BYTES);
+	gcry_cipher_authenticate(handle, message->header, GCM_HEADER_BYTES);
+	(message->encrypts ? gcry_cipher_encrypt : gcry_cipher_decrypt)(
+		handle, message->out, message->length_bytes, message->in, message->length_bytes);
+	gcry_cipher_gettag(handle, message->mac, AEAD_MAC_BYTES);
+}
+
+/* A kernel may first meet a CPU, an emulator or a compiler on a user's machine. */
+static int try_gcm_kernel(struct sector_aead *aead, const struct secret *key, struct error *error)
+{
+	const struct gcm_kernel *kernel = gcm_choose_kernel();
+	uint8_t text[UNIT_BYTES], results[2][2][UNIT_BYTES + AEAD_MAC_BYTES];
+
+	if (!kernel)
+		return 0;
+	aead->gcm_key = secret_new(sizeof(struct gcm_key), error);
+	if (!aead->gcm_key)
+		return -1;
+	kernel->expand((void *)aead->gcm_key->bytes, key->bytes, key->length);
+	for (size_t i = 0; i < sizeof(text); i++)
+		text[i] = (uint8_t)(i % 251 + 1);
+	for (size_t i = 0; i < 4; i++) {
+		uint8_t *out = results[i / 2][i % 2];
+		const struct gcm_message message = {text,	out,   text,
+						    UNIT_BYTES, i % 2, out + UNIT_BYTES};
+
+		if (i / 2)
+			kernel->run((void *)aead->gcm_key->bytes, &message);
+		else
+			run_library(aead->handles[0], &message);
+	}
+	if (memcmp(results[0], results[1], sizeof(results[0])) == 0)
+		aead->gcm = kernel;
+	/* Two MACs with one nonce would give the hash key away. */
+	explicit_bzero(results, sizeof(results));
+	return 0;
 }
 
 static int set_key(struct sector_aead *aead, const struct secret *key, unsigned contexts,
@@ -178,7 +222,7 @@ static int set_key(struct sector_aead *aead, const struct secret *key, unsigned 
 		if (!aead->handles[aead->handle_count])
 			return -1;
 	}
-	return 0;
+	return is->is_aes_gcm ? try_gcm_kernel(aead, key, error) : 0;
 }
 
 struct sector_aead *sector_aead_new(const struct sector_aead_spec *spec, const struct secret *key,
@@ -210,6 +254,7 @@ void sector_aead_free(struct sector_aead *aead)
 	checksum_free(aead->mac);
 	sector_cipher_free(aead->cipher);
 	secret_free(aead->aegis_key);
+	secret_free(aead->gcm_key);
 	free(aead);
 }
 
@@ -240,13 +285,12 @@ static void run_sector(struct sector_aead *aead, unsigned context, bool encrypts
 				      bytes);
 		checksum_run(aead->mac, header, header_bytes, encrypts ? out : in, bytes, mac);
 	} else {
-		gcry_cipher_hd_t handle = aead->handles[context];
+		const struct gcm_message message = {header, out, in, bytes, encrypts, mac};
 
-		gcry_cipher_setiv(handle, iv, is->iv_bytes);
-		gcry_cipher_authenticate(handle, header, header_bytes);
-		(encrypts ? gcry_cipher_encrypt : gcry_cipher_decrypt)(handle, out, bytes, in,
-								       bytes);
-		gcry_cipher_gettag(handle, mac, AEAD_MAC_BYTES);
+		if (aead->gcm)
+			aead->gcm->run((void *)aead->gcm_key->bytes, &message);
+		else
+			run_library(aead->handles[context], &message);
 	}
 }
 
@@ -303,6 +347,8 @@ int sector_aead_open(struct sector_aead *aead, unsigned context, uint64_t sector
 
 uint32_t sector_aead_cost_ns_per_kib(const struct sector_aead *aead)
 {
+	if (aead->gcm)
+		return aead->gcm->cost_ns_per_kib;
 	return (aead->cipher ? sector_cipher_cost_ns(aead->cipher, KIB) : 500) +
 	       (aead->mac ? checksum_cost_ns_per_kib(aead->mac) : 0);
 }

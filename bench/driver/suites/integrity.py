@@ -36,14 +36,18 @@ def read(name: str, session: Session) -> Iterator[str]:
         return Sample(session.size_mib / seconds, cpu_seconds * GIB / MIB / session.size_mib,
                       peak_mib)
 
-    def alone(_seconds: float) -> Sample:
+    def alone(kernels: str, _seconds: float) -> Sample:
         command: Command = [session.build / "bench/crypto/bench-aead", cipher, str(key_bytes)]
-        runs = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in os.sched_getaffinity(0)]
+        runs = [subprocess.Popen(command, stdout=subprocess.PIPE,
+                                 env={**os.environ, "LAMINA_KERNELS": kernels})
+                for _ in os.sched_getaffinity(0)]
         speeds = [float(run.communicate()[0]) for run in runs]
         return Sample(sum(speeds), GIB / MIB / statistics.mean(speeds), 0)
 
     yield from compare(session, "MiB/s", {"lamina read": whole},
-                       [{"the cipher and MAC alone": alone}], READ_TARGET)
+                       [{"the cipher and MAC alone": functools.partial(alone, "any")},
+                        {"the same in libgcrypt": functools.partial(alone, "portable")}],
+                       READ_TARGET)
     image.unlink()
 
 

@@ -15,12 +15,15 @@ WITH_AES static __m128i substitute(__m128i word)
 }
 
 /* Words stay in vector registers, which are wiped, and are never passed to the C library. */
-WITH_AES static void expand(struct aes_schedule *schedule, const unsigned char *key,
-			    size_t key_words, unsigned rounds)
+WITH_AES unsigned x86_aes_expand(struct aes_schedule *schedule, const unsigned char *key,
+				 size_t key_bytes)
 {
+	const size_t key_words = key_bytes / WORD_BYTES;
+	const unsigned rounds = (unsigned)key_words + 6;
 	unsigned char *words = (unsigned char *)schedule->round_keys;
 	int round_constant = 1;
 
+	assert(key_words == 4 || key_words == 6 || key_words == 8);
 	for (size_t i = 0; i < key_words; i++)
 		_mm_storeu_si32(words + i * WORD_BYTES, _mm_loadu_si32(key + i * WORD_BYTES));
 	for (size_t i = key_words; i < 4 * (rounds + 1); i++) {
@@ -36,6 +39,7 @@ WITH_AES static void expand(struct aes_schedule *schedule, const unsigned char *
 		word ^= _mm_loadu_si32(words + (i - key_words) * WORD_BYTES);
 		_mm_storeu_si32(words + i * WORD_BYTES, word);
 	}
+	return rounds;
 }
 
 WITH_AES static void invert(struct aes_schedule *inverse, const struct aes_schedule *schedule,
@@ -53,12 +57,9 @@ WITH_AES static void invert(struct aes_schedule *inverse, const struct aes_sched
 WITH_AES void x86_xts_expand(struct xts_key *expanded, const unsigned char *key, size_t key_bytes)
 {
 	const size_t half_bytes = key_bytes / 2;
-	const size_t key_words = half_bytes / WORD_BYTES;
 
-	assert(key_words == 4 || key_words == 6 || key_words == 8);
-	expanded->rounds = (unsigned)key_words + 6;
-	expand(&expanded->encrypt, key, key_words, expanded->rounds);
-	expand(&expanded->tweak, key + half_bytes, key_words, expanded->rounds);
+	expanded->rounds = x86_aes_expand(&expanded->encrypt, key, half_bytes);
+	x86_aes_expand(&expanded->tweak, key + half_bytes, half_bytes);
 	invert(&expanded->decrypt, &expanded->encrypt, expanded->rounds);
 	x86_wipe_registers();
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The AES-XTS kernels for x86-64, and what they share. */
+/* The AES kernels for x86-64, and what they share. */
 #pragma once
 
 #include "crypto/x86/registers.h"
@@ -13,5 +13,6 @@ bool x86_has_aesni(void);
 bool x86_has_vaes_256(void);
 bool x86_has_vaes_512(void);
 
-/* Needs x86_has_aesni. */
+/* Both need x86_has_aesni. The first returns the number of rounds. */
+unsigned x86_aes_expand(struct aes_schedule *schedule, const unsigned char *key, size_t key_bytes);
 void x86_xts_expand(struct xts_key *expanded, const unsigned char *key, size_t key_bytes);

@@ -3,7 +3,7 @@ emulated_hashes = host_machine.cpu_family() == 'x86_64' ? files('emulated_sha_51
 
 foreach name, more_sources : {'secret': [], 'sector_cipher': [], 'xts_kernels': emulated_kernels,
                               'block_hash': emulated_hashes, 'reed_solomon': [],
-                              'cipher_names': [], 'modes': []}
+                              'cipher_names': [], 'modes': [], 'gcm': []}
   test(name,
        executable('test_' + name, 'test_' + name + '.c', more_sources,
                   dependencies: [crypto_dep, cmocka_dep],

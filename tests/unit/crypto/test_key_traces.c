@@ -2,6 +2,7 @@
 /* No word of a key is left on the stack or in the registers, whence it may reach swap. */
 #include "support.h"
 
+#include "crypto/sector_aead.h"
 #include "keys/derive.h"
 #include "util/bytes.h"
 
@@ -15,6 +16,7 @@
 struct job {
 	struct sector_cipher_spec spec;
 	struct sector_cipher *cipher;
+	struct sector_aead *aead;
 	struct derivation derivation;
 	void (*step)(struct job *job);
 	unsigned char *stack;
@@ -36,6 +38,25 @@ static void encrypt_text(struct job *job)
 static void decrypt_text(struct job *job)
 {
 	sector_cipher_decrypt(job->cipher, 1, 0, job->text, job->text, sizeof(job->text));
+}
+
+static void open_gcm(struct job *job)
+{
+	const struct sector_aead_spec spec = {"capi:gcm(aes)-random", job->spec.key->length,
+					      .sector_bytes = 512};
+	struct error error;
+
+	job->aead = sector_aead_new(&spec, job->spec.key, 1, &error);
+}
+
+static void seal_text(struct job *job)
+{
+	sector_aead_seal(job->aead, 0, 0, job->text + 4 * KIB, job->text, 4 * KIB);
+}
+
+static void open_text(struct job *job)
+{
+	sector_aead_open(job->aead, 0, 0, job->text, job->text + 4 * KIB, 4 * KIB);
 }
 
 static void derive_key(struct job *job)
@@ -138,6 +159,23 @@ static void no_cipher_leaves_its_key_behind(void **state)
 	}
 }
 
+static void gcm_leaves_no_key_behind(void **state)
+{
+	static struct job job;
+	struct secret *key;
+
+#if !__has_attribute(zero_call_used_regs)
+	skip();
+#endif
+	job.spec.key = key = random_key(32, (unsigned short[3]){4});
+	assert_false(leaves_traces(&job, open_gcm));
+	assert_non_null(job.aead);
+	assert_false(leaves_traces(&job, seal_text));
+	assert_false(leaves_traces(&job, open_text));
+	sector_aead_free(job.aead);
+	secret_free(key);
+}
+
 static void no_derivation_leaves_its_passphrase_or_key_behind(void **state)
 {
 	static const uint8_t salt[32];
@@ -175,6 +213,7 @@ static void no_derivation_leaves_its_passphrase_or_key_behind(void **state)
 static void nor_does_the_portable_code(void **state)
 {
 	no_cipher_leaves_its_key_behind(state);
+	gcm_leaves_no_key_behind(state);
 	no_derivation_leaves_its_passphrase_or_key_behind(state);
 }
 
@@ -182,6 +221,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_setup(no_cipher_leaves_its_key_behind, use_any_kernel),
+		cmocka_unit_test(gcm_leaves_no_key_behind),
 		cmocka_unit_test(no_derivation_leaves_its_passphrase_or_key_behind),
 		cmocka_unit_test_setup(nor_does_the_portable_code, use_portable_code),
 	};
