@@ -123,32 +123,43 @@ static void make_addresses(struct argon2_block *addresses, const struct argon2_p
 	argon2->kernel->mix(addresses, &zeros, &once, false, NULL);
 }
 
-void argon2_fill(const struct argon2 *argon2, uint32_t lane, uint32_t after, uint32_t count)
+/* The addresses are the lane's own, and last from block to block, once is_first has made them. */
+static void fill_block(const struct argon2_place *place, struct argon2_block *addresses,
+		       bool is_first)
 {
+	const struct argon2 *argon2 = place->argon2;
 	const bool is_blind = argon2->type == ARGON2_I ||
 			      (argon2->pass == 0 && argon2->slice < ARGON2_SLICES / 2);
-	const uint32_t first = argon2->index + after;
+	const uint32_t lane = place->lane, index = place->index;
 	struct argon2_block *const row = lane_start(argon2, lane);
-	struct argon2_block *block = row + (size_t)argon2->slice * argon2->segment_blocks + first;
+	struct argon2_block *block = row + (size_t)argon2->slice * argon2->segment_blocks + index;
 	const struct argon2_block *previous =
 		(block == row ? lane_start(argon2, lane + 1) : block) - 1;
-	struct argon2_block addresses;
+	const struct argon2_place next = {argon2, lane, index + 1};
+	const size_t at = index % ARGON2_BLOCK_WORDS;
 
-	for (uint32_t index = first; index < first + count; index++, previous = block++) {
-		const struct argon2_place place = {argon2, lane, index};
-		const struct argon2_place next = {argon2, lane, index + 1};
-		const size_t at = index % ARGON2_BLOCK_WORDS;
+	if (is_blind && (is_first || at == 0))
+		make_addresses(addresses, place);
+	if (is_blind && at + PREFETCH_BLOCKS < ARGON2_BLOCK_WORDS)
+		argon2_prefetch(&(struct argon2_place){argon2, lane, index + PREFETCH_BLOCKS},
+				addresses->words[at + PREFETCH_BLOCKS]);
+	argon2->kernel->mix(
+		block, previous,
+		argon2_reference(place, is_blind ? addresses->words[at] : previous->words[0]),
+		argon2->pass > 0, is_blind ? NULL : &next);
+}
 
-		if (is_blind && (index == first || at == 0))
-			make_addresses(&addresses, &place);
-		if (is_blind && at + PREFETCH_BLOCKS < ARGON2_BLOCK_WORDS)
-			argon2_prefetch(
-				&(struct argon2_place){argon2, lane, index + PREFETCH_BLOCKS},
-				addresses.words[at + PREFETCH_BLOCKS]);
-		argon2->kernel->mix(block, previous,
-				    argon2_reference(&place, is_blind ? addresses.words[at]
-								      : previous->words[0]),
-				    argon2->pass > 0, is_blind ? NULL : &next);
+void argon2_fill(const struct argon2 *argon2, uint32_t first_lane, uint32_t lanes, uint32_t after,
+		 uint32_t count)
+{
+	const uint32_t first = argon2->index + after;
+	struct argon2_block addresses[ARGON2_FILL_LANES_MAX];
+
+	assert(lanes <= ARGON2_FILL_LANES_MAX);
+	for (uint32_t index = first; index < first + count; index++) {
+		for (uint32_t i = 0; i < lanes; i++)
+			fill_block(&(struct argon2_place){argon2, first_lane + i, index},
+				   &addresses[i], index == first);
 	}
 	secret_wipe_traces();
 }

@@ -12,6 +12,7 @@
 #define ARGON2_SLICES 4
 #define ARGON2_LANES_MAX 0xffffff
 #define ARGON2_LANE_MIN_KIB 8
+#define ARGON2_FILL_LANES_MAX 2
 
 /* The numbers are the specification's. */
 enum argon2_type {
@@ -46,8 +47,12 @@ struct argon2 {
 /* Maps the memory. Its user ends with argon2_wipe, of all of it, and argon2_unmap. */
 int argon2_start(struct argon2 *argon2, const struct argon2_spec *spec, struct error *error);
 
-/* Fills count blocks of a lane's segment, from that far after the index. Lanes may run at once. */
-void argon2_fill(const struct argon2 *argon2, uint32_t lane, uint32_t after, uint32_t count);
+/*
+ * Fills count blocks of those lanes' segments, from that far after the index. Calls for other lanes
+ * may run at once. Lanes in one call take turns, so each works while another waits for memory.
+ */
+void argon2_fill(const struct argon2 *argon2, uint32_t first_lane, uint32_t lanes, uint32_t after,
+		 uint32_t count);
 
 /* Moves on, once every lane has filled that many blocks. */
 void argon2_advance(struct argon2 *argon2, uint32_t count);

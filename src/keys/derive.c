@@ -30,6 +30,8 @@ struct argon2_round {
 	struct argon2 *members[STEPS_CPUS_MAX];
 	size_t count, lanes;
 	uint32_t blocks; /* The most that a lane fills. */
+	/* How many a worker fills at once. More than 1 only where the leader is the only member. */
+	uint32_t part_lanes;
 };
 
 static bool is_waiting(const struct derivation *job)
@@ -184,17 +186,20 @@ static uint32_t round_blocks(const struct argon2_round *round, const struct argo
 	return (uint32_t)min_u64(round->blocks, argon2->segment_blocks - argon2->index);
 }
 
-static bool argon2_step(void *context, size_t lane, uint32_t step)
+static bool argon2_step(void *context, size_t part, uint32_t step)
 {
 	const struct argon2_round *round = context;
 	struct argon2 *const *member = round->members;
 	const uint32_t done = step * ARGON2_STEP_BLOCKS;
-	uint32_t left;
+	size_t lane = part * round->part_lanes;
+	uint32_t lanes, left;
 
 	for (; lane >= (*member)->lanes; member++)
 		lane -= (*member)->lanes;
 	left = round_blocks(round, *member) - done;
-	argon2_fill(*member, (uint32_t)lane, done, (uint32_t)min_u64(left, ARGON2_STEP_BLOCKS));
+	lanes = (uint32_t)min_u64(round->part_lanes, (*member)->lanes - lane);
+	argon2_fill(*member, (uint32_t)lane, lanes, done,
+		    (uint32_t)min_u64(left, ARGON2_STEP_BLOCKS));
 	return left > ARGON2_STEP_BLOCKS;
 }
 
@@ -240,7 +245,9 @@ static struct derivation *run_argon2(struct lamina_scheduler *scheduler, struct 
 		round.members[round.count++] = &job->memory;
 		round.lanes += job->memory.lanes;
 	}
-	steps_run(helpers, round.lanes, argon2_step, &round);
+	round.part_lanes = round.lanes > steps_cpus(helpers) ? ARGON2_FILL_LANES_MAX : 1;
+	steps_run(helpers, (round.lanes + round.part_lanes - 1) / round.part_lanes, argon2_step,
+		  &round);
 	for (size_t i = 0; i < round.count; i++)
 		argon2_advance(round.members[i], round_blocks(&round, round.members[i]));
 	return NULL;
