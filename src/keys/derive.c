@@ -169,7 +169,8 @@ static struct derivation *run_pbkdf2(struct lamina_scheduler *scheduler, struct 
 
 int derive_check_memory(uint32_t memory_kib, struct error *error)
 {
-	uint64_t available_bytes = memory_kib ? headroom_bytes("") : UINT64_MAX;
+	uint64_t available_bytes =
+		memory_kib ? headroom_bytes("", HEADROOM_RAM_AND_SWAP) : UINT64_MAX;
 
 	if (memory_kib * KIB + MARGIN_BYTES > available_bytes)
 		return error_set(
@@ -205,15 +206,16 @@ static bool argon2_step(void *context, size_t part, uint32_t step)
 
 /*
  * A job behind the leader may never be needed, so it starts only if all that then run take at most
- * half of the memory that is left. Otherwise it waits until it leads.
+ * half of the RAM that is left: in swap they would all crawl. Otherwise it waits until it leads.
  */
 static bool start_early(struct derivation *job, uint64_t total_kib)
 {
 	struct error ignored;
 
 	if (!job->memory.blocks && !job->runs_alone)
-		job->runs_alone = total_kib * KIB + MARGIN_BYTES > headroom_bytes("") / 2 ||
-				  argon2_start(&job->memory, &job->argon2, &ignored) < 0;
+		job->runs_alone =
+			total_kib * KIB + MARGIN_BYTES > headroom_bytes("", HEADROOM_RAM) / 2 ||
+			argon2_start(&job->memory, &job->argon2, &ignored) < 0;
 	return job->memory.blocks;
 }
 

@@ -55,13 +55,15 @@ static uint64_t read_number(const char *directory, const char *name, const char 
 	return result;
 }
 
-static uint64_t machine_headroom(const char *root)
+static uint64_t machine_headroom(const char *root, enum headroom_kind kind)
 {
 	uint64_t available_kib = read_number(root, "proc/meminfo", "MemAvailable:", UINT64_MAX);
 
 	if (available_kib == UINT64_MAX)
 		return UINT64_MAX;
-	return (available_kib + read_number(root, "proc/meminfo", "SwapFree:", 0)) * KIB;
+	if (kind == HEADROOM_RAM_AND_SWAP)
+		available_kib += read_number(root, "proc/meminfo", "SwapFree:", 0);
+	return available_kib * KIB;
 }
 
 static uint64_t group_headroom(const char *directory, bool unified)
@@ -79,12 +81,12 @@ static uint64_t group_headroom(const char *directory, bool unified)
 	return limit - min_u64(limit, used);
 }
 
-uint64_t headroom_bytes(const char *root)
+uint64_t headroom_bytes(const char *root, enum headroom_kind kind)
 {
 	char membership_path[PATH_MAX], mount_path[PATH_MAX];
 
 	snprintf(membership_path, sizeof(membership_path), "%s/proc/self/cgroup", root);
 	snprintf(mount_path, sizeof(mount_path), "%s/sys/fs/cgroup", root);
-	return min_u64(machine_headroom(root),
+	return min_u64(machine_headroom(root, kind),
 		       work_cgroup_least(membership_path, mount_path, "memory", group_headroom));
 }

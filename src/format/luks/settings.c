@@ -256,7 +256,8 @@ static int choose_cost(const struct layer *layer, struct luks_cost *cost, struct
 		return 0;
 	kdf->memory_kib =
 		number_or(layer_option(layer, "pbkdf-memory"),
-			  (uint32_t)min_u64(ARGON2_DEFAULT_KIB, headroom_bytes("") / 2 / KIB));
+			  (uint32_t)min_u64(ARGON2_DEFAULT_KIB,
+					    headroom_bytes("", HEADROOM_RAM_AND_SWAP) / 2 / KIB));
 	if (kdf->memory_kib < ARGON2_MIN_KIB || kdf->memory_kib > ARGON2_MAX_KIB)
 		return error_set(error, ERROR_USAGE, "--pbkdf-memory must be from %d to %u KiB",
 				 ARGON2_MIN_KIB, (unsigned)ARGON2_MAX_KIB);

@@ -15,13 +15,13 @@
 extern const struct argon2_kernel argon2_emulated_512;
 
 static struct lamina_scheduler *scheduler;
-static uint64_t headroom = UINT64_MAX;
+static uint64_t headroom = UINT64_MAX, swap_bytes;
 static unsigned wiped_memories;
 
 /* In place of the real one. */
-uint64_t headroom_bytes(const char *root)
+uint64_t headroom_bytes(const char *root, enum headroom_kind kind)
 {
-	return headroom;
+	return headroom + (kind == HEADROOM_RAM_AND_SWAP ? swap_bytes : 0);
 }
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl*): the linker's names. */
@@ -183,6 +183,7 @@ static unsigned count_started(uint32_t lanes, uint64_t headroom_mib)
 	assert_ptr_equal(derive_next(scheduler, jobs, ARRAY_LENGTH(jobs)), jobs);
 	derive_abandon(scheduler, jobs, ARRAY_LENGTH(jobs));
 	headroom = UINT64_MAX;
+	swap_bytes = 0;
 	return wiped_memories;
 }
 
@@ -196,6 +197,12 @@ static void later_jobs_take_only_spare_workers_and_memory(void **state)
 	assert_int_equal(count_started(1, 3), 0);
 }
 
+static void only_the_leading_job_may_count_on_swap(void **state)
+{
+	swap_bytes = 1024 * MIB;
+	assert_int_equal(count_started(1, 3), 1);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -204,6 +211,7 @@ int main(void)
 		cmocka_unit_test(the_fastest_kernel_is_chosen),
 		cmocka_unit_test(jobs_of_different_sizes_run_together),
 		cmocka_unit_test(later_jobs_take_only_spare_workers_and_memory),
+		cmocka_unit_test(only_the_leading_job_may_count_on_swap),
 	};
 	int failures;
 

@@ -50,7 +50,7 @@ static void put(const char *root, const char *name, const char *text)
 
 static void nothing_known_is_no_limit(void **state)
 {
-	assert_int_equal(headroom_bytes(*state), UINT64_MAX);
+	assert_int_equal(headroom_bytes(*state, HEADROOM_RAM_AND_SWAP), UINT64_MAX);
 }
 
 static void machine_counts_available_memory_and_swap(void **state)
@@ -59,7 +59,8 @@ static void machine_counts_available_memory_and_swap(void **state)
 	    "MemTotal:  9000 kB\nMemFree:  10 kB\nMemAvailable:  300 kB\nSwapFree:  20 kB\n");
 	put(*state, "proc/self/cgroup", "0::/job\n");
 	put(*state, "sys/fs/cgroup/job/memory.max", "max\n");
-	assert_int_equal(headroom_bytes(*state), 320 * KIB);
+	assert_int_equal(headroom_bytes(*state, HEADROOM_RAM_AND_SWAP), 320 * KIB);
+	assert_int_equal(headroom_bytes(*state, HEADROOM_RAM), 300 * KIB);
 }
 
 /* A container that has read a large image is full of cache, and can still unlock. */
@@ -72,7 +73,7 @@ static void cache_in_a_cgroup_counts_as_free(void **state)
 	put(*state, "sys/fs/cgroup/job/memory.stat",
 	    "anon 500\nfile 8000\nshmem 1000\ninactive_file 5000\nactive_file 2000\n"
 	    "slab_reclaimable 400\nslab_unreclaimable 100\n");
-	assert_int_equal(headroom_bytes(*state), 8400);
+	assert_int_equal(headroom_bytes(*state, HEADROOM_RAM_AND_SWAP), 8400);
 }
 
 static void tightest_ancestor_counts(void **state)
@@ -81,7 +82,7 @@ static void tightest_ancestor_counts(void **state)
 	put(*state, "sys/fs/cgroup/user/slice/job/memory.max", "9000\n");
 	put(*state, "sys/fs/cgroup/user/memory.max", "20000\n");
 	put(*state, "sys/fs/cgroup/user/memory.current", "15000\n");
-	assert_int_equal(headroom_bytes(*state), 5000);
+	assert_int_equal(headroom_bytes(*state, HEADROOM_RAM_AND_SWAP), 5000);
 }
 
 static void group_over_its_limit_has_nothing_left(void **state)
@@ -89,7 +90,7 @@ static void group_over_its_limit_has_nothing_left(void **state)
 	put(*state, "proc/self/cgroup", "0::/\n");
 	put(*state, "sys/fs/cgroup/memory.max", "1000\n");
 	put(*state, "sys/fs/cgroup/memory.current", "1500\n");
-	assert_int_equal(headroom_bytes(*state), 0);
+	assert_int_equal(headroom_bytes(*state, HEADROOM_RAM_AND_SWAP), 0);
 }
 
 static void version_1_container_sees_its_group_at_the_mount(void **state)
@@ -100,7 +101,7 @@ static void version_1_container_sees_its_group_at_the_mount(void **state)
 	put(*state, "sys/fs/cgroup/memory/memory.usage_in_bytes", "4000\n");
 	put(*state, "sys/fs/cgroup/memory/memory.stat",
 	    "inactive_file 7\ntotal_inactive_file 500\n");
-	assert_int_equal(headroom_bytes(*state), 6500);
+	assert_int_equal(headroom_bytes(*state, HEADROOM_RAM_AND_SWAP), 6500);
 }
 
 #define ROOT_TEST(name) cmocka_unit_test_setup_teardown(name, make_root, remove_root)
