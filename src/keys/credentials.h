@@ -20,11 +20,12 @@
 /* clang-format off */
 #define PASSPHRASE_OPTIONS \
 	{"key-file", "FILE", OPTION_IS_KEY, FOR_ALL, \
-	 .help = "the passphrase, byte for byte; - is standard input"}, \
+	 .help = "the passphrase, byte for byte; - is standard input", .may_be_spare = true}, \
 	{"keyfile-offset", "BYTES", OPTION_IS_NUMBER, FOR_ALL, \
-	 .help = "skip this much of the key file"}, \
+	 .help = "skip this much of the key file", .may_be_spare = true}, \
 	{"keyfile-size", "BYTES", OPTION_IS_NUMBER, FOR_ALL, \
-	 .help = "use exactly this much of the key file", .maximum = PASSPHRASE_EXACT_MAX_BYTES}, \
+	 .help = "use exactly this much of the key file", .maximum = PASSPHRASE_EXACT_MAX_BYTES, \
+	 .may_be_spare = true}, \
 	{"force-password", NULL, OPTION_IS_FLAG, FOR_NEW_KEYSLOTS, \
 	 .help = "allow a passphrase that is empty or blank"}
 

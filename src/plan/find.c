@@ -363,7 +363,7 @@ static int check_key_used(struct plan *plan, struct error *error)
 			"a key was given, but that volume is not encrypted; check --volume, or "
 			"leave the key out");
 	for (unsigned i = 0; i < options->count; i++)
-		plan->stack.is_used[i] |= strncmp(options->settings[i].spec->name, "key", 3) == 0;
+		plan->stack.is_used[i] |= options->settings[i].spec->may_be_spare;
 	return plan->looks_further ? 0
 				   : stack_check_options_used(&plan->stack, &plan->setup, error);
 }

@@ -64,6 +64,7 @@ struct option_spec {
 	bool implies;	   /* Without --stack, it picks the format that declares it. */
 	bool is_data;	   /* A path that the action itself reads or writes. */
 	bool shares_file;  /* A path that another such option may name too. */
+	bool may_be_spare; /* It is for a key, which the volume that --volume finds may not need. */
 };
 
 struct option_value {
