@@ -12,6 +12,7 @@ liblamina - scan, open, create and check Linux's storage volumes from a program
 int lamina_error_kind(const struct lamina_error *error);
 int lamina_error_errno(const struct lamina_error *error);
 const char *lamina_error_message(const struct lamina_error *error);
+bool lamina_error_is_verdict(const struct lamina_error *error);
 void lamina_error_free(struct lamina_error *error);
 
 void lamina_own_libgcrypt(void);
@@ -188,6 +189,11 @@ The kinds are the exit statuses of *lamina*(1), from 1: *LAMINA_ERROR_USAGE*,
 	For a request, its errno: *ENOSPC* for a full disk, *EBADMSG* for data that
 	failed verification. *ENOENT* for a missing file. Otherwise one that stands
 	for the kind; a later release may be more exact.
+
+*lamina_error_is_verdict*()
+	Whether the job ran to its end, and failed for what it found: a check with
+	findings, or a listing or extraction with problems. Its records are then
+	whole. After any other failure, they may stop anywhere.
 
 ## Options
 

@@ -41,6 +41,9 @@ int lamina_error_errno(const struct lamina_error *error);
 /* It lasts as long as the error, and may quote any bytes of an image: escape it for display. */
 const char *lamina_error_message(const struct lamina_error *error);
 
+/* Whether a job ran to its end, so that its records are whole and say what is wrong. */
+bool lamina_error_is_verdict(const struct lamina_error *error);
+
 /* NULL is fine. */
 void lamina_error_free(struct lamina_error *error);
 

@@ -39,7 +39,6 @@ const struct command *const commands[] = {COMMANDS(LIST) NULL};
 struct printing {
 	const struct command *command;
 	bool is_json, is_out_of_memory;
-	bool has_verdict; /* The report then says what failed, and is printed all the same. */
 	struct document document;
 };
 
@@ -66,9 +65,6 @@ static bool print_record(void *context, const char *list, const char *json)
 		printing->is_out_of_memory = !printing->command->keep(record);
 	else if (record && printing->command->print)
 		printing->command->print(list, record);
-	printing->has_verdict =
-		!printing->is_out_of_memory &&
-		(list ? strcmp(list, "problems") == 0 : record_text(record, "status") != NULL);
 	json_object_put(record);
 	return !printing->is_out_of_memory;
 }
@@ -82,7 +78,7 @@ int command_run(const struct command *command, struct arguments *arguments, stru
 		return command->run(arguments, error);
 	(arguments->verb ? arguments->verb->call : command->call)(
 		arguments->image, arguments->options, print_record, &printing, &failure);
-	if (failure && !printing.has_verdict)
+	if (failure && !lamina_error_is_verdict(failure))
 		document_abandon(&printing.document);
 	else
 		document_end(&printing.document);

@@ -17,6 +17,8 @@ struct extract_options {
 	/* Whether a file must not be replaced even so, as the image itself. */
 	bool (*is_protected)(void *context, const struct stat *file);
 	void *context;
+	/* Optional. Set once all was tried, so that only the problems can fail the call. */
+	bool *has_verdict;
 };
 
 /*

@@ -537,5 +537,7 @@ int extract_to_folder(struct file_system *fs, const char *path, const char *name
 	if (failed)
 		return -1;
 	attributes_warn(&output.setter, fs->device->engine);
+	if (options->has_verdict)
+		*options->has_verdict = true;
 	return walk_verdict(&output.extraction.walk, "extracted", error);
 }

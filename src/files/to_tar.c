@@ -420,5 +420,7 @@ int extract_to_tar(struct file_system *fs, const char *path, int fd,
 		engine_warn(fs->device->engine,
 			    "sockets were left out (%" PRIu64 "), since a tar cannot hold them",
 			    tar.sockets);
+	if (options->has_verdict)
+		*options->has_verdict = true;
 	return walk_verdict(&tar.extraction.walk, "extracted", error);
 }

@@ -13,6 +13,7 @@ static int perform(enum action action, int (*work)(struct plan *plan, struct err
 	struct library_call call = {.record = record, .record_context = context};
 	struct error failure;
 	int status, cancellation;
+	bool is_verdict;
 
 	if (library_check_may_wait(&failure) < 0)
 		return library_fail(&failure, error);
@@ -20,11 +21,17 @@ static int perform(enum action action, int (*work)(struct plan *plan, struct err
 	status = call_start(&call, action, image, options, &failure);
 	if (status == 0)
 		status = work(&call.plan, &failure);
+	is_verdict = status < 0 && call.plan.has_verdict && !call.is_cancelled;
 	status = plan_end(&call.plan, status, &failure);
 	pthread_setcancelstate(cancellation, NULL);
-	if (status < 0 && call.is_cancelled)
+	if (status >= 0)
+		return 0;
+	if (call.is_cancelled)
 		error_format(&failure, ERROR_CANCELLED, "cancelled");
-	return status < 0 ? library_fail_with_options(&failure, options, error) : 0;
+	status = library_fail_with_options(&failure, options, error);
+	if (error && is_verdict)
+		library_mark_verdict(*error);
+	return status;
 }
 
 #define DEFINE_CALL(name, action) DEFINE_CALL_OF(name, action, plan_##name)

@@ -16,14 +16,14 @@ static_assert(IS_SAME_KIND(USAGE) && IS_SAME_KIND(DENIED) && IS_SAME_KIND(MEMORY
 
 /* For when there is no memory for a copy. Never changed. */
 static struct lamina_error stand_ins[] = {
-	[ERROR_USAGE] = {{ERROR_USAGE, EINVAL, "wrong usage"}},
-	[ERROR_DENIED] = {{ERROR_DENIED, EACCES, "wrong key, or not permitted"}},
-	[ERROR_MEMORY] = {{ERROR_MEMORY, ENOMEM, "out of memory"}},
-	[ERROR_UNSUPPORTED] = {{ERROR_UNSUPPORTED, EOPNOTSUPP, "missing or unsupported"}},
-	[ERROR_BUSY] = {{ERROR_BUSY, EBUSY, "busy"}},
-	[ERROR_DAMAGED] = {{ERROR_DAMAGED, EBADMSG, "the data is damaged"}},
-	[ERROR_IO] = {{ERROR_IO, EIO, "I/O error, or no space"}},
-	[ERROR_CANCELLED] = {{ERROR_CANCELLED, ECANCELED, "cancelled"}},
+	[ERROR_USAGE] = {.cause = {ERROR_USAGE, EINVAL, "wrong usage"}},
+	[ERROR_DENIED] = {.cause = {ERROR_DENIED, EACCES, "wrong key, or not permitted"}},
+	[ERROR_MEMORY] = {.cause = {ERROR_MEMORY, ENOMEM, "out of memory"}},
+	[ERROR_UNSUPPORTED] = {.cause = {ERROR_UNSUPPORTED, EOPNOTSUPP, "missing or unsupported"}},
+	[ERROR_BUSY] = {.cause = {ERROR_BUSY, EBUSY, "busy"}},
+	[ERROR_DAMAGED] = {.cause = {ERROR_DAMAGED, EBADMSG, "the data is damaged"}},
+	[ERROR_IO] = {.cause = {ERROR_IO, EIO, "I/O error, or no space"}},
+	[ERROR_CANCELLED] = {.cause = {ERROR_CANCELLED, ECANCELED, "cancelled"}},
 };
 
 int library_fail(const struct error *failure, struct lamina_error **error)
@@ -31,7 +31,7 @@ int library_fail(const struct error *failure, struct lamina_error **error)
 	if (error) {
 		*error = malloc(sizeof(**error));
 		if (*error)
-			(*error)->cause = *failure;
+			**error = (struct lamina_error){.cause = *failure};
 		else
 			*error = &stand_ins[failure->kind];
 	}
@@ -67,6 +67,17 @@ int library_fail_with_options(struct error *failure, const struct lamina_options
 {
 	library_respell(failure->message, options ? &options->callbacks : &(struct callbacks){0});
 	return library_fail(failure, error);
+}
+
+void library_mark_verdict(struct lamina_error *error)
+{
+	if (error != &stand_ins[error->cause.kind])
+		error->is_verdict = true;
+}
+
+bool lamina_error_is_verdict(const struct lamina_error *error)
+{
+	return error->is_verdict;
 }
 
 int lamina_error_kind(const struct lamina_error *error)

@@ -9,6 +9,7 @@
 
 struct lamina_error {
 	struct error cause;
+	bool is_verdict;
 };
 
 /* The caller's functions, each of which is optional. */
@@ -72,6 +73,9 @@ int library_fail(const struct error *failure, struct lamina_error **error);
 /* The same for a message that may name options, which it spells for the caller. */
 int library_fail_with_options(struct error *failure, const struct lamina_options *options,
 			      struct lamina_error **error);
+
+/* For an error that one of those two has handed out. */
+void library_mark_verdict(struct lamina_error *error);
 
 /*
  * Lamina's messages spell an option as --name. Unless the caller has a command line, this makes

@@ -237,6 +237,7 @@ static int conclude(const struct checking *checking, bool is_verified, struct er
 								   : "clean"),
 			 error) < 0)
 		return -1;
+	checking->plan->has_verdict = true;
 	if (!check->findings)
 		return 0;
 	return error_set(error, ERROR_DAMAGED, "%s failed its check%s", plan_name(checking->plan),

@@ -165,7 +165,7 @@ static int list(struct ls_lister *lister, const char *path, struct error *error)
 				 true, error) < 0)
 			return -1;
 	}
-	return walk_verdict(&lister->walk, "listed", error);
+	return 0;
 }
 
 int plan_list(struct plan *plan, struct error *error)
@@ -187,6 +187,9 @@ int plan_list(struct plan *plan, struct error *error)
 	plan_forget_keys(plan);
 	lister.problems = json_object_new_array();
 	status = lister.problems ? list(&lister, plan_path(plan), error) : error_no_memory(error);
+	plan->has_verdict = status == 0;
+	if (status == 0)
+		status = walk_verdict(&lister.walk, "listed", error);
 	json_object_put(lister.problems);
 	file_system_close(lister.walk.fs);
 	return status;
@@ -254,6 +257,7 @@ int plan_extract(struct plan *plan, struct error *error)
 		.progress = {.progress = report, .context = &extractor},
 		.problem = record_problem,
 		.is_protected = is_input,
+		.has_verdict = &plan->has_verdict,
 		.context = &extractor,
 	};
 	struct file_system *fs =

@@ -43,6 +43,7 @@ struct plan {
 	bool finds_volume;
 	const char *volume_name; /* For a scan: the full name of the volume that was found. */
 	bool is_doubtful;	 /* With --salvage: a layer has opened despite damage. */
+	bool has_verdict;	 /* The result is whole. If the action fails, it says why. */
 	bool looks_further; /* Set by an action that checks for unused options once it has searched.
 			     */
 };

@@ -144,6 +144,7 @@ static void findings_come_as_records_and_fail_the_check(void **state)
 		LAMINA_ERROR_DAMAGED);
 	assert_recorded("\"file\":\"data\",\"offset_bytes\":8192,\"length_bytes\":4096");
 	assert_recorded("\"status\":\"damaged\"");
+	assert_true(lamina_error_is_verdict(error));
 }
 
 static bool cancel(void *calls, uint64_t done_bytes, uint64_t total_bytes)
@@ -167,6 +168,7 @@ static void progress_cancels_and_leaves_no_file(void **state)
 	lamina_options_on_progress(options, cancel, &calls);
 	assert_int_equal(run(lamina_create, "cancelled", options), LAMINA_ERROR_CANCELLED);
 	assert_int_equal(lamina_error_errno(error), ECANCELED);
+	assert_false(lamina_error_is_verdict(error));
 	assert_int_equal(calls, 1);
 	assert_int_not_equal(access("cancelled", F_OK), 0);
 
