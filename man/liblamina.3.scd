@@ -302,6 +302,10 @@ document's. Otherwise it is the next item of that list, and a _json_ of NULL say
 only that there is such a list. The record function may be NULL. It runs on the
 caller's thread, and cancels the job by giving false.
 
+A new recovery key comes first, in a record of its own that has the exact form
+*{"recovery_key":"*_KEY_*"}*. Its memory is locked, and is wiped when the function
+returns. A JSON parser would leave copies of the key behind.
+
 ## Volumes
 
 *lamina_volume_open*()

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "cli/command.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -39,6 +40,7 @@ const struct command *const commands[] = {COMMANDS(LIST) NULL};
 struct printing {
 	const struct command *command;
 	bool is_json, is_out_of_memory;
+	int secret_code; /* The errno, if a secret could not be printed. */
 	struct document document;
 };
 
@@ -50,13 +52,41 @@ int command_fail(struct lamina_error *failure, struct error *error)
 	return -1;
 }
 
+/* Whether the record is the command's secret. json-c and stdio's buffer would both keep it. */
+static bool print_secret(struct printing *printing, const char *json)
+{
+	const char *name = printing->command->secret_member;
+	char start[64];
+	size_t length;
+
+	if (!name || !json)
+		return false;
+	length = (size_t)snprintf(start, sizeof(start), "{\"%s\":\"", name);
+	if (strncmp(json, start, length) != 0)
+		return false;
+	json += length;
+	length = strcspn(json, "\"");
+	setvbuf(stdout, NULL, _IONBF, 0);
+	if (printing->is_json) {
+		document_begin_with(&printing->document, name, json, length);
+	} else {
+		fwrite(json, 1, length, stdout);
+		putchar('\n');
+	}
+	printing->secret_code = ferror(stdout) ? errno : 0;
+	return true;
+}
+
 /* Records are printed as they come, so that any number of them takes little memory. */
 static bool print_record(void *context, const char *list, const char *json)
 {
 	struct printing *printing = context;
-	struct json_object *record = json ? json_tokener_parse(json) : NULL;
+	struct json_object *record;
 
 	message_end_status();
+	if (print_secret(printing, json))
+		return true;
+	record = json ? json_tokener_parse(json) : NULL;
 	if (json && !record)
 		printing->is_out_of_memory = true;
 	else if (printing->is_json)
@@ -84,6 +114,9 @@ int command_run(const struct command *command, struct arguments *arguments, stru
 		document_end(&printing.document);
 	if (command->finish && !printing.is_json)
 		command->finish(arguments, !failure);
+	if (!failure && printing.secret_code)
+		return error_set(error, ERROR_IO, "cannot write the new key to standard output: %s",
+				 strerror(printing.secret_code));
 	if (!failure)
 		return 0;
 	fflush(stdout);

@@ -29,6 +29,8 @@ struct command {
 	/* In its place, where the output depends on every record. False if memory ran out. */
 	bool (*keep)(struct json_object *record);
 	void (*finish)(const struct arguments *arguments, bool is_whole);
+	/* Optional. The member of a first record that is a key, and is printed without a copy. */
+	const char *secret_member;
 
 	/* The others have this. It returns an exit status, or -1 and an error. */
 	int (*run)(struct arguments *arguments, struct error *error);

@@ -47,8 +47,6 @@ static void print(const char *list, struct json_object *record)
 		printf("the key opens keyslot %s\n", slot);
 	else
 		puts("the volume key is right");
-	if (record_text(record, "recovery_key"))
-		puts(record_text(record, "recovery_key"));
 }
 
 const struct command key_command = {
@@ -69,4 +67,5 @@ const struct command key_command = {
 				       {"remove", lamina_key_remove},
 				       {0}},
 	.print = print,
+	.secret_member = "recovery_key",
 };

@@ -118,6 +118,25 @@ static int record(void *context, const char *list, struct json_object *object, s
 	return call->is_cancelled ? error_set(error, ERROR_CANCELLED, "cancelled") : 0;
 }
 
+static int record_secret(void *context, const char *name, const struct secret *text,
+			 struct error *error)
+{
+	struct library_call *call = context;
+	struct secret *json =
+		secret_new(strlen(name) + text->length + sizeof("{\"\":\"\"}"), error);
+	char *end;
+
+	if (!json)
+		return -1;
+	end = stpcpy(stpcpy(stpcpy((char *)json->bytes, "{\""), name), "\":\"");
+	stpcpy(mempcpy(end, text->bytes, text->length), "\"}");
+	call->is_cancelled = call->is_cancelled ||
+			     !call->record(call->record_context, NULL, (char *)json->bytes);
+	secret_free(json);
+	secret_wipe_traces();
+	return call->is_cancelled ? error_set(error, ERROR_CANCELLED, "cancelled") : 0;
+}
+
 int call_start(struct library_call *call, enum action action, const char *image,
 	       const struct lamina_options *options, struct error *error)
 {
@@ -140,6 +159,7 @@ int call_start(struct library_call *call, enum action action, const char *image,
 			  .temporary_file = callbacks->temporary_file ? temporary_file : NULL,
 			  .progress = callbacks->progress ? progress : NULL,
 			  .record = call->record ? record : NULL,
+			  .record_secret = call->record ? record_secret : NULL,
 			  .context = call,
 			  .owns_process = callbacks->is_command_line},
 		.workers = options->workers ? options->workers->engine : NULL,

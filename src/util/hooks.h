@@ -19,6 +19,9 @@ struct hooks {
 	/* A part of the result, as lamina_record_function describes it. The object is only lent. */
 	int (*record)(void *context, const char *list, struct json_object *object,
 		      struct error *error);
+	/* The same for one member, whose text needs no escaping. No copy of it is left. */
+	int (*record_secret)(void *context, const char *name, const struct secret *text,
+			     struct error *error);
 	void *context;
 
 	/* If set, a volume opens despite damage that may make its contents wrong, and says so. */

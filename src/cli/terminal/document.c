@@ -65,6 +65,17 @@ int document_add(struct document *document, const char *list, struct json_object
 	return print_value(record);
 }
 
+void document_begin_with(struct document *document, const char *key, const char *text,
+			 size_t length)
+{
+	putchar('{');
+	document->is_begun = true;
+	begin_member(document, key);
+	putchar('"');
+	fwrite(text, 1, length, stdout);
+	putchar('"');
+}
+
 void document_end(struct document *document)
 {
 	end_list(document);

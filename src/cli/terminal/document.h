@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 
 struct json_object;
 
@@ -14,6 +15,10 @@ struct document {
 
 /* As lamina_record_function describes the arguments. -1 if memory ran out. */
 int document_add(struct document *document, const char *list, struct json_object *record);
+
+/* For a first member whose text needs no escaping. Nothing is then held back. */
+void document_begin_with(struct document *document, const char *key, const char *text,
+			 size_t length);
 
 /* Prints nothing if there was no record. */
 void document_end(struct document *document);

@@ -17,19 +17,17 @@
 #define RECOVERY_TOKEN "systemd-recovery"
 
 static int record(const struct layer *layer, const struct luks_header *header, const char *done,
-		  int slot, const struct secret *recovery_key, struct error *error)
+		  int slot, struct error *error)
 {
 	struct json_object *object = json_object_new_object();
 
-	return setup_record(
-		layer->setup, NULL, object,
-		object && describe_text(object, "image", header->device->name) &&
-			describe_text(object, "done", done) &&
-			(slot == LUKS_ANY_SLOT ? describe_text(object, "slot", NULL)
-					       : describe_number(object, "slot", (uint64_t)slot)) &&
-			(!recovery_key ||
-			 describe_text(object, "recovery_key", (const char *)recovery_key->bytes)),
-		error);
+	return setup_record(layer->setup, NULL, object,
+			    object && describe_text(object, "image", header->device->name) &&
+				    describe_text(object, "done", done) &&
+				    (slot == LUKS_ANY_SLOT
+					     ? describe_text(object, "slot", NULL)
+					     : describe_number(object, "slot", (uint64_t)slot)),
+			    error);
 }
 
 static int list_keys(struct layer *layer, struct luks_header *header, struct error *error)
@@ -70,7 +68,7 @@ static int test_key(struct layer *layer, struct luks_header *header, int slot, s
 
 	if (prove(layer, header, slot, false, &proof, error) < 0)
 		return -1;
-	return record(layer, header, "tested", proof.slot, NULL, error);
+	return record(layer, header, "tested", proof.slot, error);
 }
 
 static int read_cost(const struct layer *layer, const struct luks_header *header,
@@ -101,7 +99,6 @@ static int read_recovery_cost(const struct layer *layer, const struct luks_heade
 	return 0;
 }
 
-/* A NUL follows its last letter. */
 static struct secret *make_recovery_key(struct error *error)
 {
 	struct secret *bits = secret_new(RECOVERY_KEY_BYTES, error);
@@ -147,6 +144,7 @@ static const struct secret *read_new_passphrase(struct layer *layer, struct erro
 static int add_key(struct layer *layer, struct luks_header *header, int slot, struct error *error)
 {
 	const struct options *options = &layer->setup->options;
+	const struct hooks *hooks = &layer->setup->hooks;
 	const bool is_recovery = option_given(options, "recovery-key");
 	const int named = slot_of(option(options, "new-key-slot"));
 	int number = named == LUKS_ANY_SLOT ? slot : named;
@@ -179,7 +177,10 @@ static int add_key(struct layer *layer, struct luks_header *header, int slot, st
 	     add_recovery_token(header, number, error) < 0) ||
 	    luks_header_commit(header, error) < 0)
 		return -1;
-	return record(layer, header, "added", number, is_recovery ? passphrase : NULL, error);
+	if (is_recovery && hooks->record_secret &&
+	    hooks->record_secret(hooks->context, "recovery_key", passphrase, error) < 0)
+		return -1;
+	return record(layer, header, "added", number, error);
 }
 
 static int check_in_use(const struct luks_header *header, int slot, struct error *error)
@@ -216,7 +217,7 @@ static int change_key(struct layer *layer, struct luks_header *header, int slot,
 	new.passphrase = read_new_passphrase(layer, error);
 	if (!new.passphrase || luks_replace_keyslot(header, slot, &new, error) < 0)
 		return -1;
-	return record(layer, header, "changed", slot, NULL, error);
+	return record(layer, header, "changed", slot, error);
 }
 
 /* A keyslot that is unbound or damaged opens nothing, and so does not count. */
@@ -253,7 +254,7 @@ static int remove_key(struct layer *layer, struct luks_header *header, int slot,
 	if ((!setup_is_forced(layer->setup) && guard_last_key(header, slot, error) < 0) ||
 	    luks_remove_keyslot(header, slot, error) < 0)
 		return -1;
-	return record(layer, header, "removed", slot, NULL, error);
+	return record(layer, header, "removed", slot, error);
 }
 
 static int check_changeable(const struct luks_header *header, struct error *error)

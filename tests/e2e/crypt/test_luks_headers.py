@@ -4,7 +4,9 @@ import base64
 import hashlib
 import os
 import re
+import signal
 import socket
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -378,6 +380,25 @@ def test_unlocking_leaves_no_key_in_ordinary_memory(lamina, version):
     assert b"disk.luks" in memory
     for part in noise(32)[:16], noise(32)[16:], key[:16], key[16:32], key[32:48], key[48:]:
         assert memory.find(part) == -1
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("form", [[], ["--json"]])
+def test_recovery_key_stays_out_of_ordinary_memory(lamina, form):
+    """The program is held as it exits."""
+    image = small_luks()
+    process = lamina.popen(
+        "key", "add", *image.arguments, "--recovery-key", *form, stdout=subprocess.PIPE,
+        wrapper=[require("strace"), "-o", "trace", "-e", "trace=exit_group",
+                 "-e", "inject=exit_group:delay_enter=600s"])
+    wait_until(lambda: Path("trace").exists() and Path("trace").read_text(), "its exit")
+    key = re.search(rb"([a-v]{8}-){7}[a-v]{8}", process.stdout.read1())[0]
+    pid = int(Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text())
+    memory = b"".join(ordinary_memory(pid))
+    os.killpg(process.pid, signal.SIGKILL)
+    process.communicate()
+    assert b"disk.luks" in memory
+    assert not [group for group in key.split(b"-") if group in memory]
 
 
 @pytest.mark.unsanitized

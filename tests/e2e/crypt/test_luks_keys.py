@@ -13,7 +13,7 @@ from harness.faults import power_cuts
 from harness.images import CHEAP_KDFS, make_luks
 from harness.luks import add_key, cryptsetup, dump_metadata, edit_metadata, patch, slot_opened
 from harness.md import make_array
-from harness.refusal import DENIED, UNSUPPORTED, USAGE, refused
+from harness.refusal import DENIED, IO, UNSUPPORTED, USAGE, refused
 from harness.stores import NbdStore
 from harness.tools import assert_same, noise, tool
 
@@ -145,6 +145,9 @@ def test_recovery_key_is_in_the_form_of_systemd(lamina, version):
             {"token": 0, "type": "systemd-recovery", "keyslots": [1]}
         assert re.search(r"type: +systemd-recovery\n +keyslots: +1\n",
                          lamina.run("info", image.path).text)
+    with open("/dev/full", "wb") as full:
+        assert "new key to standard output: No space" in lamina.run(
+            "key", "add", *image.arguments, "--recovery-key", stdout=full, status=IO).stderr
 
 
 def test_keyslots_that_open_nothing_do_not_excuse_removing_the_last(lamina):
