@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "cli/terminal/document.h"
 #include "cli/terminal/message.h"
 
 /* One row for each, in the order of --help. NAME_command is defined in its own file. */
@@ -41,7 +40,7 @@ struct printing {
 	const struct command *command;
 	bool is_json, is_out_of_memory;
 	int secret_code; /* The errno, if a secret could not be printed. */
-	struct document document;
+	struct document *document;
 };
 
 int command_fail(struct lamina_error *failure, struct error *error)
@@ -68,7 +67,7 @@ static bool print_secret(struct printing *printing, const char *json)
 	length = strcspn(json, "\"");
 	setvbuf(stdout, NULL, _IONBF, 0);
 	if (printing->is_json) {
-		document_begin_with(&printing->document, name, json, length);
+		document_begin_with(printing->document, name, json, length);
 	} else {
 		fwrite(json, 1, length, stdout);
 		putchar('\n');
@@ -90,7 +89,7 @@ static bool print_record(void *context, const char *list, const char *json)
 	if (json && !record)
 		printing->is_out_of_memory = true;
 	else if (printing->is_json)
-		printing->is_out_of_memory = document_add(&printing->document, list, record) < 0;
+		printing->is_out_of_memory = document_add(printing->document, list, record) < 0;
 	else if (record && printing->command->keep)
 		printing->is_out_of_memory = !printing->command->keep(record);
 	else if (record && printing->command->print)
@@ -99,9 +98,11 @@ static bool print_record(void *context, const char *list, const char *json)
 	return !printing->is_out_of_memory;
 }
 
-int command_run(const struct command *command, struct arguments *arguments, struct error *error)
+int command_run(const struct command *command, struct arguments *arguments,
+		struct document *document, struct error *error)
 {
-	struct printing printing = {command, .is_json = argument(arguments, ARGUMENT_JSON)};
+	struct printing printing = {command, .is_json = argument(arguments, ARGUMENT_JSON),
+				    .document = document};
 	struct lamina_error *failure = NULL;
 
 	if (command->run)
@@ -109,9 +110,7 @@ int command_run(const struct command *command, struct arguments *arguments, stru
 	(arguments->verb ? arguments->verb->call : command->call)(
 		arguments->image, arguments->options, print_record, &printing, &failure);
 	if (failure && !lamina_error_is_verdict(failure))
-		document_abandon(&printing.document);
-	else
-		document_end(&printing.document);
+		document_take_back(document);
 	if (command->finish && !printing.is_json)
 		command->finish(arguments, !failure);
 	if (!failure && printing.secret_code)
@@ -119,7 +118,6 @@ int command_run(const struct command *command, struct arguments *arguments, stru
 				 strerror(printing.secret_code));
 	if (!failure)
 		return 0;
-	fflush(stdout);
 	command_fail(failure, error);
 	return printing.is_out_of_memory ? error_no_memory(error) : -1;
 }

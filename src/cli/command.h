@@ -5,6 +5,7 @@
 #include <json.h>
 
 #include "cli/arguments.h"
+#include "cli/terminal/document.h"
 
 /* The first word after a command that does several jobs. */
 struct verb {
@@ -39,8 +40,9 @@ struct command {
 /* Ends with NULL. */
 extern const struct command *const commands[];
 
-/* Returns an exit status, or -1 and an error. */
-int command_run(const struct command *command, struct arguments *arguments, struct error *error);
+/* Returns an exit status, or -1 and an error. The caller ends the document, which is for --json. */
+int command_run(const struct command *command, struct arguments *arguments,
+		struct document *document, struct error *error);
 
 /* Takes over a failure of the library. Returns -1. */
 int command_fail(struct lamina_error *failure, struct error *error);

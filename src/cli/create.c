@@ -11,7 +11,7 @@ static void print(const char *list, struct json_object *result)
 
 const struct command create_command = {
 	.name = "create",
-	.synopsis = "IMAGE --stack LAYERS [VOLUME OPTIONS] [--size SIZE] [--from FILE]",
+	.synopsis = "IMAGE --stack LAYERS [VOLUME OPTIONS] [--size SIZE] [--from FILE] [--json]",
 	.summary = "make a new volume, empty or from a plain image",
 	.details =
 		"Makes a volume in a new file of mode 0600, or on a whole block device.\n"
@@ -21,6 +21,7 @@ const struct command create_command = {
 		"With verity, IMAGE is the existing data: this adds its tree, and FEC if asked,\n"
 		"and prints the root hash.\n",
 	.example = "disk.luks --stack luks --key-file key --from plain.img",
+	.arguments = ARGUMENT_BIT(ARGUMENT_JSON),
 	.action = LAMINA_ACTION_CREATE,
 	.call = lamina_create,
 	.print = print,

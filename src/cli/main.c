@@ -19,7 +19,7 @@ static const struct command *find_command(const char *name)
 	return NULL;
 }
 
-static int run_command(char *const *words, struct error *error)
+static int run_command(char *const *words, struct document *document, struct error *error)
 {
 	const struct command *command = find_command(words[0]);
 	struct arguments arguments = {0};
@@ -41,13 +41,13 @@ static int run_command(char *const *words, struct error *error)
 		help_command(command);
 	} else if (status == 0) {
 		interrupt_install();
-		status = command_run(command, &arguments, error);
+		status = command_run(command, &arguments, document, error);
 	}
 	lamina_options_destroy(arguments.options);
 	return status;
 }
 
-static int run(char *const *words, struct error *error)
+static int run(char *const *words, struct document *document, struct error *error)
 {
 	if (!words[0])
 		return error_set(error, ERROR_USAGE, "a command is missing; see 'lamina --help'");
@@ -56,18 +56,33 @@ static int run(char *const *words, struct error *error)
 	else if (strcmp(words[0], "--version") == 0)
 		puts("lamina " LAMINA_VERSION);
 	else
-		return run_command(words, error);
+		return run_command(words, document, error);
 	return 0;
+}
+
+/* Not the parser's answer, since a mistake may have stopped that before it got so far. */
+static bool asks_for_json(char *const *words)
+{
+	for (; *words && strcmp(*words, "--") != 0; words++) {
+		if (strcmp(*words, "--json") == 0)
+			return true;
+	}
+	return false;
 }
 
 int main(int count, char **words)
 {
+	struct document document = {0};
 	struct error error = {0};
 	int status = process_prepare(&error);
 
+	words += count > 0;
 	if (status == 0)
-		status = run(count > 0 ? words + 1 : words, &error);
-	if (status >= 0 && (fflush(stdout) != 0 || ferror(stdout)))
+		status = run(words, &document, &error);
+	if (status < 0 && asks_for_json(words))
+		document_add_failure(&document, &error);
+	document_end(&document);
+	if ((fflush(stdout) != 0 || ferror(stdout)) && status >= 0)
 		status = error_set(&error, ERROR_IO, "cannot write to standard output: %s",
 				   strerror(errno));
 	if (status >= 0)

@@ -360,8 +360,12 @@ int plan_create(struct plan *plan, struct error *error)
 	result = json_object_new_object();
 	if (!result)
 		return error_no_memory(error);
-	status = stack->count && top->format->sealer ? seal(plan, top, result, error)
-						     : make_new(plan, result, error);
+	if (!describe_text(result, "image", plan->setup.images[0]))
+		status = error_no_memory(error);
+	else if (stack->count && top->format->sealer)
+		status = seal(plan, top, result, error);
+	else
+		status = make_new(plan, result, error);
 	if (status == 0)
 		return setup_record(&plan->setup, NULL, result, true, error);
 	json_object_put(result);

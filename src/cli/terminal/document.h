@@ -2,14 +2,14 @@
 /* One JSON document on standard output, printed piece by piece from the library's records. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "util/error.h"
 
 struct json_object;
 
 /* Starts zeroed. */
 struct document {
 	bool is_begun, has_members, has_items;
+	bool is_shown; /* Some of it may have left the process. */
 	char list[64]; /* The one that is open, or empty. */
 };
 
@@ -20,8 +20,11 @@ int document_add(struct document *document, const char *list, struct json_object
 void document_begin_with(struct document *document, const char *key, const char *text,
 			 size_t length);
 
-/* Prints nothing if there was no record. */
-void document_end(struct document *document);
+/* Drops the records so far, unless they are too many to have been held back. */
+void document_take_back(struct document *document);
 
-/* In place of document_end. What has been printed by then, if anything, is no valid JSON. */
-void document_abandon(const struct document *document);
+/* Adds the member "error". */
+void document_add_failure(struct document *document, const struct error *error);
+
+/* Prints nothing if nothing was added. */
+void document_end(struct document *document);

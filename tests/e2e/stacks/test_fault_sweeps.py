@@ -17,7 +17,7 @@ from harness import KIB, MIB, wire
 from harness.ext4 import IMAGE, LOST_BY_MKFS, random_ext4
 from harness.images import CHEAP_KDFS, PASSPHRASE, make_sparse
 from harness.program import Lamina, Server, assert_sound
-from harness.refusal import DAMAGED, IO
+from harness.refusal import DAMAGED, IO, json_failure
 from harness.stores import NbdStore
 from harness.sweep import FAULTY_PROGRAM, Sweep, assert_clear, claims_folder
 from harness.thin import make_pool
@@ -218,8 +218,10 @@ def test_report_is_whole_and_true_or_absent(bench, stack, command):
         assert not bench.files.changed_files()
         if result.status == DAMAGED:
             assert b"cannot be read" in result.stdout, result.text + result.stderr
-        else:
-            assert result.stdout == (b"" if result.status else truth)
+        elif not result.status:
+            assert result.stdout == truth
+        elif "standard output" not in result.stderr:
+            assert json_failure(result) in result.stderr
 
 
 @pytest.mark.parametrize("stack", WRITABLE)

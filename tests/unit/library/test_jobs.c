@@ -105,7 +105,7 @@ static void a_volume_is_made_examined_grown_and_copied(void **state)
 	assert_int_equal(run(lamina_create, "disk",
 			     OPTIONS(NEW_LUKS, "key", "a", "from", "plain", "label", "x")),
 			 0);
-	assert_recorded("={\"size_bytes\":1048576}");
+	assert_recorded("={\"image\":\"disk\",\"size_bytes\":1048576}");
 	assert_int_equal(run(lamina_probe, "disk", NULL), 0);
 	assert_recorded("\"type\":\"crypto_LUKS\"");
 	assert_recorded("\"label\":\"x\"");
