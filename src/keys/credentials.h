@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "crypto/secret.h"
+#include "keys/budget.h"
 #include "util/arena.h"
 #include "util/hooks.h"
 #include "util/options.h"
@@ -43,6 +44,7 @@ struct credentials {
 	 * and so is each passphrase that has opened another layer.
 	 */
 	bool tries_all;
+	struct key_budget *budget; /* For each key that is derived. NULL, except in a search. */
 
 	/* Private. */
 	struct arena arena;

@@ -234,6 +234,7 @@ static struct found *unwrap(struct quest *quest, struct found *found, struct err
 			return NULL;
 		}
 		quest->wants_layer = true;
+		search->has_named = quest->name && !holds_member(found);
 		if (found->node && search_run(search, error) < 0)
 			return NULL;
 		if (!found->inside)
@@ -253,7 +254,7 @@ static int refuse_rivals(struct quest *quest, struct error *error)
 {
 	quest->unwrapping = NULL;
 	quest->is_unwrapped = true;
-	quest->search.prompts = false;
+	quest->search.prompts = quest->search.has_named = false;
 	if (quest->match && (search_run(&quest->search, error) < 0 || !choose(quest, error)))
 		return -1;
 	return 0;

@@ -19,14 +19,17 @@ static bool ends_search(const struct error *error)
 	       error->code == EMFILE || error->code == ENFILE;
 }
 
-/* Takes the error as the found volume's problem, unless it must end the search. */
-static int note_problem(struct search *search, struct found *found, struct error *error)
+static int keep_problem(struct search *search, struct found *found, struct error *error)
 {
-	if (ends_search(error))
-		return -1;
 	found->problem_kind = error->kind;
 	found->problem = arena_print(arena_of(search), error, "%s", error->message);
 	return found->problem ? 0 : -1;
+}
+
+/* Takes the error as the found volume's problem, unless it must end the search. */
+static int note_problem(struct search *search, struct found *found, struct error *error)
+{
+	return ends_search(error) ? -1 : keep_problem(search, found, error);
 }
 
 static const struct found *image_of(const struct found *found)
@@ -161,26 +164,60 @@ static struct layer *make_layer(struct search *search, struct found *const *inpu
 	return layer_bind(layer, nodes, count, error) < 0 ? NULL : layer;
 }
 
-static int list_parts(struct search *search, struct layer *layer, struct part **parts,
-		      size_t *count, struct error *error)
+/* Pays for the parts, and gives the share that each gets of what their parents have left. */
+static int divide_share(struct search *search, struct found *const *parents, unsigned parent_count,
+			size_t count, struct search_share *each, struct error *error)
 {
-	if (layer->format->list(layer, parts, count, error) < 0)
-		return -1;
-	if (search->count + *count > SEARCH_VOLUMES_MAX)
+	struct search_share all = {0};
+	uint64_t own;
+
+	for (unsigned i = 0; i < parent_count; i++) {
+		all.volumes += parents[i]->share.volumes;
+		all.key_steps += parents[i]->share.key_steps;
+		parents[i]->share = (struct search_share){0};
+	}
+	if (count > all.volumes + search->common.volumes)
 		return error_set(error, ERROR_UNSUPPORTED,
 				 "there are too many volumes; the limit is %d", SEARCH_VOLUMES_MAX);
+	own = min_u64(count, all.volumes);
+	search->common.volumes -= count - own;
+	*each = (struct search_share){(all.volumes - own) / max_u64(count, 1),
+				      all.key_steps / max_u64(count, 1)};
 	return 0;
 }
 
 static struct found *add_part(struct search *search, struct layer *layer, const struct part *part,
-			      struct found **parents, unsigned count, struct error *error)
+			      struct found **parents, unsigned count, struct search_share share,
+			      struct error *error)
 {
-	struct found volume = {.parents = parents, count, .layer = layer, part};
+	struct found volume = {.parents = parents, count, .layer = layer, part, .share = share};
 
 	if (spell(search, stack_below(parents, count), layer->format, part->argument, &volume.stack,
 		  error) < 0)
 		return NULL;
 	return add(search, volume, error);
+}
+
+/* For a layer that wraps a single thing, which gets the rest of the share. */
+static int open_inside(struct search *search, struct found *found, struct found inside,
+		       struct error *error)
+{
+	struct credentials *credentials = &search->plan->setup.credentials;
+	struct key_budget budget = {found->share.key_steps, search->common.key_steps, false};
+	int status;
+
+	credentials->budget = search->has_named ? NULL : &budget;
+	status = open_checked(search, inside.layer, &inside.node, error);
+	credentials->budget = NULL;
+	search->common.key_steps = budget.common_steps;
+	if (status < 0)
+		return (budget.lacks_memory && error->kind == ERROR_MEMORY
+				? keep_problem
+				: note_problem)(search, found, error);
+	inside.share = (struct search_share){found->share.volumes, budget.own_steps};
+	found->inside = add(search, inside, error);
+	search->has_unlocked |= found->inside && inside.layer->key;
+	return found->inside ? 0 : -1;
 }
 
 /* For a layer that has one input. */
@@ -189,6 +226,7 @@ static int enter(struct search *search, struct found *found, struct error *error
 	struct found **parents = copy_parents(search, &found, 1, error);
 	struct layer *layer = parents ? make_layer(search, parents, 1, error) : NULL;
 	struct found inside = {.parents = parents, 1, .layer = layer};
+	struct search_share share;
 	struct part *parts;
 	size_t count;
 
@@ -196,21 +234,22 @@ static int enter(struct search *search, struct found *found, struct error *error
 	if (!layer || spell(search, found->stack, layer->format, NULL, &inside.stack, error) < 0)
 		return note_problem(search, found, error);
 	search->stack = found->inner_stack = inside.stack;
-	if (check_headers(search, layer, error) < 0 ||
-	    (layer->format->list && list_parts(search, layer, &parts, &count, error) < 0))
+	if (check_headers(search, layer, error) < 0)
 		return note_problem(search, found, error);
-	for (size_t i = 0; layer->format->list && i < count; i++) {
-		if (!add_part(search, layer, &parts[i], parents, 1, error))
+	if (format_takes_key(layer->format) && !search->prompts && !key_is_given(&layer->options)) {
+		error_format(error, ERROR_USAGE, "it is locked; give --key-file");
+		return note_problem(search, found, error);
+	}
+	if (!layer->format->list)
+		return open_inside(search, found, inside, error);
+	if (layer->format->list(layer, &parts, &count, error) < 0 ||
+	    divide_share(search, parents, 1, count, &share, error) < 0)
+		return note_problem(search, found, error);
+	for (size_t i = 0; i < count; i++) {
+		if (!add_part(search, layer, &parts[i], parents, 1, share, error))
 			return -1;
 	}
-	if (layer->format->list)
-		return 0;
-	if (format_takes_key(layer->format) && !search->prompts && !key_is_given(&layer->options))
-		error_format(error, ERROR_USAGE, "it is locked; give --key-file");
-	else if (open_checked(search, layer, &inside.node, error) == 0)
-		found->inside = add(search, inside, error);
-	search->has_unlocked |= found->inside && layer->key;
-	return found->inside ? 0 : note_problem(search, found, error);
+	return 0;
 }
 
 static bool is_wanted(struct search *search, struct found *found)
@@ -223,40 +262,57 @@ static bool is_waiting(struct search *search, struct found *found)
 	return found->holds && !found->is_entered && is_wanted(search, found);
 }
 
-/* The parts of one group come together, and share their parents. */
+/* The parts of one group share their parents. */
+static int add_group(struct search *search, struct layer *layer, struct found **members,
+		     const struct part *parts, size_t count, struct error *error)
+{
+	const unsigned member_count = parts->member_count;
+	struct found **parents =
+		arena_allocate(arena_of(search), member_count, sizeof(struct found *), error);
+	struct search_share share;
+	struct found *found = NULL;
+
+	if (!parents)
+		return -1;
+	for (unsigned i = 0; i < member_count; i++) {
+		parents[i] = members[parts->members[i]->index];
+		parents[i]->is_entered = true;
+	}
+	if (divide_share(search, parents, member_count, count, &share, error) < 0) {
+		for (unsigned i = 0; i < member_count; i++) {
+			if (note_problem(search, parents[i], error) < 0)
+				return -1;
+		}
+		return 0;
+	}
+	for (size_t i = 0; i < count; i++) {
+		found = add_part(search, layer, &parts[i], parents, member_count, share, error);
+		if (!found)
+			return -1;
+	}
+	for (unsigned i = 0; count == 1 && layer->format->argument_is_optional && i < member_count;
+	     i++)
+		parents[i]->inside = found;
+	return 0;
+}
+
+/* The parts of one group come together. */
 static int add_groups(struct search *search, struct layer *layer, struct found **members,
 		      bool takes_partial, struct error *error)
 {
-	struct found **parents = NULL;
 	struct part *parts;
 	size_t count;
 
-	if (list_parts(search, layer, &parts, &count, error) < 0)
+	if (layer->format->list(layer, &parts, &count, error) < 0)
 		return -1;
 	for (unsigned i = 0; i < layer->input_count; i++)
 		layer->inputs[i]->index = i;
-	for (const struct part *part = parts; part < parts + count; part++) {
-		const bool is_first = part == parts || part->members != part[-1].members;
-		const bool is_last = part + 1 == parts + count || part->members != part[1].members;
-		struct found *found;
-
-		if (part->lacks_members && !takes_partial)
-			continue;
-		if (is_first || !parents)
-			parents = arena_allocate(arena_of(search), part->member_count,
-						 sizeof(struct found *), error);
-		for (unsigned i = 0; parents && i < part->member_count; i++) {
-			parents[i] = members[part->members[i]->index];
-			parents[i]->is_entered = true;
-		}
-		found = parents ? add_part(search, layer, part, parents, part->member_count, error)
-				: NULL;
-		if (!found)
+	for (size_t first = 0, end = 0; first < count; first = end) {
+		while (end < count && parts[end].members == parts[first].members)
+			end++;
+		if ((takes_partial || !parts[first].lacks_members) &&
+		    add_group(search, layer, members, parts + first, end - first, error) < 0)
 			return -1;
-		for (unsigned i = 0; is_first && is_last && layer->format->argument_is_optional &&
-				     i < part->member_count;
-		     i++)
-			parents[i]->inside = found;
 	}
 	return 0;
 }
@@ -391,7 +447,8 @@ static int add_container(struct search *search, const struct plan_container *con
 			 struct found image, struct error *error)
 {
 	struct layer *layer = container->layer;
-	struct found inside = {.parent_count = 1, .layer = layer, .node = layer->node};
+	struct found inside = {
+		.parent_count = 1, .layer = layer, .share = image.share, .node = layer->node};
 	struct found *found;
 
 	image.node = layer->input;
@@ -423,6 +480,8 @@ static int add_top(struct search *search, unsigned index, struct error *error)
 			    .stack = plan->stack.has_no_spelling ? NULL
 				     : below			 ? below
 								 : "raw",
+			    .share = {SEARCH_VOLUMES_MAX / plan->top_count,
+				      SEARCH_KEY_STEPS_MAX / plan->top_count},
 			    .node = plan->tops[index],
 			    .name = plan->volume_name ? plan->volume_name
 						      : node_name(plan->tops[index])};
@@ -441,6 +500,7 @@ static int add_top(struct search *search, unsigned index, struct error *error)
 int search_begin(struct search *search, struct error *error)
 {
 	search->plan->setup.credentials.tries_all = true;
+	search->common = (struct search_share){SEARCH_VOLUMES_MAX, SEARCH_KEY_STEPS_MAX};
 	for (unsigned i = 0; i < search->plan->top_count; i++) {
 		if (add_top(search, i, error) < 0)
 			return -1;

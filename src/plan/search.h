@@ -11,18 +11,28 @@
 #include "plan/plan.h"
 #include "target/check.h"
 
-/* Tables inside tables could make any number. */
+/*
+ * Tables inside tables could make any number of volumes, each with a slow key. A search has these
+ * amounts twice. One is for whoever comes first. The other is handed down in equal shares, from
+ * each volume to its parts, so that no volume can use up the share of one beside it.
+ */
 #define SEARCH_VOLUMES_MAX 16384
+#define SEARCH_KEY_STEPS_MAX (UINT64_C(1) << 30)
+
+struct search_share {
+	uint64_t volumes, key_steps;
+};
 
 /* A place where the search began, a part of a layer, or what a layer wraps. */
 struct found {
 	struct found *next;
 	struct found **parents; /* Several, for a part of a group. */
 	unsigned parent_count;
-	unsigned depth;		 /* How many layers lie below it. */
-	struct layer *layer;	 /* The highest of those. The parts of a layer share it. */
-	const struct part *part; /* NULL unless it is one. */
-	const char *stack;	 /* The --stack that opens it. NULL if none can say it. */
+	unsigned depth;		   /* How many layers lie below it. */
+	struct layer *layer;	   /* The highest of those. The parts of a layer share it. */
+	const struct part *part;   /* NULL unless it is one. */
+	const char *stack;	   /* The --stack that opens it. NULL if none can say it. */
+	struct search_share share; /* For what is inside it. */
 
 	/* Once it is examined. */
 	struct node *node; /* NULL if it cannot be opened. */
@@ -49,7 +59,8 @@ struct search {
 	/* Set by the caller. The rest starts zeroed. */
 	struct plan *plan;
 	struct check *check; /* Optional. Each layer is then checked before it is opened. */
-	bool prompts; /* Whether a locked layer may ask for a passphrase that was not given. */
+	bool prompts;	/* Whether a locked layer may ask for a passphrase that was not given. */
+	bool has_named; /* The user has named the layer that is wanted, so its key may be slow. */
 	/* Optional. Told of each volume as it is found. */
 	void (*notice)(struct search *search, struct found *found);
 	/* Optional. Asked before a volume is examined, and again before it is entered. */
@@ -58,6 +69,7 @@ struct search {
 	struct found *first, *last; /* Each comes after its parents. */
 	const char *stack;	    /* Of the layer that is being entered. */
 	unsigned count;
+	struct search_share common; /* What is left for whoever comes first. */
 	bool has_unlocked;
 };
 

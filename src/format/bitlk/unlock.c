@@ -21,6 +21,7 @@ struct bitlk_stretch {
 /* Lives in a secret. */
 struct bitlk_unlocking {
 	const struct bitlk_metadata *metadata;
+	struct key_budget *budget;
 	struct secret *master;
 	struct bitlk_stretch stretch;
 	uint8_t digest[BITLK_KEY_BYTES], recovery[BITLK_RECOVERY_BYTES];
@@ -118,10 +119,13 @@ static int try_protectors(struct bitlk_unlocking *unlocking, unsigned protection
 
 		if (protector->protection != protection)
 			continue;
-		if (protection == BITLK_CLEAR_KEY)
+		if (protection == BITLK_CLEAR_KEY) {
 			key = bitlk_find_key(protector->entries);
-		else if (protection != BITLK_STARTUP_KEY)
+		} else if (protection != BITLK_STARTUP_KEY) {
+			if (key_budget_spend(unlocking->budget, STRETCH_ROUNDS, error) < 0)
+				return -1;
 			key = stretch_key(unlocking, protector->entries);
+		}
 		opened = unseal(bitlk_find(protector->entries, BITLK_SEALED), key, BITLK_KEY_BYTES,
 				&unlocking->master, error);
 	}
@@ -279,6 +283,7 @@ struct secret *bitlk_unlock(struct layer *layer, const struct bitlk_metadata *me
 		return NULL;
 	unlocking = (void *)memory->bytes;
 	unlocking->metadata = metadata;
+	unlocking->budget = layer->setup->credentials.budget;
 	if (find_master_key(layer, unlocking, error) == 0 && unlocking->master)
 		key = unseal_volume_key(unlocking, error);
 	secret_free(unlocking->master);

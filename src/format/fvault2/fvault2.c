@@ -59,7 +59,9 @@ static int try_user(const struct fvault2_unlocking *unlocking, const struct fvau
 				 .output = unlocking->derived};
 	int opened;
 
-	if (derive(unlocking->layer->lower->engine->scheduler, &job, error) < 0)
+	if (key_budget_spend(unlocking->layer->setup->credentials.budget, user->iterations, error) <
+		    0 ||
+	    derive(unlocking->layer->lower->engine->scheduler, &job, error) < 0)
 		return -1;
 	opened = unwrap(user, derived, derived, error);
 	if (opened <= 0)

@@ -42,6 +42,20 @@ int luks_kdf_check(const struct luks_kdf *kdf, struct error *error)
 	return 0;
 }
 
+uint64_t luks_kdf_steps(const struct luks_kdf *kdf, size_t output_bytes)
+{
+	struct error ignored;
+	size_t digest_bytes;
+	int algorithm;
+
+	/* Beyond the limit all are alike, and a sum of them must not wrap. */
+	if (kdf->type != LUKS_KDF_PBKDF2)
+		return min_u64((uint64_t)kdf->iterations * kdf->memory_kib, 2 * KEY_STEPS_MAX);
+	algorithm = luks_hash_find(kdf->hash, &ignored);
+	digest_bytes = algorithm < 0 ? LUKS_DIGEST_MIN_BYTES : gcry_md_get_algo_dlen(algorithm);
+	return kdf->iterations * (uint64_t)((output_bytes + digest_bytes - 1) / digest_bytes);
+}
+
 int luks_kdf_plan(struct derivation *job, const struct luks_kdf *kdf, const struct secret *input,
 		  struct secret *output, struct error *error)
 {

@@ -2,6 +2,7 @@
 /* The key derivations of LUKS, as its headers describe them. */
 #pragma once
 
+#include "keys/budget.h"
 #include "keys/derive.h"
 
 #define LUKS_SALT_BYTES 32
@@ -37,6 +38,9 @@ bool luks_hash_is_flawed(const char *name);
 
 /* Whether it is a derivation that could be run, given time and memory. */
 int luks_kdf_check(const struct luks_kdf *kdf, struct error *error);
+
+/* What an output of that length costs, in the steps of a key_budget. */
+uint64_t luks_kdf_steps(const struct luks_kdf *kdf, size_t output_bytes);
 
 /* Makes a job of a derivation that passed luks_kdf_check. The other arguments outlive the job. */
 int luks_kdf_plan(struct derivation *job, const struct luks_kdf *kdf, const struct secret *input,

@@ -20,12 +20,13 @@ size_t luks_material_bytes(size_t key_bytes)
 }
 
 int luks_digest_matches(const struct luks_digest *digest, const struct secret *key,
-			struct error *error)
+			struct key_budget *budget, struct error *error)
 {
 	struct secret *value = secret_new(digest->value_bytes, error);
 	int result = -1;
 
-	if (value && luks_kdf_derive(NULL, &digest->kdf, key, value, error) == 0)
+	if (value && key_budget_spend(budget, luks_digest_steps(digest), error) == 0 &&
+	    luks_kdf_derive(NULL, &digest->kdf, key, value, error) == 0)
 		result = memcmp(value->bytes, digest->value, digest->value_bytes) == 0;
 	secret_free(value);
 	return result;

@@ -33,9 +33,14 @@ struct luks_keyslot {
 /* The length of the encrypted stripes of such a key: whole sectors of 512 bytes. */
 size_t luks_material_bytes(size_t key_bytes);
 
-/* Whether the key is the digest's: 1, 0 or -1. */
+static inline uint64_t luks_digest_steps(const struct luks_digest *digest)
+{
+	return luks_kdf_steps(&digest->kdf, digest->value_bytes);
+}
+
+/* Whether the key is the digest's: 1, 0 or -1. The budget may be NULL. */
 int luks_digest_matches(const struct luks_digest *digest, const struct secret *key,
-			struct error *error);
+			struct key_budget *budget, struct error *error);
 
 /*
  * For a keyslot that was parsed without an error. Fills the key, of the slot's size, from its

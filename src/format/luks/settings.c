@@ -356,7 +356,9 @@ static struct secret *read_volume_key(const struct layer *layer, const struct lu
 				      size_t key_bytes, struct error *error)
 {
 	struct secret *key = layer_read_key(layer, "volume-key-file", key_bytes, error);
-	int matches = key ? luks_digest_matches(digest, key, error) : -1;
+	int matches =
+		key ? luks_digest_matches(digest, key, layer->setup->credentials.budget, error)
+		    : -1;
 
 	if (matches > 0)
 		return key;
@@ -416,6 +418,7 @@ struct secret *luks_ask_key(const struct layer *layer, const struct luks_header 
 	if (luks_unlock_prepare(&trial.unlocking, header, 0,
 				slot.text ? (int)slot.number : LUKS_ANY_SLOT, error) < 0)
 		return NULL;
+	trial.unlocking.budget = request.credentials->budget;
 	trial.key = secret_new(segment.key_bytes, error);
 	if (trial.key &&
 	    key_unlock_with_tokens(&request, try_passphrase, try_tokens, &trial, error) == 0)

@@ -88,9 +88,20 @@ struct luks_attempt {
 	struct error error; /* Of kind ERROR_NONE, unless it is not known whether it opens. */
 };
 
-static int start_attempt(const struct luks_header *header, struct luks_attempt *attempt,
+static int pay(struct key_budget *budget, const struct luks_keyslot *slot, struct error *error)
+{
+	return key_budget_spend(budget,
+				luks_kdf_steps(&slot->kdf, slot->cipher_key_bytes) +
+					luks_material_bytes(slot->key_bytes) /
+						LUKS_DIGEST_MIN_BYTES +
+					luks_digest_steps(&slot->digest),
+				error);
+}
+
+static int start_attempt(const struct luks_unlocking *unlocking, struct luks_attempt *attempt,
 			 struct derivation *job, const struct secret *passphrase, size_t key_bytes)
 {
+	const struct luks_header *header = unlocking->header;
 	const struct luks_keyslot *slot = &attempt->slot;
 	struct error *error = &attempt->error;
 
@@ -100,7 +111,7 @@ static int start_attempt(const struct luks_header *header, struct luks_attempt *
 		return error_set(error, ERROR_DAMAGED,
 				 "keyslot %d is damaged: its key has the wrong size",
 				 attempt->number);
-	if (check_material(header, slot, error) == 0)
+	if (check_material(header, slot, error) == 0 && pay(unlocking->budget, slot, error) == 0)
 		attempt->secrets = secret_new(
 			slot->cipher_key_bytes + key_bytes + slot->digest.value_bytes, error);
 	if (attempt->secrets) {
@@ -147,6 +158,8 @@ static int continue_attempt(const struct luks_unlocking *unlocking, struct luks_
 
 	if (job->error.kind) {
 		*error = job->error;
+		if (unlocking->budget && job->argon2.memory_kib && error->kind == ERROR_MEMORY)
+			unlocking->budget->lacks_memory = true;
 		return error_prefix(error, "keyslot %d", attempt->number);
 	}
 	if (job->output == &attempt->slot_key)
@@ -158,7 +171,7 @@ static int continue_attempt(const struct luks_unlocking *unlocking, struct luks_
 	/* The slot's digest is the segment's, if cryptsetup made the header. */
 	if (is_digest(&unlocking->digest, &attempt->digest))
 		return 1;
-	opened = luks_digest_matches(&unlocking->digest, &attempt->key, error);
+	opened = luks_digest_matches(&unlocking->digest, &attempt->key, unlocking->budget, error);
 	if (opened == 0)
 		return error_set(error, ERROR_DENIED, "keyslot %d does not hold the volume key",
 				 attempt->number);
@@ -176,8 +189,7 @@ static int run_attempts(const struct luks_unlocking *unlocking, struct luks_atte
 
 	for (unsigned i = 0; i < count; i++) {
 		attempts[i].number = unlocking->slots[i];
-		if (start_attempt(unlocking->header, &attempts[i], &jobs[i], passphrase,
-				  key->length) == 0)
+		if (start_attempt(unlocking, &attempts[i], &jobs[i], passphrase, key->length) == 0)
 			attempts[i].error.kind = ERROR_NONE;
 	}
 	while (opened <= 0 && (job = derive_next(scheduler, jobs, count))) {

@@ -11,7 +11,8 @@ struct luks_unlocking {
 	struct luks_digest digest; /* Of the segment's key. */
 	int slots[LUKS2_KEYSLOTS]; /* Those to try, in order. */
 	unsigned slot_count;
-	int *opened_slot; /* Optional. Gets the one that a passphrase has opened. */
+	int *opened_slot;	   /* Optional. Gets the one that a passphrase has opened. */
+	struct key_budget *budget; /* Optional. */
 };
 
 /* Fails if no passphrase could succeed, so that nobody types one in vain. */

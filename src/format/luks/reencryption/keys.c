@@ -79,7 +79,7 @@ struct secret *luks_reencryption_statement(const struct luks_reencryption *state
 }
 
 static int verify(const struct luks_reencryption *state, const struct luks_keys *keys,
-		  struct error *error)
+		  struct key_budget *budget, struct error *error)
 {
 	struct luks_digest digest;
 	struct secret *statement;
@@ -89,7 +89,7 @@ static int verify(const struct luks_reencryption *state, const struct luks_keys 
 	    0)
 		return error_prefix(error, "an unfinished reencryption");
 	statement = luks_reencryption_statement(state, keys, error);
-	matches = statement ? luks_digest_matches(&digest, statement, error) : -1;
+	matches = statement ? luks_digest_matches(&digest, statement, budget, error) : -1;
 	secret_free(statement);
 	if (matches == 0)
 		return error_set(error, ERROR_DAMAGED,
@@ -124,6 +124,7 @@ static int prepare(const struct layer *layer, const struct luks_reencryption *st
 			unlocking->slots[kept++] = unlocking->slots[i];
 	}
 	unlocking->slot_count = kept;
+	unlocking->budget = layer->setup->credentials.budget;
 	/* A passphrase whose keyslots are marked to be ignored has one for each key. */
 	for (int slot = 0; !is_named && layer_has(layer, "key-slot") && slot < LUKS2_KEYSLOTS;
 	     slot++) {
@@ -167,7 +168,9 @@ static int read_volume_key(const struct layer *layer, const struct reencryption_
 				 "an unfinished reencryption has two volume keys; give a "
 				 "passphrase in place of --volume-key-file");
 	key = layer_read_key(layer, "volume-key-file", trial->keys[0]->length, error);
-	matches = key ? luks_digest_matches(&trial->unlockings[0].digest, key, error) : -1;
+	matches = key ? luks_digest_matches(&trial->unlockings[0].digest, key,
+					    trial->unlockings[0].budget, error)
+		      : -1;
 	if (matches > 0)
 		memcpy(trial->keys[0]->bytes, key->bytes, key->length);
 	if (matches == 0)
@@ -237,5 +240,5 @@ int luks_reencryption_unlock(struct layer *layer, const struct luks_reencryption
 		return 0;
 	if (recall_or_ask(layer, &trial, error) < 0)
 		return -1;
-	return is_done ? 0 : verify(state, keys, error);
+	return is_done ? 0 : verify(state, keys, layer->setup->credentials.budget, error);
 }
