@@ -13,6 +13,7 @@ struct known_passphrase {
 	struct known_passphrase *next;
 	const char *path; /* NULL if it was typed, or is a line of standard input. */
 	struct secret *passphrase;
+	bool has_opened;
 };
 
 struct unlock_attempt {
@@ -40,14 +41,14 @@ static struct known_passphrase *keep(struct credentials *credentials, const char
 	if (secret_keep(&credentials->arena, passphrase, error))
 		known = arena_allocate(&credentials->arena, 1, sizeof(*known), error);
 	if (known) {
-		*known = (struct known_passphrase){credentials->known, path, passphrase};
+		*known = (struct known_passphrase){credentials->known, path, passphrase, false};
 		credentials->known = known;
 	}
 	return known;
 }
 
 /* As a trial, with the likely slip added to the error. */
-static int offer(const struct unlock_attempt *attempt, const struct known_passphrase *known,
+static int offer(const struct unlock_attempt *attempt, struct known_passphrase *known,
 		 struct error *error)
 {
 	const struct secret *passphrase = known->passphrase;
@@ -55,6 +56,7 @@ static int offer(const struct unlock_attempt *attempt, const struct known_passph
 	const int opened = attempt->trial(attempt->context, passphrase, error);
 	const char *hint = "";
 
+	known->has_opened |= opened > 0;
 	if (opened || attempt->request->ignores_line_ending)
 		return opened;
 	if (last == '\n')
@@ -72,7 +74,7 @@ static int offer_key_file(const struct unlock_attempt *attempt, struct option_va
 			  struct error *error)
 {
 	struct credentials *credentials = attempt->request->credentials;
-	const struct known_passphrase *known = credentials->tries_all ? credentials->known : NULL;
+	struct known_passphrase *known = credentials->tries_all ? credentials->known : NULL;
 
 	while (known && known->path != file.text)
 		known = known->next;
@@ -87,7 +89,7 @@ static int offer_all_given(const struct unlock_attempt *attempt, struct error *e
 	const struct options *options = attempt->request->options;
 	int opened = 0;
 
-	for (const struct known_passphrase *known = attempt->request->credentials->known;
+	for (struct known_passphrase *known = attempt->request->credentials->known;
 	     known && !opened; known = known->next)
 		opened = known->path ? 0 : offer(attempt, known, error);
 	for (unsigned i = options->count; !opened && i-- > 0;) {
@@ -145,6 +147,35 @@ int key_unlock(const struct key_request *request, passphrase_trial *trial, void 
 	       struct error *error)
 {
 	return key_unlock_with_tokens(request, trial, NULL, context, error);
+}
+
+/* Two files may hold the same passphrase, of which only one is offered. */
+static bool is_of_use(const struct credentials *credentials, const struct secret *passphrase)
+{
+	for (const struct known_passphrase *known = credentials->known; known;
+	     known = known->next) {
+		if (known->has_opened && known->passphrase->length == passphrase->length &&
+		    memcmp(known->passphrase->bytes, passphrase->bytes, passphrase->length) == 0)
+			return true;
+	}
+	return false;
+}
+
+int credentials_check_used(const struct credentials *credentials, struct error *error)
+{
+	for (const struct known_passphrase *known = credentials->known; known;
+	     known = known->next) {
+		const struct secret *key = known->passphrase;
+
+		if (known->path && !is_of_use(credentials, key))
+			return error_set(error, ERROR_DENIED, "the key file %s opens nothing; %s",
+					 known->path,
+					 key->length && key->bytes[key->length - 1] == '\n'
+						 ? "it ends with a newline, which counts as part "
+						   "of the passphrase"
+						 : "correct it, or leave it out");
+	}
+	return 0;
 }
 
 void credentials_forget(struct credentials *credentials)

@@ -95,5 +95,8 @@ struct secret *key_read_further(const struct key_request *request, const struct 
 struct secret *key_read_raw(const struct key_request *request, const char *option_name,
 			    size_t key_bytes, struct error *error);
 
+/* An error if a key file has been tried, and has opened nothing. */
+int credentials_check_used(const struct credentials *credentials, struct error *error);
+
 /* Wipes the passphrases that were kept for other layers. */
 void credentials_forget(struct credentials *credentials);

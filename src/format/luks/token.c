@@ -9,6 +9,8 @@
 
 #define TPM2 "systemd-tpm2"
 #define PKCS11 "systemd-pkcs11"
+/* Asking a device takes about as long as this much of a key_budget. */
+#define TOKEN_STEPS (1 << 21)
 
 /*
  * These talk only to local devices, which the header cannot name. Other plug-ins, such as ssh, go
@@ -37,9 +39,11 @@ static int check_uri(const char *uri, struct error *error)
 {
 	static const char *const attributes[] = {
 		"module-path=", "module-name=", "pin-source=", "pinfile="};
-	bool is_safe =
-		!strpbrk(uri, "? \t\r\n\v"); /* p11-kit drops white space, also inside a name. */
+	bool is_safe = !strchr(uri, '?');
 
+	/* p11-kit drops white space, also inside a name, and systemd prints the URI as it is. */
+	for (const char *at = uri; *at; at++)
+		is_safe = is_safe && *at > ' ' && *at <= '~';
 	for (size_t i = 0; i < ARRAY_LENGTH(attributes); i++)
 		is_safe = is_safe && !strcasestr(uri, attributes[i]);
 	return is_safe ? 0
@@ -79,8 +83,9 @@ static struct secret *get_passphrase(const struct layer *layer, struct luks_plug
 	return passphrase;
 }
 
-bool luks_try_tokens(const struct layer *layer, const struct luks_unlocking *unlocking,
-		     struct secret *key)
+/* Without a trial, the context is the key to fill from the token's own keyslots. */
+bool luks_offer_tokens(const struct layer *layer, const struct luks_unlocking *unlocking,
+		       passphrase_trial *trial, void *context)
 {
 	const struct luks_header *header = unlocking->header;
 
@@ -91,9 +96,9 @@ bool luks_try_tokens(const struct layer *layer, const struct luks_unlocking *unl
 		const struct luks_plugin_request request = {header, number,
 							    .type = safe_type_of(token)};
 		struct luks_unlocking own = *unlocking;
-		struct secret *passphrase;
+		struct secret *passphrase = NULL;
 		struct error error;
-		int opened;
+		int opened = -1;
 
 		own.slot_count = 0;
 		for (unsigned i = 0; request.type && i < unlocking->slot_count; i++) {
@@ -102,8 +107,11 @@ bool luks_try_tokens(const struct layer *layer, const struct luks_unlocking *unl
 		}
 		if (!own.slot_count)
 			continue;
-		passphrase = get_passphrase(layer, request, &error);
-		opened = passphrase ? luks_unlock_try(&own, passphrase, key, &error) : -1;
+		if (key_budget_spend(unlocking->budget, TOKEN_STEPS, &error) == 0)
+			passphrase = get_passphrase(layer, request, &error);
+		if (passphrase)
+			opened = trial ? trial(context, passphrase, &error)
+				       : luks_unlock_try(&own, passphrase, context, &error);
 		secret_free(passphrase);
 		if (opened > 0)
 			return true;
@@ -112,4 +120,10 @@ bool luks_try_tokens(const struct layer *layer, const struct luks_unlocking *unl
 			    opened ? error.message : "its key does not open its keyslot");
 	}
 	return false;
+}
+
+bool luks_try_tokens(const struct layer *layer, const struct luks_unlocking *unlocking,
+		     struct secret *key)
+{
+	return luks_offer_tokens(layer, unlocking, NULL, key);
 }

@@ -1,4 +1,4 @@
-"""Unlocking by systemd's tokens, with a TPM that each test starts."""
+"""Unlocking by systemd's tokens, with a TPM or a PKCS#11 token that each test makes."""
 
 import contextlib
 import os
@@ -86,6 +86,59 @@ def test_tpm_unlocks_when_no_key_is_given_or_piped_in(lamina, tpm):
     lamina.run("key", "remove", image.path, env=tpm(), status=USAGE)
 
 
+def test_reencryption_carries_a_token_over_and_resumes_with_it(lamina, tpm):
+    image = enrolled(tpm)
+    expected = lamina.contents(image)
+    lamina.run("reencrypt", *image.arguments, "--init-only", env=tpm())
+    assert_same(lamina.run("read", image.path, env=tpm()).stdout, expected)
+    lamina.run("reencrypt", image.path, "--resume-only", env=tpm())
+    assert "keyslot 3" in lamina.run("key", "test", image.path, env=tpm()).text
+    assert_same(lamina.contents(image), expected)
+
+
+def test_pkcs11_token_unlocks_with_its_pin(lamina):
+    image = make_luks(size_bytes=MIB)
+    Path("tokens").mkdir()
+    Path("conf").write_text(f"directories.tokendir = {Path('tokens').absolute()}\n")
+    hsm = {"SOFTHSM2_CONF": str(Path("conf").absolute())}
+    env = {**os.environ, **hsm, "GNUTLS_PIN": "1234", "PIN": "1234",
+           "PASSWORD": PASSPHRASE.decode()}
+    tool("softhsm2-util", "--init-token", "--free", "--label", "own", "--pin", 1234,
+         "--so-pin", 5678, env=env)
+    tool("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", "private",
+         "-out", "certificate", "-subj", "/CN=own")
+    for load in ["--load-privkey=private"], ["--load-certificate=certificate", "--no-mark-private"]:
+        tool("p11tool", "--login", "--write", *load, "--label=key", "--id=01", "pkcs11:token=own",
+             env=env)
+    tool("systemd-cryptenroll", image.path, "--pkcs11-token-uri=pkcs11:token=own;object=key",
+         env=env)
+    with Terminal(lamina, "key", "test", image.path, env=hsm) as terminal:
+        terminal.answer("systemd-pkcs11 PIN", b"1234")
+        assert terminal.wait() == 0 and "opens keyslot 1" in terminal.shown
+    with Terminal(lamina, "key", "test", image.path, env=hsm) as terminal:
+        terminal.answer("systemd-pkcs11 PIN", b"9999")
+        terminal.expect("did not unlock it")
+        terminal.answer("Enter passphrase", PASSPHRASE)
+        assert terminal.wait() == 0 and "opens keyslot 0" in terminal.shown
+
+
+def test_prompt_follows_tokens_whose_devices_are_absent(lamina):
+    image = make_luks(size_bytes=4 * KIB)
+    tokens = [{"type": "systemd-fido2", "fido2-credential": "AAAA", "fido2-salt": "AAAA",
+               "fido2-rp": "io.systemd.cryptsetup", "fido2-clientPin-required": False},
+              {"type": "systemd-pkcs11", "pkcs11-key": "AAAA",
+               "pkcs11-uri": "pkcs11:token=absent"}]
+    with edit_metadata(image.path) as metadata:
+        metadata["tokens"] = {str(number): token | {"keyslots": ["0"]}
+                              for number, token in enumerate(tokens)}
+    with Terminal(lamina, "key", "test", image.path) as terminal:
+        terminal.expect("token 0 (systemd-fido2) did not unlock it")
+        terminal.expect("token 1 (systemd-pkcs11) did not unlock it")
+        terminal.answer("Enter passphrase", PASSPHRASE)
+        assert terminal.wait() == 0 and "keyslot 0" in terminal.shown
+        assert "not valid" not in terminal.shown and "crashed" not in terminal.shown
+
+
 def test_prompt_follows_a_token_of_another_tpm(lamina, tpm):
     image = enrolled(tpm)
     with contextlib.closing(Tpm("other")) as other, \
@@ -109,13 +162,14 @@ def test_header_chooses_no_plugin_module_or_program(lamina, tpm):
     tokens = [{"type": "ssh"}, {"type": "../systemd-tpm2"}, {"type": "clevis"},
               {"type": "systemd-tpm2"},
               *({"type": "systemd-pkcs11", "pkcs11-key": "AAAA", "pkcs11-uri": f"pkcs11:{rest}"}
-                for rest in ("token=a?module-path=./a.so", "token=a;pin-source=|./a"))]
+                for rest in ("token=a?module-path=./a.so", "token=a;pin-source=|./a",
+                             "token=\x1b[2J"))]
     with edit_metadata(image.path) as metadata:
         metadata["tokens"] = {str(number): token | {"keyslots": ["0"]}
                               for number, token in enumerate(tokens)}
     result = lamina.run("read", image.path, env=tpm(), status=USAGE, wrapper=[
         require("strace"), "-f", "-o", "trace", "-e", "trace=openat,execve,connect"])
-    assert "fields are not valid" in result.stderr and result.stderr.count("no module") == 2
+    assert "fields are not valid" in result.stderr and result.stderr.count("no module") == 3
     trace = Path("trace").read_text()
     assert trace.count("libcryptsetup-token-") == trace.count("token-systemd-tpm2.so") == 1
     assert trace.count("execve(") == 1 and "connect(" not in trace

@@ -13,7 +13,7 @@
 #include "format/luks/reencryption/record.h"
 #include "format/luks/segment.h"
 #include "format/luks/settings.h"
-#include "format/luks/unlock.h"
+#include "format/luks/token.h"
 #include "format/probe/refuse.h"
 
 #define refuse(error, ...) error_set(error, ERROR_USAGE, __VA_ARGS__)
@@ -138,7 +138,8 @@ struct succession {
 	struct luks_job *job;
 	const struct luks_cost *cost; /* NULL keeps each keyslot's own. */
 	struct luks_unlocking unlocking;
-	struct secret *key; /* A wrong passphrase leaves noise in it. */
+	struct secret *key;   /* A wrong passphrase leaves noise in it. */
+	struct error failure; /* Of adding the successor, once the keyslot has opened. */
 };
 
 static int add_successor(const struct succession *succession, int old,
@@ -164,7 +165,7 @@ static int add_successor(const struct succession *succession, int old,
 
 static int try_keyslot(void *context, const struct secret *passphrase, struct error *error)
 {
-	const struct succession *succession = context;
+	struct succession *succession = context;
 	const int number = succession->unlocking.slots[0];
 	const int opened =
 		luks_unlock_try(&succession->unlocking, passphrase, succession->key, error);
@@ -175,7 +176,9 @@ static int try_keyslot(void *context, const struct secret *passphrase, struct er
 		return opened;
 	memcpy(succession->job->keys.of[LUKS_OLD]->bytes, succession->key->bytes,
 	       succession->key->length);
-	return add_successor(succession, number, passphrase, error) < 0 ? -1 : 1;
+	if (add_successor(succession, number, passphrase, &succession->failure) == 0)
+		succession->failure.kind = ERROR_NONE;
+	return 1;
 }
 
 /* 1 if the keyslot's passphrase now opens the new key too, 0 if it is not known, or -1. */
@@ -192,9 +195,14 @@ static int carry_over(struct succession *succession, int number, struct error *e
 	if (luks_unlock_prepare(&succession->unlocking, state->header,
 				state->segment_numbers[LUKS_OLD], number, error) < 0)
 		return error->kind == ERROR_MEMORY ? -1 : 0;
-	if (key_unlock(&request, try_keyslot, succession, error) == 0)
+	/* Only the token knows such a keyslot's passphrase, whatever is given for the others. */
+	if (!luks_offer_tokens(layer, &succession->unlocking, try_keyslot, succession) &&
+	    key_unlock(&request, try_keyslot, succession, error) < 0)
+		return error->kind == ERROR_DENIED ? 0 : -1;
+	if (!succession->failure.kind)
 		return 1;
-	return error->kind == ERROR_DENIED ? 0 : -1;
+	*error = succession->failure;
+	return -1;
 }
 
 static int carry_keyslots(struct luks_job *job, const struct luks_cost *cost, struct error *error)
@@ -228,11 +236,19 @@ static int carry_keyslots(struct luks_job *job, const struct luks_cost *cost, st
 	}
 	if (!has_one)
 		return -1;
+	/* A slip in a key file is no reason to drop its keyslot, even with --force. */
+	if (dropped[0] && !only.text &&
+	    credentials_check_used(&job->layer->setup->credentials, error) < 0)
+		return -1;
 	if (dropped[0] && !setup_is_forced(job->layer->setup))
 		return refuse(error,
 			      "a new volume key would lock out keyslot %s; give a --key-file for "
 			      "each keyslot, or --force to drop those that have none",
 			      dropped);
+	if (dropped[0])
+		engine_warn(job->layer->lower->engine,
+			    "%s: the new volume key locks out keyslot %s", job->layer->lower->name,
+			    dropped);
 	return 0;
 }
 

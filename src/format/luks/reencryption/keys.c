@@ -5,7 +5,7 @@
 
 #include "format/keyed.h"
 #include "format/luks/segment.h"
-#include "format/luks/unlock.h"
+#include "format/luks/token.h"
 
 /* Two keys, three segments and a keyslot. */
 #define STATEMENT_MAX_BYTES (2 * LUKS_KEY_MAX_BYTES + 4 * (LUKS_CIPHER_BYTES + 64))
@@ -99,6 +99,7 @@ static int verify(const struct luks_reencryption *state, const struct luks_keys 
 }
 
 struct reencryption_trial {
+	const struct layer *layer;
 	struct luks_unlocking unlockings[2];
 	struct secret *keys[2]; /* Those that differ. */
 	unsigned count;
@@ -157,6 +158,13 @@ static int try_passphrase(void *context, const struct secret *passphrase, struct
 	return 1;
 }
 
+static bool try_tokens(void *context)
+{
+	const struct reencryption_trial *trial = context;
+
+	return luks_offer_tokens(trial->layer, trial->unlockings, try_passphrase, context);
+}
+
 static int read_volume_key(const struct layer *layer, const struct reencryption_trial *trial,
 			   struct error *error)
 {
@@ -187,7 +195,7 @@ static int ask(const struct layer *layer, struct reencryption_trial *trial, stru
 	/* To reencrypt, that option names the new key. */
 	if (layer_has(layer, "volume-key-file") && layer->setup->action != ACTION_REENCRYPT)
 		return read_volume_key(layer, trial, error);
-	return key_unlock(&request, try_passphrase, trial, error);
+	return key_unlock_with_tokens(&request, try_passphrase, try_tokens, trial, error);
 }
 
 /* The layer's key is these keys end to end, so that nobody is asked twice. */
@@ -216,7 +224,7 @@ int luks_reencryption_unlock(struct layer *layer, const struct luks_reencryption
 {
 	/* cryptsetup then removes the old keyslots, before it removes the reencryption. */
 	const bool is_done = luks_reencryption_is_done(state);
-	struct reencryption_trial trial = {0};
+	struct reencryption_trial trial = {.layer = layer};
 
 	*keys = (struct luks_keys){0};
 	for (enum luks_form form = is_done ? LUKS_NEW : LUKS_OLD; form <= LUKS_NEW; form++) {
