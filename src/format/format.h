@@ -44,6 +44,7 @@ struct part {
 	const char *name;	  /* For --volume, as in partition=2, vg/root and md=home. */
 	const char *alias;	  /* Optional. Another such name. */
 	const char *uuid, *label; /* As the layer's metadata has them. Either may be NULL. */
+	const char *type;	  /* Optional. What that says it is for. */
 	uint64_t size_bytes;
 	const char *problem; /* Why it cannot be opened, or NULL. */
 	/* For a format that gathers: the layer's inputs that belong to this part's group. */
@@ -109,8 +110,8 @@ struct format {
 	/* The types, as the probe names them, that it opens. NULL ends them. */
 	const char *const *signatures;
 	const char *signature_title; /* Completes "it has no ...", if they are at its start. */
-	bool is_range;	/* A part of its input. If the image exists, creating keeps this layer. */
-	bool gathers;	/* Its inputs are the members of a group, in any order. */
+	bool is_range; /* A part of its input. If the image exists, creating keeps this layer. */
+	bool gathers;  /* Its inputs are the members of a group, in any order. */
 	bool checks_parts; /* Its check needs the argument, so it is done for each part. */
 	/* Only an image can be one. Anywhere else, a guest may have written its signature. */
 	bool is_container;
@@ -125,6 +126,15 @@ struct format {
 	int (*list)(struct layer *layer, struct part **parts, size_t *count, struct error *error);
 	/* Optional. Does an action of FOR_EDITING, durably, and records the result. */
 	int (*edit)(struct layer *layer, struct error *error);
+
+	/*
+	 * Optional, for a format whose volumes take several parts of one layer. If the open node is
+	 * such a part, whatever it seems to hold, sets the argument of the one to open it on.
+	 */
+	int (*claim)(struct setup *setup, struct node *node, const char **argument,
+		     struct error *error);
+	/* Optional. Whether its options let it find those parts itself, in a whole disk. */
+	bool (*takes_disk)(const struct layer *layer);
 
 	const struct format_maker *maker;
 	const struct format_sealer *sealer;
@@ -157,6 +167,11 @@ struct option_value layer_option(const struct layer *layer, const char *name);
 static inline bool layer_has(const struct layer *layer, const char *name)
 {
 	return layer_option(layer, name).text != NULL;
+}
+
+static inline bool layer_takes_disk(const struct layer *layer)
+{
+	return layer->format->takes_disk && layer->format->takes_disk(layer);
 }
 
 /* Whether it must refuse to open where writing through it would destroy another volume. */

@@ -27,6 +27,7 @@ struct node {
 	const char *table_name; /* What `lamina table` calls it. By default, its target. */
 	const char *identity;	/* What tells it from other volumes, such as a UUID. No secret. */
 	const char *unwritable; /* Why writing is not safe. The device is then read-only. */
+	const struct partition_site *partition; /* If it is one: its disk, and its entry there. */
 
 	/* The graph's own. */
 	struct device *device; /* Adapted. NULL until it is open. */

@@ -1,1 +1,1 @@
-format_files += files('offset.c', 'partition.c', 'table.c')
+format_files += files('gpt.c', 'offset.c', 'partition.c', 'table.c', 'types.c')

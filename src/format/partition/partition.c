@@ -1,24 +1,19 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* partition=N. The layer's state is a struct disk, so the table is read once. */
+/* partition=N. The layer's state is a struct partition_disk, so the table is read once. */
+#include "format/partition/partition.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "format/format.h"
-#include "format/partition/table.h"
+#include "format/partition/types.h"
 #include "format/probe/refuse.h"
 #include "util/describe.h"
 #include "util/size.h"
 
 #define SMALL_SECTOR_BYTES 512
 #define LARGE_SECTOR_BYTES 4096
-
-/* A device that should have a table. */
-struct disk {
-	struct device *device;
-	struct partition_table table;
-	bool sector_is_in_doubt;
-};
 
 /* clang-format off */
 static const struct option_spec options[] = {
@@ -62,44 +57,16 @@ static bool makes_more_sense(struct device *device, const struct partition_table
 }
 
 /* An MBR does not say what it counts in. Contents are no proof either, but grounds for asking. */
-static int doubt_sector_size(struct disk *disk, struct error *error)
+static int doubt_sector_size(struct partition_disk *disk, struct error *error)
 {
 	struct partition_table large;
 	struct error last = {0}; /* The wrong size may fail in any way. Only memory matters. */
 
 	disk->sector_is_in_doubt =
-		partition_table_read(disk->device, LARGE_SECTOR_BYTES, &large, &last) == 0 &&
-		makes_more_sense(disk->device, &large, &disk->table, &last);
+		partition_table_read(disk->node->device, LARGE_SECTOR_BYTES, &large, &last) == 0 &&
+		makes_more_sense(disk->node->device, &large, &disk->table, &last);
 	partition_table_release(&large);
 	return last.kind == ERROR_MEMORY ? error_no_memory(error) : 0;
-}
-
-static int read_disk(const struct layer *layer, struct disk *disk, struct error *error)
-{
-	uint32_t sector_bytes = (uint32_t)layer_option(layer, "partition-sector-size").number;
-	struct device *device = disk->device = layer->lower;
-
-	if (sector_bytes & (sector_bytes - 1))
-		return error_set(error, ERROR_USAGE,
-				 "--partition-sector-size must be 512, 1024, 2048 or 4096");
-	if (!sector_bytes && layer->input->store)
-		sector_bytes = store_sector_bytes(layer->input->store->image);
-	if (partition_table_read(device, sector_bytes ? sector_bytes : SMALL_SECTOR_BYTES,
-				 &disk->table, error) < 0)
-		return -1;
-	if (!disk->table.scheme)
-		return error_set(error, ERROR_UNSUPPORTED,
-				 "%s has no GPT or MBR partition table; check --stack",
-				 device->name);
-	if (!sector_bytes && strcmp(disk->table.scheme, "mbr") == 0 &&
-	    doubt_sector_size(disk, error) < 0)
-		return -1;
-	if (disk->table.is_backup)
-		engine_warn(device->engine,
-			    "%s: the primary GPT is damaged, so its backup is used; gdisk can mend "
-			    "it",
-			    device->name);
-	return 0;
 }
 
 static void release_table(void *table)
@@ -107,20 +74,52 @@ static void release_table(void *table)
 	partition_table_release(table);
 }
 
-static const struct disk *disk_of(struct layer *layer, struct error *error)
+struct partition_disk *partition_disk_read(struct graph *graph, struct node *node,
+					   uint32_t sector_bytes, struct error *error)
 {
-	struct disk *disk = layer->state;
+	struct partition_disk *disk = arena_allocate(&graph->arena, 1, sizeof(*disk), error);
+
+	if (!disk || !arena_adopt(&graph->arena, &disk->table, release_table, error) ||
+	    !graph_open(graph, node, error))
+		return NULL;
+	disk->node = node;
+	if (!sector_bytes && node->store)
+		sector_bytes = store_sector_bytes(node->store->image);
+	if (partition_table_read(node->device, sector_bytes ? sector_bytes : SMALL_SECTOR_BYTES,
+				 &disk->table, error) < 0)
+		return NULL;
+	if (!sector_bytes && disk->table.scheme && !partition_table_is_gpt(&disk->table) &&
+	    doubt_sector_size(disk, error) < 0)
+		return NULL;
+	if (disk->table.is_backup)
+		engine_warn(node->device->engine,
+			    "%s: the primary GPT is damaged, so its backup is used; gdisk can mend "
+			    "it",
+			    node->device->name);
+	return disk;
+}
+
+static struct partition_disk *disk_of(struct layer *layer, struct error *error)
+{
+	const uint32_t sector_bytes = (uint32_t)layer_option(layer, "partition-sector-size").number;
+	struct partition_disk *disk = layer->state;
 
 	if (disk)
 		return disk;
-	disk = layer_allocate(layer, sizeof(*disk), error);
-	if (!disk || !arena_adopt(&layer->graph->arena, &disk->table, release_table, error) ||
-	    read_disk(layer, disk, error) < 0)
+	if (sector_bytes & (sector_bytes - 1)) {
+		error_format(error, ERROR_USAGE,
+			     "--partition-sector-size must be 512, 1024, 2048 or 4096");
 		return NULL;
-	return layer->state = disk;
+	}
+	disk = partition_disk_read(layer->graph, layer->input, sector_bytes, error);
+	if (!disk || disk->table.scheme)
+		return layer->state = disk;
+	error_format(error, ERROR_UNSUPPORTED,
+		     "%s has no GPT or MBR partition table; check --stack", layer->lower->name);
+	return NULL;
 }
 
-static int check_sector_size(const struct disk *disk, struct error *error)
+static int check_sector_size(const struct partition_disk *disk, struct error *error)
 {
 	if (disk->sector_is_in_doubt)
 		return error_set(
@@ -149,73 +148,92 @@ static int refuse_number(const struct partition_table *table, uint64_t number, s
 			 number, used ? list : "none");
 }
 
-static void warn_of_overlap(const struct disk *disk, const struct partition *partition)
+const struct partition *partition_find_overlap(const struct partition_site *site)
 {
-	for (unsigned i = 0; i < disk->table.count; i++) {
-		const struct partition *other = &disk->table.partitions[i];
+	const struct partition *partition = site->entry;
+
+	for (unsigned i = 0; i < site->disk->table.count; i++) {
+		const struct partition *other = &site->disk->table.partitions[i];
 
 		if (other != partition && !other->is_extended &&
 		    other->offset_bytes < partition->offset_bytes + partition->size_bytes &&
-		    partition->offset_bytes < other->offset_bytes + other->size_bytes) {
-			engine_warn(disk->device->engine,
-				    "%s: partition %u overlaps partition %u, which writing can "
-				    "destroy",
-				    disk->device->name, partition->number, other->number);
-			return;
-		}
+		    partition->offset_bytes < other->offset_bytes + other->size_bytes)
+			return other;
 	}
+	return NULL;
+}
+
+const struct partition_site *partition_site_below(const struct node *node)
+{
+	while (node && !node->partition)
+		node = node->line.input_count == 1 ? node->line.inputs->node : NULL;
+	return node ? node->partition : NULL;
 }
 
 /* After partition_check has failed: a rescue goes on with the whole sectors that the disk has. */
-static int salvage_start(const struct layer *layer, const struct disk *disk,
+static int salvage_start(const struct setup *setup, const struct device *device,
 			 struct partition *partition, struct error *error)
 {
 	if (error->kind != ERROR_DAMAGED || partition->size_bytes == 0 ||
-	    !device_contains(disk->device, partition->offset_bytes, SMALL_SECTOR_BYTES))
+	    !device_contains(device, partition->offset_bytes, SMALL_SECTOR_BYTES))
 		return -1;
 	partition->size_bytes =
-		round_down(disk->device->size_bytes - partition->offset_bytes, SMALL_SECTOR_BYTES);
-	return hooks_salvage_start(&layer->setup->hooks, partition->size_bytes, error);
+		round_down(device->size_bytes - partition->offset_bytes, SMALL_SECTOR_BYTES);
+	return hooks_salvage_start(&setup->hooks, partition->size_bytes, error);
 }
 
-/* The one that the layer's argument names, if it can be opened. */
-static const struct partition *choose(struct layer *layer, struct error *error)
+/* The one of that number, if it can be opened. */
+static const struct partition *choose_number(struct setup *setup, const struct partition_disk *disk,
+					     uint64_t number, struct error *error)
 {
-	const struct disk *disk = disk_of(layer, error);
+	const struct device *device = disk ? graph_open(&setup->graph, disk->node, error) : NULL;
 	struct partition *partition = NULL;
 
-	if (!disk)
+	if (!device)
 		return NULL;
 	for (unsigned i = 0; !partition && i < disk->table.count; i++) {
-		if (disk->table.partitions[i].number == layer->number)
+		if (disk->table.partitions[i].number == number)
 			partition = &disk->table.partitions[i];
 	}
 	if (check_sector_size(disk, error) < 0)
 		partition = NULL;
 	else if (!partition)
-		refuse_number(&disk->table, layer->number, error);
-	if (partition && (partition_check(partition, layer->lower, error) == 0 ||
-			  salvage_start(layer, disk, partition, error) == 0))
+		refuse_number(&disk->table, number, error);
+	if (partition && (partition_check(partition, device, error) == 0 ||
+			  salvage_start(setup, device, partition, error) == 0))
 		return partition;
-	error_format_prefix(error, "%s", layer->lower->name);
+	error_format_prefix(error, "%s", device->name);
 	return NULL;
 }
 
-static struct node *partition_open(struct layer *layer, struct error *error)
+static const struct partition *choose(struct layer *layer, struct error *error)
 {
-	const struct partition *partition = choose(layer, error);
-	struct arena *arena = &layer->graph->arena;
+	return choose_number(layer->setup, disk_of(layer, error), layer->number, error);
+}
+
+struct node *partition_add_node(struct setup *setup, struct partition_disk *disk, uint64_t number,
+				struct error *error)
+{
+	const struct partition *partition = choose_number(setup, disk, number, error), *other;
+	struct arena *arena = &setup->graph.arena;
+	struct partition_site *site =
+		partition ? arena_allocate(arena, 1, sizeof(*site), error) : NULL;
 	struct node *node =
-		partition ? graph_add_linear(layer->graph, layer->input, partition->offset_bytes,
-					     partition->size_bytes, error)
-			  : NULL;
+		site ? graph_add_linear(&setup->graph, disk->node, partition->offset_bytes,
+					partition->size_bytes, error)
+		     : NULL;
 
 	if (!node)
 		return NULL;
-	if (!layer->graph->read_only)
-		warn_of_overlap(layer->state, partition);
+	*site = (struct partition_site){disk, partition};
+	node->partition = site;
+	other = setup->graph.read_only ? NULL : partition_find_overlap(site);
+	if (other)
+		engine_warn(disk->node->device->engine,
+			    "%s: partition %u overlaps partition %u, which writing can destroy",
+			    disk->node->device->name, partition->number, other->number);
 	node->name = arena_print(arena, error, "partition %u of %s", partition->number,
-				 layer->lower->name);
+				 disk->node->device->name);
 	node->table_name = arena_print(arena, error, "part%u", partition->number);
 	/* The number may since have been given to another range. */
 	node->identity =
@@ -224,10 +242,15 @@ static struct node *partition_open(struct layer *layer, struct error *error)
 	return node->name && node->table_name && node->identity ? node : NULL;
 }
 
+static struct node *partition_open(struct layer *layer, struct error *error)
+{
+	return partition_add_node(layer->setup, disk_of(layer, error), layer->number, error);
+}
+
 static int partition_list(struct layer *layer, struct part **parts, size_t *count,
 			  struct error *error)
 {
-	const struct disk *disk = disk_of(layer, error);
+	const struct partition_disk *disk = disk_of(layer, error);
 	struct arena *arena = &layer->graph->arena;
 
 	*count = 0;
@@ -235,8 +258,12 @@ static int partition_list(struct layer *layer, struct part **parts, size_t *coun
 	for (unsigned i = 0; *parts && i < disk->table.count; i++) {
 		const struct partition *partition = &disk->table.partitions[i];
 		const char *name = arena_print(arena, error, "partition=%u", partition->number);
+		const struct partition_kind kind = partition_kind_of(partition);
+		const char *type =
+			kind.family ? arena_print(arena, error, "%s%s", kind.family, kind.suffix)
+				    : partition->type;
 
-		if (!name)
+		if (!name || !type)
 			return -1;
 		if (!partition->is_extended)
 			(*parts)[(*count)++] =
@@ -244,6 +271,7 @@ static int partition_list(struct layer *layer, struct part **parts, size_t *coun
 					      .name = name,
 					      .uuid = partition->uuid[0] ? partition->uuid : NULL,
 					      .label = partition->name[0] ? partition->name : NULL,
+					      .type = type,
 					      .size_bytes = partition->size_bytes};
 	}
 	return *parts ? 0 : -1;
@@ -277,19 +305,20 @@ static int partition_plan_growth(struct layer *layer, uint64_t *size_bytes, stru
 	return 0;
 }
 
-static bool describe_listed(const struct disk *disk, unsigned index, struct json_object *item)
+static bool describe_listed(const struct partition_disk *disk, unsigned index,
+			    struct json_object *item)
 {
 	const struct partition *partition = &disk->table.partitions[index];
 	struct contents contents = {0};
 	struct error problem;
 	char stack[64];
 	bool opens = check_sector_size(disk, &problem) == 0 &&
-		     partition_check(partition, disk->device, &problem) == 0;
+		     partition_check(partition, disk->node->device, &problem) == 0;
 	const struct format *format;
 
 	if (opens && index < PARTITIONS_EXAMINED_MAX)
-		opens = probe_range(disk->device, partition->offset_bytes, partition->size_bytes,
-				    &contents, &problem) == 0 &&
+		opens = probe_range(disk->node->device, partition->offset_bytes,
+				    partition->size_bytes, &contents, &problem) == 0 &&
 			refuse_foreign_type(contents.word ? contents.word : "", &problem) == 0;
 	if (!opens && problem.kind == ERROR_MEMORY)
 		return false;
@@ -309,7 +338,7 @@ static bool describe_listed(const struct disk *disk, unsigned index, struct json
 			     opens || partition->is_extended ? NULL : problem.message);
 }
 
-static bool describe_all(const struct disk *disk, struct json_object *object)
+static bool describe_all(const struct partition_disk *disk, struct json_object *object)
 {
 	struct json_object *list = describe_array(object, "partitions");
 
@@ -322,7 +351,7 @@ static bool describe_all(const struct disk *disk, struct json_object *object)
 
 static int partition_describe(struct layer *layer, struct json_object *object, struct error *error)
 {
-	const struct disk *disk = disk_of(layer, error);
+	const struct partition_disk *disk = disk_of(layer, error);
 	const struct partition *partition = disk && layer->argument ? choose(layer, error) : NULL;
 
 	if (!disk || (layer->argument && !partition))

@@ -8,16 +8,14 @@
 #include <unistd.h>
 
 #include "block/blocking.h"
+#include "format/partition/gpt.h"
 #include "util/bytes.h"
 #include "util/size.h"
 
 #define RECORD_BYTES 512
-#define SECTOR_MAX_BYTES 4096
 #define MBR_TYPE_GPT 0xee
 /* Linux has no more partitions than this on a disk. It also ends a chain that is a circle. */
 #define CHAIN_MAX 256
-
-#define GPT_ENTRIES_MAX_BYTES (4 * MIB)
 
 /* An MBR, or a link in the chain of an extended partition. Numbers are little-endian. */
 struct boot_record {
@@ -30,16 +28,6 @@ struct boot_record {
 		uint8_t size[4];
 	} entries[4];
 	uint8_t magic[2];
-};
-
-struct gpt_header {
-	char magic[8];
-	uint8_t other[24];
-	uint8_t alternate_sector[8];
-	uint8_t more[32];
-	uint8_t entries_sector[8];
-	uint8_t entry_count[4];
-	uint8_t entry_bytes[4];
 };
 
 /* What lies beyond the device's end reads as zeros. */
@@ -193,7 +181,7 @@ static int read_gpt(struct device *device, const struct boot_record *mbr, uint32
 {
 	int status = try_gpt(device, mbr, likely_bytes, table, error);
 
-	for (uint32_t bytes = RECORD_BYTES; !table->scheme && bytes <= SECTOR_MAX_BYTES;
+	for (uint32_t bytes = RECORD_BYTES; !table->scheme && bytes <= GPT_SECTOR_MAX_BYTES;
 	     bytes *= 2) {
 		if (bytes != likely_bytes && try_gpt(device, mbr, bytes, table, error) < 0)
 			status = -1;

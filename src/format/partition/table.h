@@ -15,6 +15,11 @@ int partition_table_read(struct device *device, uint32_t sector_bytes,
 			 struct partition_table *table, struct error *error);
 void partition_table_release(struct partition_table *table);
 
+static inline bool partition_table_is_gpt(const struct partition_table *table)
+{
+	return table->scheme && strcmp(table->scheme, "gpt") == 0;
+}
+
 /* Whether it can be opened. */
 int partition_check(const struct partition *partition, const struct device *device,
 		    struct error *error);
