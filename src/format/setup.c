@@ -154,7 +154,7 @@ int setup_check_distinct(const struct setup *setup, const struct stat *file, con
 			dashes = "--";
 		}
 	}
-	for (unsigned i = 0; i <= setup->image_count; i++) {
+	for (unsigned i = 0; i <= setup_file_count(setup); i++) {
 		if (i == 0 ? store_same_file(&setup->graph.input, file)
 			   : setup->images[i - 1] != name &&
 				     store_names_file(setup->images[i - 1], file)) {

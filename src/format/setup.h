@@ -15,6 +15,7 @@ struct setup {
 	enum action action;
 	const char *images[IMAGES_MAX];
 	unsigned image_count;	/* 0 with --table. */
+	unsigned disk_count;	/* With --table: the images, in which it names partitions. */
 	struct options options; /* All that were given. */
 	struct hooks hooks;
 	struct graph graph;
@@ -34,6 +35,12 @@ struct demand {
 	/* What it will hold, if that is known and Linux's sectors must suit it. */
 	const struct contents *contents;
 };
+
+/* How many of its images are set. */
+static inline unsigned setup_file_count(const struct setup *setup)
+{
+	return setup->image_count + setup->disk_count;
+}
 
 static inline bool setup_is_forced(const struct setup *setup)
 {

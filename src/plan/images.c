@@ -19,10 +19,12 @@ static bool looks_for_disk(const struct plan *plan)
 
 	if (plan->setup.action == ACTION_CREATE)
 		return false;
+	if (plan->setup.disk_count)
+		return true;
 	if (!first)
 		return !plan->is_settled;
-	return first->signatures || option_spec_find(first->options, "key-file") ||
-	       strcmp(first->name, UNPACK) == 0;
+	return first->signatures || layer_takes_disk(plan->stack.layers) ||
+	       option_spec_find(first->options, "key-file") || strcmp(first->name, UNPACK) == 0;
 }
 
 /* Reads as much of the start as it takes to tell the method. The contents get that, too. */
@@ -213,8 +215,9 @@ static int note_obstacle(struct plan *plan, unsigned index, struct error *error)
 {
 	struct error *obstacle;
 
-	if (!plan->only_looks || plan->stack.count || !plan->containers[index].layer ||
-	    error->kind == ERROR_MEMORY || error->kind == ERROR_CANCELLED)
+	if (!plan->only_looks || plan->stack.count || plan->setup.disk_count ||
+	    !plan->containers[index].layer || error->kind == ERROR_MEMORY ||
+	    error->kind == ERROR_CANCELLED)
 		return -1;
 	obstacle = arena_allocate(&plan->setup.graph.arena, 1, sizeof(*obstacle), error);
 	if (!obstacle)
@@ -226,11 +229,12 @@ static int note_obstacle(struct plan *plan, unsigned index, struct error *error)
 
 int images_open_containers(struct plan *plan, struct error *error)
 {
-	for (unsigned i = 0; i < plan->setup.image_count; i++) {
+	for (unsigned i = 0; i < setup_file_count(&plan->setup); i++) {
 		const struct node *base = plan->bases[i];
 		struct contents contents;
 
-		if (plan->stack.is_named || !looks_for_disk(plan) || base->store->fd < 0)
+		if ((plan->stack.is_named && !plan->setup.disk_count) || !looks_for_disk(plan) ||
+		    base->store->fd < 0)
 			continue;
 		if (probe_container(base->device, &contents, error) < 0)
 			return -1;

@@ -5,7 +5,7 @@ plan_dep = declare_dependency(
     'check.c', 'copy_file.c', 'copy_in.c', 'copy_out.c', 'create.c', 'describe.c', 'files.c',
     'find.c', 'guard.c', 'images.c', 'names.c', 'options.c', 'plan.c', 'resize.c', 'scan.c',
     'edit.c', 'search.c', 'snapshot.c', 'source.c', 'stack.c',
-    'table/listing.c', 'table/load.c', 'table/parse.c',
+    'table/listing.c', 'table/load.c', 'table/parse.c', 'table/partitions.c',
     implicit_include_directories: false, # It has a search.h, and so has the C library.
     dependencies: plan_deps),
   dependencies: plan_deps)

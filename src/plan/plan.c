@@ -14,6 +14,7 @@
 #include "plan/guard.h"
 #include "plan/images.h"
 #include "plan/snapshot.h"
+#include "plan/table/partitions.h"
 #include "plan/table/table.h"
 #include "target/fields.h"
 
@@ -36,7 +37,10 @@ static int copy_request(struct setup *setup, const struct plan_request *request,
 			return -1;
 	}
 	setup->options = (struct options){settings, settings ? request->options.count : 0};
-	setup->image_count = request->image_count;
+	if (option_given(&setup->options, "table"))
+		setup->disk_count = request->image_count;
+	else
+		setup->image_count = request->image_count;
 	return settings ? 0 : -1;
 }
 
@@ -44,9 +48,6 @@ static int check_source(const struct setup *setup, struct error *error)
 {
 	const bool has_table = option_given(&setup->options, "table");
 
-	if (setup->image_count && has_table)
-		return error_set(error, ERROR_USAGE,
-				 "--table stands in place of an image; give only one of them");
 	if (!setup->image_count && !has_table)
 		return error_set(error, ERROR_USAGE, "the image is missing; name one, or a table");
 	if (!has_table && option_given(&setup->options, "table-name"))
@@ -154,6 +155,44 @@ int plan_assign_options(struct plan *plan, struct error *error)
 	return stack_check_options_used(&plan->stack, &plan->setup, error);
 }
 
+static int open_images(struct plan *plan, bool read_only, struct error *error)
+{
+	struct setup *setup = &plan->setup;
+	struct graph *graph = &setup->graph;
+
+	for (unsigned i = 0; i < setup_file_count(setup); i++) {
+		plan->bases[i] = images_add(plan, i, read_only, error);
+		if (!plan->bases[i])
+			return -1;
+	}
+	for (struct node *node = graph->stores; node; node = node->store->next)
+		node->store->options.direct =
+			!node->device && option_given(&setup->options, "direct");
+	for (unsigned i = 0; i < setup_file_count(setup); i++) {
+		if (!graph_open(graph, plan->bases[i], error))
+			return -1;
+		if (plan->bases[i]->store->same)
+			return error_set(error, ERROR_USAGE, "%s and %s are the same image",
+					 plan->bases[i]->store->same->name, plan->bases[i]->name);
+	}
+	return images_open_containers(plan, error);
+}
+
+/* The table comes first, since it may make the images read-only. It then takes their place. */
+static int open_table(struct plan *plan, bool read_only, struct error *error)
+{
+	struct setup *setup = &plan->setup;
+	struct node *table = table_load(&setup->graph, option(&setup->options, "table").text,
+					option(&setup->options, "table-name").text, error);
+
+	if (!table || open_images(plan, read_only, error) < 0 ||
+	    table_find_partitions(setup, table, plan->bases, setup->disk_count, error) < 0)
+		return -1;
+	memset(plan->containers, 0, sizeof(plan->containers));
+	plan->bases[0] = table;
+	return 0;
+}
+
 int plan_open_bases(struct plan *plan, bool read_only, struct error *error)
 {
 	struct setup *setup = &plan->setup;
@@ -168,27 +207,9 @@ int plan_open_bases(struct plan *plan, bool read_only, struct error *error)
 	for (unsigned i = 0; setup->action != ACTION_CREATE && i < plan->stack.count; i++)
 		graph->read_only |= plan->stack.layers[i].format->sealer != NULL;
 	plan->base_count = (unsigned)max_u64(setup->image_count, 1);
-	for (unsigned i = 0; i < plan->base_count; i++) {
-		plan->bases[i] =
-			setup->image_count
-				? images_add(plan, i, read_only, error)
-				: table_load(graph, option(&setup->options, "table").text,
-					     option(&setup->options, "table-name").text, error);
-		if (!plan->bases[i])
-			return -1;
-	}
-	for (struct node *node = graph->stores; node; node = node->store->next)
-		node->store->options.direct =
-			!node->device && option_given(&setup->options, "direct");
-	for (unsigned i = 0; i < setup->image_count; i++) {
-		if (!graph_open(graph, plan->bases[i], error))
-			return -1;
-		if (plan->bases[i]->store->same)
-			return error_set(error, ERROR_USAGE, "%s and %s are the same image",
-					 plan->bases[i]->store->same->name, plan->bases[i]->name);
-	}
-	return images_open_containers(plan, error) < 0 ? -1
-						       : plan_climb(plan, 0, NULL, NULL, error);
+	if ((setup->image_count ? open_images : open_table)(plan, read_only, error) < 0)
+		return -1;
+	return plan_climb(plan, 0, NULL, NULL, error);
 }
 
 int plan_choose_layers(struct plan *plan, const struct format **parts, struct error *error)

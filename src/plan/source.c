@@ -43,7 +43,7 @@ int source_open(struct source *source, const char *path, struct setup *setup, st
 		return error_set_errno(error, errno, "cannot read %s", source->name);
 	if (S_ISDIR(source->file.st_mode))
 		return error_set_errno(error, EISDIR, "cannot read %s", source->name);
-	for (unsigned i = 0; has_size(&source->file) && i < setup->image_count; i++) {
+	for (unsigned i = 0; has_size(&source->file) && i < setup_file_count(setup); i++) {
 		if (store_names_file(setup->images[i], &source->file))
 			return error_set(error, ERROR_USAGE,
 					 "%s is the same file as the image; name another file",

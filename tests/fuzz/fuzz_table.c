@@ -78,6 +78,11 @@ void fuzz_make_seeds(void)
 		 "low: 0 800 vdo V1 a 100 512 disabled 0 32768 16380 on auto name ."),
 		("dm-mod.create=\"low,,3,ro,0 8 linear a\\,b 0, 8 8 zero;top,uuid,,,0 8 linear "
 		 "/dev/dm-3 0\""),
+		("ro dm=\"2 low none rw 2,0 8 linear PARTLABEL=a 0,8 8 zero, top none ro,0 8 "
+		 "verity "
+		 "payload=/dev/dm-0 hashtree=b hashstart=8 alg=sha256 root_hexdigest=" KEY
+		 " salt=00\" quiet"),
+		"vroot none ro 1,0 8 zero",
 	};
 
 	for (size_t i = 0; i < ARRAY_LENGTH(texts); i++) {

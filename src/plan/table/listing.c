@@ -6,7 +6,7 @@
 #include <search.h>
 #include <string.h>
 
-#define BOOT_PARAMETER "dm-mod.create="
+#define BLANKS " \t\r\n"
 
 static int compare_names(const void *a, const void *b)
 {
@@ -232,6 +232,18 @@ static int add_minor(struct table_listing *listing, struct listed *table, uint64
 	return alias ? 0 : -1;
 }
 
+/* A name with no table yet. */
+static struct listed *add_new_table(struct table_listing *listing, const char *name)
+{
+	struct listed *table = add_table(listing, name, listing->line_count + 1);
+
+	if (!table || (!table->line_count && !table->table))
+		return table;
+	error_format(listing->fields.error, ERROR_USAGE, "the name %s is given twice",
+		     field_quote(table->name).text);
+	return NULL;
+}
+
 /* NAME,UUID,MINOR,FLAGS,LINE[,LINE]... Lines are numbered in turn, wherever they stand. */
 static int read_concise_table(struct table_listing *listing, char **text, uint64_t *free_minor)
 {
@@ -243,12 +255,9 @@ static int read_concise_table(struct table_listing *listing, char **text, uint64
 		return 0;
 	for (char *at = fields->next; fields->left > 1; fields->left--)
 		*(at += strlen(at)) = ' ';
-	table = add_table(listing, fields->left ? fields->next : "", listing->line_count + 1);
+	table = add_new_table(listing, fields->left ? fields->next : "");
 	if (!table)
 		return -1;
-	if (table->line_count || table->table)
-		return error_set(fields->error, ERROR_USAGE, "the name %s is given twice",
-				 field_quote(table->name).text);
 	if (separator != ',' || cut_field(fields, text) != ',' || cut_field(fields, text) != ',')
 		return error_set(fields->error, ERROR_USAGE,
 				 "a table in the concise form is NAME,UUID,MINOR,FLAGS,LINES");
@@ -270,26 +279,139 @@ static int read_concise_table(struct table_listing *listing, char **text, uint64
 	return 0;
 }
 
-/* As it stands on the kernel's command line or in a shell, it may be in quotes. */
-static int read_concise(struct table_listing *listing, char *text, char *end)
+static int read_concise(struct table_listing *listing, char *text)
 {
 	uint64_t free_minor = 0;
 
-	if (field_starts_with(text, BOOT_PARAMETER) || field_starts_with(text, "dm_mod.create="))
-		text += strlen(BOOT_PARAMETER);
-	while (end > text && strchr(" \t\r\n", end[-1]))
-		end--;
-	if (end - text >= 2 && strchr("\"'", *text) && end[-1] == *text) {
-		text++;
-		end--;
-	}
-	*end = '\0';
 	while (*text) {
 		if (read_concise_table(listing, &text, &free_minor) < 0)
 			return error_prefix(listing->fields.error, "table line %u",
 					    listing->line_count + 1);
 	}
 	return 0;
+}
+
+/* NAME UUID ro|rw [LINES], and then each line after a comma. The head has been cut. */
+static int read_chrome_table(struct table_listing *listing, char **text, uint64_t *free_minor)
+{
+	static const char *const modes[] = {"ro", "rw", NULL};
+	struct fields *fields = &listing->fields;
+	uint64_t line_count = 1;
+	struct listed *table;
+	const char *mode;
+
+	if (fields->left != 3 && fields->left != 4)
+		return error_set(fields->error, ERROR_USAGE,
+				 "a table of dm= is NAME UUID ro|rw [COUNT], and then its lines");
+	table = add_new_table(listing, field_word(fields, "name"));
+	field_word(fields, "UUID");
+	mode = field_word(fields, "mode");
+	if (!table || (fields->left &&
+		       field_number(fields, "count of lines", 1, TABLE_LINES_MAX, &line_count) < 0))
+		return -1;
+	if (!field_is_among(mode, modes))
+		return error_set(fields->error, ERROR_USAGE, "the mode %s is neither ro nor rw",
+				 field_quote(mode).text);
+	table->read_only = strcasecmp(mode, "ro") == 0;
+	if (add_minor(listing, table, free_minor) < 0)
+		return -1;
+	while (line_count--) {
+		cut_field(fields, text);
+		if (!fields->left)
+			return error_set(fields->error, ERROR_USAGE,
+					 "the table %s has fewer lines than its count says",
+					 field_quote(table->name).text);
+		if (add_line(listing, table, listing->line_count + 1) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+/* Chrome OS's form: a count of tables, which may be left out if it is 1, and then the tables. */
+static int read_chrome(struct table_listing *listing, char *text)
+{
+	struct fields *fields = &listing->fields;
+	uint64_t count = 1, free_minor = 0;
+
+	cut_field(fields, &text);
+	if (fields->left && field_is_digits(fields->next) &&
+	    field_number(fields, "count of tables", 1, TABLE_MAPPED_MAX, &count) < 0)
+		return -1;
+	while (count--) {
+		if (read_chrome_table(listing, &text, &free_minor) < 0)
+			return error_prefix(fields->error, "table line %u",
+					    listing->line_count + 1);
+		cut_field(fields, &text);
+	}
+	if (fields->left || *text)
+		return error_set(fields->error, ERROR_USAGE,
+				 "dm= has more lines or tables than its counts say");
+	return 0;
+}
+
+/* Whether the words before the first comma are [N] NAME UUID ro|rw [N], as in no other form. */
+static bool is_chrome(const char *text)
+{
+	char words[5][4];
+	const char *end = text + strcspn(text, ",#");
+	unsigned count = 0, mode;
+
+	for (text += strspn(text, BLANKS "\"'"); text < end; text += strspn(text, BLANKS)) {
+		const size_t length = strcspn(text, BLANKS ",#");
+
+		if (count == ARRAY_LENGTH(words))
+			return false;
+		snprintf(words[count++], sizeof(words[0]), "%.*s", (int)min_u64(length, 3), text);
+		text += length;
+	}
+	if (*end != ',' || count < 3)
+		return false;
+	mode = field_is_digits(words[0]) ? 3 : 2;
+	return mode < count && count <= mode + 2 &&
+	       (strcasecmp(words[mode], "ro") == 0 || strcasecmp(words[mode], "rw") == 0);
+}
+
+/* Ends the text at the quote that closes the one at its start. */
+static char *cut_quoted(char *text)
+{
+	char *close = strchr(text + 1, *text);
+
+	if (!close)
+		return text;
+	*close = '\0';
+	return text + 1;
+}
+
+/*
+ * The value of dm= or dm-mod.create=, or NULL. In quotes, it may be anywhere in a kernel's command
+ * line. Without them, it is all that follows.
+ */
+static char *find_parameter(char *text, bool *is_chromes)
+{
+	static const char *const names[] = {"dm=", "dm-mod.create=", "dm_mod.create="};
+
+	for (char *word = text; *word; word += strspn(word, BLANKS)) {
+		char *name = word + (*word == '"');
+
+		for (size_t i = 0; i < ARRAY_LENGTH(names); i++) {
+			char *value;
+
+			if (!field_starts_with(name, names[i]))
+				continue;
+			value = name + strlen(names[i]);
+			*is_chromes = i == 0;
+			if (name > word) {
+				value[-1] = '"';
+				return cut_quoted(value - 1);
+			}
+			if (*value == '"')
+				return cut_quoted(value);
+			if (word == text)
+				return value;
+		}
+		word += strcspn(word, *word == '#' ? "\r\n" : BLANKS);
+	}
+	return NULL;
 }
 
 /* Whether the third field is a minor and the fourth flags, as in no line of any target. */
@@ -308,9 +430,25 @@ static bool is_concise(const char *text)
 	return commas == 4;
 }
 
+/* As it stands in a shell, it may be in quotes. */
+static char *unquote(char *text)
+{
+	char *end = text + strlen(text);
+
+	while (end > text && strchr(BLANKS, end[-1]))
+		end--;
+	if (end - text >= 2 && strchr("\"'", *text) && end[-1] == *text) {
+		text++;
+		end--;
+	}
+	*end = '\0';
+	return text;
+}
+
 int table_listing_read(struct table_listing *listing, char *text, size_t length)
 {
-	char *start = text, *end = text + length;
+	char *start = text, *end = text + length, *value;
+	bool is_chromes;
 
 	if (length > TABLE_TEXT_MAX_BYTES)
 		return error_set(listing->fields.error, ERROR_USAGE,
@@ -323,6 +461,11 @@ int table_listing_read(struct table_listing *listing, char *text, size_t length)
 	*end = '\0';
 	while (*start == '#' || blank_bytes(start, end))
 		start += *start == '#' ? strcspn(start, "\r\n") : blank_bytes(start, end);
-	return is_concise(start) ? read_concise(listing, start, end)
-				 : read_lines(listing, text, end);
+	value = find_parameter(start, &is_chromes);
+	if (!value && !is_concise(start) && !is_chrome(start))
+		return read_lines(listing, text, end);
+	if (!value)
+		is_chromes = !is_concise(start);
+	value = unquote(value ? value : start);
+	return is_chromes ? read_chrome(listing, value) : read_concise(listing, value);
 }

@@ -38,7 +38,7 @@ struct table_listing {
 	unsigned line_count;
 };
 
-/* Lists the text's tables, which are in the form of `dmsetup table` or in its concise form. */
+/* Lists the text's tables: in the form of `dmsetup table`, its concise form, or Chrome OS's. */
 int table_listing_read(struct table_listing *listing, char *text, size_t length);
 
 /* NULL if it is not in the tree. */

@@ -2,6 +2,9 @@
 /*
  * VERSION DATA_DEVICE HASH_DEVICE DATA_BLOCK_BYTES HASH_BLOCK_BYTES DATA_BLOCKS HASH_START_BLOCK
  * HASH ROOT_HASH SALT [COUNT OPTIONS...]
+ *
+ * Or, in Chrome OS's kernels: payload=DEVICE hashtree=DEVICE hashstart=SECTOR alg=HASH
+ * root_hexdigest=ROOT_HASH [salt=SALT]
  */
 #include "target/verity/line.h"
 
@@ -11,6 +14,8 @@
 #include "crypto/reed_solomon.h"
 #include "target/fields.h"
 #include "util/hex.h"
+
+#define CHROME_BLOCK_BYTES 4096
 
 void verity_line_settle(struct line *line)
 {
@@ -54,8 +59,8 @@ static int take_hash(struct fields *fields, struct verity_parameters *parameters
 	return 0;
 }
 
-static int take_root_and_salt(struct fields *fields, uint8_t *root,
-			      struct verity_parameters *parameters)
+static int take_root(struct fields *fields, uint8_t *root,
+		     const struct verity_parameters *parameters)
 {
 	const size_t root_digits = 2 * block_hash_digest_bytes(parameters->hash);
 	const char *word = field_word(fields, "root hash");
@@ -67,7 +72,13 @@ static int take_root_and_salt(struct fields *fields, uint8_t *root,
 			fields->error, ERROR_USAGE,
 			"the root hash %s, of %zu characters, is not the %zu hex digits of %s",
 			field_quote(word).text, strlen(word), root_digits, parameters->hash);
-	word = field_word(fields, "salt");
+	return 0;
+}
+
+static int take_salt(struct fields *fields, struct verity_parameters *parameters)
+{
+	const char *word = field_word(fields, "salt");
+
 	if (!word || strcmp(word, "-") == 0)
 		return word ? 0 : -1;
 	if (strlen(word) > 2 * sizeof(parameters->salt) ||
@@ -155,29 +166,103 @@ static int lay_out_fec(struct verity_image *image, const struct pending *pending
 	return 0;
 }
 
+static int take_in_order(struct fields *fields, uint8_t *root, struct verity_parameters *parameters)
+{
+	struct line_input *inputs = fields->line->inputs;
+	uint64_t format;
+
+	if (field_number(fields, "version", 0, 1, &format) < 0)
+		return -1;
+	parameters->format = (uint32_t)format;
+	if (field_device(fields, "data device", &inputs[VERITY_DATA]) < 0 ||
+	    field_device(fields, "hash device", &inputs[VERITY_HASH]) < 0 ||
+	    take_block_size(fields, "data block size", &parameters->data_block_bytes) < 0 ||
+	    take_block_size(fields, "hash block size", &parameters->hash_block_bytes) < 0 ||
+	    field_number(fields, "count of data blocks", 1, UINT64_MAX, &parameters->data_blocks) <
+		    0 ||
+	    field_bytes(fields, "hash start", parameters->hash_block_bytes,
+			&parameters->hash_offset_bytes) < 0 ||
+	    take_hash(fields, parameters) < 0 || take_root(fields, root, parameters) < 0)
+		return -1;
+	return take_salt(fields, parameters);
+}
+
+enum chrome_key {
+	KEY_DATA,
+	KEY_TREE,
+	KEY_START,
+	KEY_HASH,
+	KEY_ROOT,
+	KEY_SALT, /* From here on, they may be left out. */
+	KEY_ON_ERROR,
+	KEY_COUNT
+};
+
+static int sort_by_key(struct fields *fields, char *values[KEY_COUNT])
+{
+	static const char *const keys[KEY_COUNT] = {
+		"payload=",	   "hashtree=", "hashstart=",	  "alg=",
+		"root_hexdigest=", "salt=",	"error_behavior="};
+
+	while (fields->left) {
+		char *word = field_word(fields, "argument");
+		size_t key = 0;
+
+		while (key < KEY_COUNT && !field_starts_with(word, keys[key]))
+			key++;
+		if (key == KEY_COUNT || values[key])
+			return field_refuse_option(
+				fields, word, key == KEY_COUNT ? "; check its spelling" : " twice");
+		values[key] = word + strlen(keys[key]);
+	}
+	for (size_t key = 0; key < KEY_SALT; key++) {
+		if (!values[key] || !*values[key])
+			return error_set(fields->error, ERROR_USAGE, "the argument %s is missing",
+					 keys[key]);
+	}
+	return 0;
+}
+
+/* Makes it the one word that is left. */
+static struct fields *only(struct fields *fields, char *word)
+{
+	fields->next = word;
+	fields->left = 1;
+	return fields;
+}
+
+/* The format is 0, and the data is all that comes before the tree's start. */
+static int take_by_key(struct fields *fields, uint8_t *root, struct verity_parameters *parameters)
+{
+	struct line_input *inputs = fields->line->inputs;
+	char *values[KEY_COUNT] = {0};
+	uint64_t start_bytes;
+
+	if (sort_by_key(fields, values) < 0 ||
+	    field_device(only(fields, values[KEY_DATA]), "payload", &inputs[VERITY_DATA]) < 0 ||
+	    field_device(only(fields, values[KEY_TREE]), "hashtree", &inputs[VERITY_HASH]) < 0 ||
+	    field_bytes(only(fields, values[KEY_START]), "hashstart", SECTOR_BYTES, &start_bytes) <
+		    0 ||
+	    take_hash(only(fields, values[KEY_HASH]), parameters) < 0 ||
+	    take_root(only(fields, values[KEY_ROOT]), root, parameters) < 0)
+		return -1;
+	parameters->data_block_bytes = parameters->hash_block_bytes = CHROME_BLOCK_BYTES;
+	parameters->data_blocks = start_bytes / CHROME_BLOCK_BYTES;
+	parameters->hash_offset_bytes = round_down(start_bytes, CHROME_BLOCK_BYTES);
+	return values[KEY_SALT] ? take_salt(only(fields, values[KEY_SALT]), parameters) : 0;
+}
+
 int verity_line_parse(struct fields *fields)
 {
 	struct line *line = fields->line;
 	struct verity_line *verity = line->parameters;
 	struct verity_geometry *geometry = &verity->image.geometry;
+	const bool has_keys = fields->left && strchr(fields->next, '=');
 	struct verity_parameters parameters = {0};
 	struct pending pending = {0};
-	uint64_t format;
 
 	if (fields_make_inputs(fields, VERITY_INPUTS_MAX) < 0 ||
-	    field_number(fields, "version", 0, 1, &format) < 0)
-		return -1;
-	parameters.format = (uint32_t)format;
-	if (field_device(fields, "data device", &line->inputs[VERITY_DATA]) < 0 ||
-	    field_device(fields, "hash device", &line->inputs[VERITY_HASH]) < 0 ||
-	    take_block_size(fields, "data block size", &parameters.data_block_bytes) < 0 ||
-	    take_block_size(fields, "hash block size", &parameters.hash_block_bytes) < 0 ||
-	    field_number(fields, "count of data blocks", 1, UINT64_MAX, &parameters.data_blocks) <
-		    0 ||
-	    field_bytes(fields, "hash start", parameters.hash_block_bytes,
-			&parameters.hash_offset_bytes) < 0 ||
-	    take_hash(fields, &parameters) < 0 ||
-	    take_root_and_salt(fields, verity->image.root, &parameters) < 0 ||
+	    (has_keys ? take_by_key : take_in_order)(fields, verity->image.root, &parameters) < 0 ||
 	    verity_geometry_init(geometry, &parameters, ERROR_USAGE, fields->error) < 0)
 		return -1;
 	if (line->size_bytes > geometry->data_bytes)
