@@ -16,6 +16,7 @@ enum column {
 	TYPE,
 	SIZE,
 	LABEL,
+	PARTITION_TYPE, /* Left out if there are no partitions. */
 	COLUMNS
 };
 
@@ -28,7 +29,7 @@ struct scan_row {
 	const struct scan_row *joins; /* For a further member of a group, the first. */
 };
 
-static const struct scan_row heading = {"NAME", .cells = {"TYPE", "SIZE", "LABEL"}};
+static const struct scan_row heading = {"NAME", .cells = {"TYPE", "SIZE", "LABEL", "PARTTYPE"}};
 
 static struct {
 	struct scan_row root;
@@ -87,11 +88,12 @@ static bool add_row(struct json_object *record)
 
 	if (!row)
 		return false;
-	*row = (struct scan_row){
-		record_text(record, "name"),
-		{record_text(record, "type"), row->size.text, record_text(record, "label")},
-		json_object_get(record),
-		.size = size_format(record_number(record, "size_bytes"))};
+	*row = (struct scan_row){record_text(record, "name"),
+				 {record_text(record, "type"), row->size.text,
+				  record_text(record, "label"),
+				  record_text(record, "partition_type")},
+				 json_object_get(record),
+				 .size = size_format(record_number(record, "size_bytes"))};
 	row->parent = find_parent(row, 0) ? find_parent(row, 0) : &tree.root;
 	*(row->parent->last_child ? &row->parent->last_child->next_sibling
 				  : &row->parent->first_child) = row;
@@ -116,7 +118,7 @@ static void print_cells(const struct scan_row *row)
 	int padding = tree.name_width - name_columns(row);
 
 	text_print(stdout, short_name(row));
-	for (int i = 0; i < COLUMNS; i++) {
+	for (int i = 0; i < COLUMNS && tree.widths[i]; i++) {
 		const char *cell = row->cells[i] ? row->cells[i] : "";
 		const int spare = tree.widths[i] - text_columns(cell);
 
@@ -183,6 +185,8 @@ static void print_rows(const struct scan_row *row)
 		putchar('\n');
 		if (record_text(row->record, "problem"))
 			print_note(row, "! ", record_text(row->record, "problem"));
+		if (record_text(row->record, "verifies"))
+			print_note(row, "verifies ", record_text(row->record, "verifies"));
 		if (row->joins)
 			print_note(row, "together with ", row->joins->name);
 		print_rows(row->first_child);
@@ -207,7 +211,10 @@ static void finish(const struct arguments *arguments, bool is_whole)
 {
 	tree.stack = arguments->stack;
 	if (is_whole) {
+		const bool has_partitions = tree.widths[PARTITION_TYPE];
+
 		widen(&heading);
+		tree.widths[PARTITION_TYPE] *= has_partitions;
 		print_cells(&heading);
 		puts("OPENS WITH");
 		print_rows(tree.root.first_child);

@@ -199,7 +199,8 @@ static int record_skipped(const struct checking *checking, struct error *error)
 		int used;
 
 		if (is_damage(found) || found->problem_kind == ERROR_IO ||
-		    (!found->problem && (found->holds || !found->contents.header_bytes)))
+		    (!found->problem &&
+		     (found->holds || found->serves || !found->contents.header_bytes)))
 			continue;
 		used = snprintf(message, ERROR_MESSAGE_BYTES,
 				"stopped at %.512s: ", stack ? stack : "a group");

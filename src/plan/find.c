@@ -225,10 +225,11 @@ static struct found *unwrap(struct quest *quest, struct found *found, struct err
 		if (found->node && (setup->action & FOR_EDITING) && found->holds &&
 		    found->holds->edit)
 			return found;
-		if (found->node && (!wraps_one(found->holds) || found->holds == quest->last.format))
+		if (found->node && !found->is_claimed &&
+		    (!wraps_one(found->holds) || found->holds == quest->last.format))
 			return found;
 		if (found->node && !setup->graph.read_only && !is_called_for &&
-		    !found->holds->is_container &&
+		    !found->is_claimed && !found->holds->is_container &&
 		    !(format_takes_key(found->holds) && key_is_given(&setup->options))) {
 			refuse_entering(found, error);
 			return NULL;
@@ -286,7 +287,7 @@ static int set_last_aside(struct quest *quest, struct error *error)
 	struct stack *stack = &plan->stack;
 	struct contents contents;
 
-	if (!stack->count || stack->is_named)
+	if (!stack->count || stack->is_named || (!quest->name && layer_takes_disk(stack->layers)))
 		return 0;
 	if (probe_device(graph_open(&plan->setup.graph, plan->bases[0], error), &contents, error) <
 	    0)
@@ -294,6 +295,7 @@ static int set_last_aside(struct quest *quest, struct error *error)
 	if (contents.class != CONTENTS_UNKNOWN &&
 	    format_of_contents(&contents) != stack->layers[0].format)
 		quest->last = stack->layers[--stack->count];
+	quest->search.called = &quest->last;
 	return 0;
 }
 
@@ -323,6 +325,8 @@ static int adopt(struct quest *quest, const struct found *found, struct error *e
 	struct stack *stack = &plan->stack;
 	const struct found *first = found;
 
+	if (found->is_called)
+		quest->last.format = NULL;
 	if (quest->last.format && found->depth == STACK_LAYERS_MAX)
 		return error_set(error, ERROR_UNSUPPORTED,
 				 "there are too many layers; the limit is %d", STACK_LAYERS_MAX);

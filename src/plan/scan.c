@@ -20,8 +20,20 @@ static bool describe_parents(const struct found *found, struct json_object *item
 	return parents;
 }
 
-static int record_found(struct setup *setup, const struct found *found, struct error *error)
+static const char *name_served(const struct search *search, const struct found *found)
 {
+	for (const struct found *other = search->first; found->serves && other;
+	     other = other->next) {
+		if (other->is_claimed && other->part && other->layer == found->layer &&
+		    strcmp(other->part->argument, found->serves) == 0)
+			return other->name;
+	}
+	return NULL;
+}
+
+static int record_found(const struct search *search, const struct found *found, struct error *error)
+{
+	struct setup *setup = &search->plan->setup;
 	const struct part *part = found->part;
 	const struct part *entry = part && found->layer->format->is_range ? part : NULL;
 	const char *problem = found->problem || !part ? found->problem : part->problem;
@@ -35,7 +47,7 @@ static int record_found(struct setup *setup, const struct found *found, struct e
 		problem = "that is opened only as an IMAGE of its own; copy it out with 'lamina "
 			  "read'";
 	/* Such as a member of an array of a kind that Lamina lacks. */
-	if (!problem && !found->holds && found->contents.class >= CONTENTS_VOLUME)
+	if (!problem && !found->holds && !found->serves && found->contents.class >= CONTENTS_VOLUME)
 		problem = found->contents.advice ? found->contents.advice : "that is not supported";
 	item = json_object_new_object();
 	return setup_record(
@@ -50,6 +62,8 @@ static int record_found(struct setup *setup, const struct found *found, struct e
 			describe_if_set(item, "label", found->contents.label) &&
 			describe_text(item, "partition_uuid", entry ? entry->uuid : NULL) &&
 			describe_text(item, "partition_label", entry ? entry->label : NULL) &&
+			describe_text(item, "partition_type", entry ? entry->type : NULL) &&
+			describe_text(item, "verifies", name_served(search, found)) &&
 			describe_text(item, "stack", found->node ? found->stack : NULL) &&
 			describe_flag(item, "writable", traits.is_writable) &&
 			describe_text(item, "problem", problem),
@@ -71,7 +85,7 @@ int plan_scan(struct plan *plan, struct error *error)
 	    search_name_all(&search, plan->volume_name, error) < 0)
 		return -1;
 	for (const struct found *found = search.first; found; found = found->next) {
-		if (record_found(setup, found, error) < 0)
+		if (record_found(&search, found, error) < 0)
 			return -1;
 	}
 	return 0;

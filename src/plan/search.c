@@ -75,6 +75,11 @@ static struct found *add(struct search *search, struct found volume, struct erro
 	*found = volume;
 	for (unsigned i = 0; i < found->parent_count; i++)
 		found->depth = (unsigned)max_u64(found->depth, found->parents[i]->depth + 1);
+	if (!found->is_called) {
+		found->is_called = found->parent_count;
+		for (unsigned i = 0; i < found->parent_count; i++)
+			found->is_called &= found->parents[i]->is_called;
+	}
 	*(search->last ? &search->last->next : &search->first) = found;
 	search->last = found;
 	search->count++;
@@ -124,6 +129,22 @@ static int open_part(struct search *search, struct found *found, struct error *e
 	return open_checked(search, layer, &found->node, error);
 }
 
+static int heed_claims(struct search *search, struct found *found, struct error *error)
+{
+	const char *argument = NULL;
+
+	for (const struct format *const *format = formats; !argument && *format; format++) {
+		if ((*format)->claim &&
+		    (*format)->claim(&search->plan->setup, found->node, &argument, error) < 0)
+			return -1;
+		found->is_claimed = argument && strcmp(argument, found->part->argument) == 0;
+		if (argument)
+			found->holds = found->is_claimed ? *format : NULL;
+	}
+	found->serves = found->is_claimed ? NULL : argument;
+	return 0;
+}
+
 static int examine(struct search *search, struct found *found, struct error *error)
 {
 	const struct format *below = found->layer ? found->layer->format : NULL;
@@ -135,12 +156,20 @@ static int examine(struct search *search, struct found *found, struct error *err
 	if (!found->node)
 		return 0;
 	device = graph_open(&search->plan->setup.graph, found->node, error);
-	if (!device || probe_device(device, &found->contents, error) < 0)
+	if (!device || probe_device(device, &found->contents, error) < 0) {
+		/* It stays open, so what does read must not pass by a claim. */
+		if (device && found->part && heed_claims(search, found, &(struct error){0}) < 0)
+			found->node = NULL;
 		return note_problem(search, found, error);
+	}
 	found->holds = format_of_contents(&found->contents);
 	/* Linux does not look for partitions in a partition, whose boot sector may repeat them. */
 	if (found->holds && found->holds->is_range && found->holds == below)
 		found->holds = NULL;
+	if (found->part && heed_claims(search, found, error) < 0) {
+		found->node = NULL;
+		return note_problem(search, found, error);
+	}
 	if (!found->holds || found->depth < STACK_LAYERS_MAX)
 		return 0;
 	found->is_entered = true;
@@ -233,6 +262,10 @@ static int enter(struct search *search, struct found *found, struct error *error
 	found->is_entered = true;
 	if (!layer || spell(search, found->stack, layer->format, NULL, &inside.stack, error) < 0)
 		return note_problem(search, found, error);
+	inside.is_called =
+		found->is_claimed && search->called && search->called->format == layer->format;
+	if (inside.is_called)
+		layer->options = search->called->options;
 	search->stack = found->inner_stack = inside.stack;
 	if (check_headers(search, layer, error) < 0)
 		return note_problem(search, found, error);

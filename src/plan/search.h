@@ -38,6 +38,8 @@ struct found {
 	struct node *node; /* NULL if it cannot be opened. */
 	struct contents contents;
 	const struct format *holds; /* The format that opens its contents, or NULL. */
+	bool is_claimed;	    /* By that format, through its layer's metadata. */
+	const char *serves;	    /* The argument of the claimed part beside it that needs it. */
 
 	/* Once that format has been tried. */
 	const char *inner_stack; /* With that format added. */
@@ -47,6 +49,7 @@ struct found {
 	const char *problem;
 	enum error_kind problem_kind;
 
+	bool is_called;	  /* All of it comes through layers with the called layer's options. */
 	bool is_examined; /* It has been opened and probed. */
 	bool is_entered;  /* The format that it holds has been tried, for the last time. */
 	bool is_listed;	  /* It has been tried as a member, and may be waiting for the others. */
@@ -61,6 +64,8 @@ struct search {
 	struct check *check; /* Optional. Each layer is then checked before it is opened. */
 	bool prompts;	/* Whether a locked layer may ask for a passphrase that was not given. */
 	bool has_named; /* The user has named the layer that is wanted, so its key may be slow. */
+	/* Optional. A layer that options call for. Claimed parts of its format get those. */
+	const struct layer *called;
 	/* Optional. Told of each volume as it is found. */
 	void (*notice)(struct search *search, struct found *found);
 	/* Optional. Asked before a volume is examined, and again before it is entered. */

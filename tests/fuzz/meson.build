@@ -19,6 +19,7 @@ fuzz_targets = [
   ['bitlk', plan_dep, 2000],
   ['fvault2', plan_dep, 2000],
   ['partition', plan_dep, 300],
+  ['discoverable', plan_dep, 300],
   ['raid', small_array_dep, 1000],
   ['lvm', plan_dep, 3000],
   ['exceptions', plan_dep, 3000],

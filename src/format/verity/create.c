@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The superblock is written last, so a tree that was cut off never opens. */
+/*
+ * The superblock is written after the tree, so one that was cut off never opens. The partitions'
+ * UUIDs come last of all, so they never name a volume that is not whole.
+ */
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -12,7 +15,9 @@
 #include "block/pass.h"
 #include "format/probe/refuse.h"
 #include "format/verity/area.h"
+#include "format/verity/disk_seal.h"
 #include "format/verity/settings.h"
+#include "format/verity/signed_root.h"
 #include "target/verity/build.h"
 #include "target/verity/parity.h"
 #include "util/describe.h"
@@ -26,6 +31,8 @@ struct creation {
 	struct layer *layer;
 	struct verity_image image;
 	struct area tree, parity; /* If they share a file, the first has both ranges. */
+	struct disk_seal disk;
+	struct root_signer signer;
 	struct node *root_file;
 	struct pass pass;
 };
@@ -33,7 +40,8 @@ struct creation {
 static bool writes_image(const struct layer *layer)
 {
 	return !layer_has(layer, "hash-device") || verity_names_image(layer, "hash-device") ||
-	       verity_names_image(layer, "fec-device");
+	       verity_names_image(layer, "fec-device") || layer_has(layer, "fec-partition") ||
+	       layer_has(layer, "signature-partition");
 }
 
 static int count_blocks(const struct device *data, struct verity_parameters *parameters,
@@ -69,7 +77,7 @@ static int fit_blocks(const struct layer *layer, struct verity_parameters *param
 	if (!(contents.sector_sizes & parameters->data_block_bytes) && parameters->has_superblock &&
 	    !layer_has(layer, "data-block-size") && !parameters->data_blocks) {
 		parameters->data_block_bytes = contents.sector_bytes;
-		if (layer_has(layer, "fec-device") && !layer_has(layer, "hash-block-size"))
+		if (verity_has_fec(layer) && !layer_has(layer, "hash-block-size"))
 			parameters->hash_block_bytes = contents.sector_bytes;
 	}
 	return refuse_sector_size(layer->lower->name, &contents, parameters->data_block_bytes,
@@ -81,8 +89,9 @@ static int plan(const struct layer *layer, struct verity_image *image, struct er
 	struct verity_parameters parameters;
 
 	if (verity_lacks_fec_device(layer))
-		return error_set(error, ERROR_USAGE,
-				 "--fec-offset and --fec-roots need --fec-device");
+		return error_set(
+			error, ERROR_USAGE,
+			"--fec-offset and --fec-roots need --fec-device or --fec-partition");
 	if (verity_parameters_from_options(layer, &parameters, error) < 0 ||
 	    fit_blocks(layer, &parameters, error) < 0 ||
 	    count_blocks(image->data, &parameters, error) < 0)
@@ -146,6 +155,9 @@ static int open_area(struct creation *creation, struct area *area, const char *d
 {
 	const struct layer *layer = creation->layer;
 
+	area->node = area == &creation->tree ? creation->disk.tree : creation->disk.fec;
+	if (area->node)
+		return area_open(area, layer, error);
 	if (!layer_has(layer, device_id))
 		area->node = layer->input;
 	else if (verity_names_image(layer, device_id))
@@ -192,7 +204,7 @@ static int check_fec_place(const struct creation *creation, struct error *error)
 	const struct layer *layer = creation->layer;
 	const struct verity_image *image = &creation->image;
 	const struct device *store = verity_window_of(layer).image->device;
-	const uint64_t by_tree_bytes = verity_fec_offset_by_tree(layer);
+	const uint64_t by_tree_bytes = verity_fec_offset_by_tree(layer, creation->disk.tree);
 	const uint64_t tree_end_bytes = creation->tree.ranges[0].end_bytes;
 
 	if (by_tree_bytes < tree_end_bytes)
@@ -215,7 +227,7 @@ static int check_fec_place(const struct creation *creation, struct error *error)
 static int open_areas(struct creation *creation, struct error *error)
 {
 	const struct layer *layer = creation->layer;
-	const uint64_t by_tree_bytes = verity_fec_offset_by_tree(layer);
+	const uint64_t by_tree_bytes = verity_fec_offset_by_tree(layer, creation->disk.tree);
 	struct verity_image *image = &creation->image;
 	struct area *tree = &creation->tree;
 
@@ -223,8 +235,9 @@ static int open_areas(struct creation *creation, struct error *error)
 	if (check_fec_place(creation, error) < 0)
 		return -1;
 	/* A tree in a partition and FEC in the image are on two devices, wherever they meet. */
-	tree->named_twice = by_tree_bytes != UINT64_MAX &&
-			    (layer_has(layer, "hash-device") || layer->input->store);
+	tree->named_twice =
+		by_tree_bytes != UINT64_MAX &&
+		(layer_has(layer, "hash-device") || layer->input->store || creation->disk.tree);
 	if (tree->named_twice)
 		tree->ranges[1] = lay_out_parity(image, by_tree_bytes);
 	if (open_area(creation, tree, "hash-device", error) < 0)
@@ -247,7 +260,10 @@ static int prepare(struct creation *creation, struct error *error)
 	const struct layer *layer = creation->layer;
 	const char *root_path = layer_option(layer, "root-hash-file").text;
 
-	if (plan(layer, &creation->image, error) < 0)
+	if (plan(layer, &creation->image, error) < 0 ||
+	    disk_seal_prepare(&creation->disk, layer, &creation->image.geometry, error) < 0 ||
+	    root_signer_prepare(&creation->signer, layer, creation->disk.signature,
+				creation->image.geometry.digest_bytes, error) < 0)
 		return -1;
 	if (root_path) {
 		creation->root_file = setup_create_file(
@@ -322,11 +338,16 @@ static void warn_of_gap(const struct layer *layer, const struct verity_parameter
 static int create(struct creation *creation, struct json_object *result, struct error *error)
 {
 	const struct verity_image *image = &creation->image;
+	struct verity_root digest;
 	struct hex root;
 
 	if (prepare(creation, error) < 0 || write_areas(creation, error) < 0)
 		return -1;
-	root = hex_encode(image->root, image->geometry.digest_bytes);
+	digest.length = image->geometry.digest_bytes;
+	memcpy(digest.bytes, image->root, digest.length);
+	if (root_signer_write(&creation->signer, creation->layer, &digest, error) < 0)
+		return -1;
+	root = hex_encode(digest.bytes, digest.length);
 	if (creation->root_file && (device_write(creation->root_file->device, 0, root.text,
 						 strlen(root.text), error) < 0 ||
 				    device_flush(creation->root_file->device, error) < 0))
@@ -335,7 +356,10 @@ static int create(struct creation *creation, struct json_object *result, struct 
 		return error_set(error, ERROR_IO, "interrupted");
 	warn_of_kernel_limits(image);
 	warn_of_gap(creation->layer, &image->geometry.parameters);
-	return describe_text(result, "root_hash", root.text) ? 0 : error_no_memory(error);
+	if (!describe_text(result, "root_hash", root.text) ||
+	    !describe_number(result, "size_bytes", image->geometry.data_bytes))
+		return error_no_memory(error);
+	return disk_seal_set_uuids(&creation->disk, &digest, error);
 }
 
 static int seal(struct layer *layer, struct json_object *result, struct error *error)
@@ -345,6 +369,7 @@ static int seal(struct layer *layer, struct json_object *result, struct error *e
 
 	area_close(&creation.parity, status < 0);
 	area_close(&creation.tree, status < 0);
+	area_close(&creation.signer.area, status < 0);
 	verity_image_stop(&creation.image);
 	return status;
 }

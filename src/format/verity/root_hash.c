@@ -7,22 +7,20 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "crypto/block_hash.h"
-#include "format/verity/signature.h"
 #include "util/hex.h"
 
 #define FILE_MAX_BYTES MIB
 
-/* The caller frees the data, whatever the result. */
-static int read_file(struct small_file *contents, struct error *error)
+int small_file_read(const struct layer *layer, const char *id, struct small_file *contents,
+		    struct error *error)
 {
-	const char *path = contents->path;
+	const char *path = contents->path = layer_option(layer, id).text;
 	FILE *file = fopen(path, "re");
 	int status = 0;
 
 	if (!file)
 		return error_set_errno(error, errno, "cannot open %s", path);
-	contents->data = malloc(FILE_MAX_BYTES + 1);
+	contents->data = arena_adopt(&layer->graph->arena, malloc(FILE_MAX_BYTES + 1), free, error);
 	contents->size_bytes =
 		contents->data ? (unsigned)fread(contents->data, 1, FILE_MAX_BYTES + 1, file) : 0;
 	if (!contents->data)
@@ -105,61 +103,54 @@ static int parse(const char *text, size_t length, uint8_t *root, size_t digest_b
 	return 0;
 }
 
-static int parse_file(const char *path, uint8_t *root, size_t digest_bytes, struct error *error)
+static int obtain_text(const struct layer *layer, struct root_text *cache, struct small_file *text,
+		       struct error *error)
 {
-	struct small_file contents = {.path = path};
-	int status = read_file(&contents, error);
+	const char *word = layer_option(layer, "root-hash").text;
 
-	if (status == 0 &&
-	    parse((const char *)contents.data, contents.size_bytes, root, digest_bytes, error) < 0)
-		status = error_prefix(error, "%s", path);
-	free(contents.data);
-	return status;
-}
-
-#if HAVE_TLS
-/* What is signed is the hash as it stands in the kernel's table: lower-case hex, and no newline. */
-static int verify(const char *path, const char *certificates_path, const char *root_text,
-		  struct error *error)
-{
-	struct small_file signature = {.path = path}, certificates = {.path = certificates_path};
-	int status = -1;
-
-	if (read_file(&signature, error) == 0 && read_file(&certificates, error) == 0)
-		status = signature_verify(&signature, &certificates, root_text, error);
-	free(certificates.data);
-	free(signature.data);
-	return status;
-}
-#else
-static int verify(const char *path, const char *certificates_path, const char *root_text,
-		  struct error *error)
-{
-	return error_set(error, ERROR_UNSUPPORTED,
-			 "this build has no --root-hash-signature; rebuild it with -Dtls=enabled");
-}
-#endif
-
-int root_hash_obtain(const struct layer *layer, uint8_t *root, size_t digest_bytes,
-		     struct error *error)
-{
-	const char *text = layer_option(layer, "root-hash").text;
-	const char *path = layer_option(layer, "root-hash-file").text;
-	const char *signature = layer_option(layer, "root-hash-signature").text;
-	const char *certificates = layer_option(layer, "root-hash-certificate").text;
-
-	if (!text == !path)
+	if (!word == !layer_has(layer, "root-hash-file"))
 		return error_set(
 			error, ERROR_USAGE,
 			"verity needs one root hash; give either --root-hash or --root-hash-file");
-	if (!signature != !certificates)
-		return error_set(
-			error, ERROR_USAGE,
-			"--root-hash-signature and --root-hash-certificate go together; give both");
-	if ((text ? parse(text, strlen(text), root, digest_bytes, error)
-		  : parse_file(path, root, digest_bytes, error)) < 0)
+	if (!word && !cache->file.data &&
+	    small_file_read(layer, "root-hash-file", &cache->file, error) < 0)
 		return -1;
-	return signature
-		       ? verify(signature, certificates, hex_encode(root, digest_bytes).text, error)
-		       : 0;
+	*text = word ? (struct small_file){NULL, (unsigned char *)word, (unsigned)strlen(word)}
+		     : cache->file;
+	return 0;
+}
+
+int root_hash_obtain(const struct layer *layer, struct root_text *cache, size_t digest_bytes,
+		     struct verity_root *root, struct error *error)
+{
+	struct small_file text;
+
+	if (obtain_text(layer, cache, &text, error) < 0)
+		return -1;
+	root->length = digest_bytes;
+	if (parse((const char *)text.data, text.size_bytes, root->bytes, digest_bytes, error) == 0)
+		return 0;
+	return text.path ? error_prefix(error, "%s", text.path) : -1;
+}
+
+/* A length that no hash has is a mistake, which is told in terms of the usual one. */
+int root_hash_peek(const struct layer *layer, struct root_text *cache, struct verity_root *root,
+		   struct error *error)
+{
+	static const size_t lengths[] = {16, 20, 28, 48, 64};
+	size_t digits = 0, digest_bytes = 32;
+	struct small_file text;
+
+	root->length = 0;
+	if (!root_hash_is_given(layer))
+		return 0;
+	if (obtain_text(layer, cache, &text, error) < 0)
+		return -1;
+	for (unsigned i = 0; i < text.size_bytes; i++)
+		digits += isxdigit(text.data[i]) != 0;
+	for (size_t i = 0; i < ARRAY_LENGTH(lengths); i++) {
+		if (digits == 2 * lengths[i])
+			digest_bytes = lengths[i];
+	}
+	return root_hash_obtain(layer, cache, digest_bytes, root, error);
 }

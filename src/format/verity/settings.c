@@ -8,6 +8,7 @@
 
 #include "block/blocking.h"
 #include "crypto/reed_solomon.h"
+#include "format/partition/partition.h"
 #include "graph/walk.h"
 #include "store/store.h"
 #include "util/hex.h"
@@ -21,6 +22,20 @@ static int check_whole_sectors(const struct layer *layer, const char *id, struct
 	if (layer_option(layer, id).number % SECTOR_BYTES)
 		return error_set(error, ERROR_USAGE, "--%s must be a multiple of %d bytes", id,
 				 SECTOR_BYTES);
+	return 0;
+}
+
+static int check_one_place(const struct layer *layer, struct error *error)
+{
+	static const char *const rivals[][2] = {{"hash-device", "hash-partition"},
+						{"fec-device", "fec-partition"},
+						{"root-hash-signature", "signature-partition"}};
+
+	for (size_t i = 0; i < ARRAY_LENGTH(rivals); i++) {
+		if (layer_has(layer, rivals[i][0]) && layer_has(layer, rivals[i][1]))
+			return error_set(error, ERROR_USAGE, "give either --%s or --%s, not both",
+					 rivals[i][0], rivals[i][1]);
+	}
 	return 0;
 }
 
@@ -60,7 +75,8 @@ int verity_parameters_from_options(const struct layer *layer, struct verity_para
 	/* The kernel knows names in lower case only. One that is cut short here is none of them. */
 	for (size_t i = 0; hash[i] && i < VERITY_HASH_NAME_BYTES; i++)
 		parameters->hash[i] = (char)tolower((unsigned char)hash[i]);
-	if (check_whole_sectors(layer, "hash-offset", error) < 0)
+	if (check_one_place(layer, error) < 0 ||
+	    check_whole_sectors(layer, "hash-offset", error) < 0)
 		return -1;
 	if (uuid && uuid_parse(uuid, parameters->uuid) < 0)
 		return error_set(error, ERROR_USAGE, "--uuid: '%s' is not a UUID", uuid);
@@ -119,7 +135,8 @@ static int read_superblock(const struct layer *layer, struct verity_image *image
 	if (!verity_superblock_present(superblock))
 		return error_set(error, ERROR_UNSUPPORTED,
 				 "%s has no verity superblock at offset %" PRIu64
-				 "; check --hash-device and --hash-offset, or give --no-superblock",
+				 "; check --hash-device or --hash-partition, and --hash-offset, or "
+				 "give --no-superblock",
 				 image->hash->name, given->hash_offset_bytes);
 	if (verity_superblock_decode(superblock, &stored, error) < 0 ||
 	    verity_geometry_init(&image->geometry, &stored, ERROR_DAMAGED, error) < 0 ||
@@ -153,7 +170,7 @@ uint64_t verity_offset_below(const struct layer *layer, const char *device_id,
 	const uint64_t offset_bytes = layer_option(layer, offset_id).number;
 
 	if (strcmp(device_id, "hash-device") == 0 && !layer_has(layer, device_id))
-		return offset_bytes;
+		return layer_has(layer, "hash-partition") ? UINT64_MAX : offset_bytes;
 	if (!window.is_plain || !verity_names_image(layer, device_id))
 		return UINT64_MAX;
 	/* The image itself may yet grow to take it. */
@@ -172,10 +189,15 @@ uint64_t verity_data_limit_bytes(const struct layer *layer)
 	return min_u64(hash_bytes ? hash_bytes : UINT64_MAX, fec_bytes ? fec_bytes : UINT64_MAX);
 }
 
-uint64_t verity_fec_offset_by_tree(const struct layer *layer)
+uint64_t verity_fec_offset_by_tree(const struct layer *layer, const struct node *tree_partition)
 {
 	const char *hash_name = layer_option(layer, "hash-device").text;
 
+	if (tree_partition)
+		return layer_option(layer, "fec-partition").number ==
+				       tree_partition->partition->entry->number
+			       ? layer_option(layer, "fec-offset").number
+			       : UINT64_MAX;
 	if (!hash_name)
 		return verity_offset_below(layer, "fec-device", "fec-offset");
 	return verity_same_file(hash_name, layer_option(layer, "fec-device").text)
@@ -202,7 +224,7 @@ int verity_fec_from_options(const struct layer *layer, const struct verity_geome
 {
 	const struct verity_parameters *parameters = &geometry->parameters;
 
-	if (!layer_has(layer, "fec-device"))
+	if (!verity_has_fec(layer))
 		return 0;
 	if (parameters->data_block_bytes != parameters->hash_block_bytes)
 		return error_set(error, ERROR_USAGE,
@@ -216,8 +238,7 @@ int verity_fec_from_options(const struct layer *layer, const struct verity_geome
 
 bool verity_lacks_fec_device(const struct layer *layer)
 {
-
-	return !layer_has(layer, "fec-device") &&
+	return !verity_has_fec(layer) &&
 	       (layer_has(layer, "fec-offset") || layer_has(layer, "fec-roots"));
 }
 

@@ -30,16 +30,24 @@ uint64_t verity_offset_below(const struct layer *layer, const char *device_id,
 /* Where the options put a tree or FEC on the data's own device, or UINT64_MAX. */
 uint64_t verity_data_limit_bytes(const struct layer *layer);
 
-/* Where the FEC starts on the tree's device, which it covers only up to there, or UINT64_MAX. */
-uint64_t verity_fec_offset_by_tree(const struct layer *layer);
+/*
+ * Where the FEC starts on the tree's device, which it covers only up to there, or UINT64_MAX. The
+ * partition is NULL unless the tree has one to itself.
+ */
+uint64_t verity_fec_offset_by_tree(const struct layer *layer, const struct node *tree_partition);
 
 /* From the superblock, with which any options must agree, or from the options if there is none. */
 int verity_read_geometry(const struct layer *layer, struct verity_image *image,
 			 struct error *error);
 
-/* All of it but the device and its layout. Without --fec-device, the roots are 0. */
+/* All of it but the device and its layout. Without FEC, the roots are 0. */
 int verity_fec_from_options(const struct layer *layer, const struct verity_geometry *geometry,
 			    struct verity_fec *fec, struct error *error);
+
+static inline bool verity_has_fec(const struct layer *layer)
+{
+	return layer_has(layer, "fec-device") || layer_has(layer, "fec-partition");
+}
 
 /* Whether FEC's other options are given without it. */
 bool verity_lacks_fec_device(const struct layer *layer);

@@ -1,25 +1,39 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Finding the parts of a verified image. The layer's state is its node, once that is found. */
+/* Finding the parts of a verified image. The layer's state is a struct verity_parts. */
 #include <inttypes.h>
 
 #include "crypto/reed_solomon.h"
-#include "format/verity/root_hash.h"
+#include "format/verity/partitions.h"
 #include "format/verity/settings.h"
+#include "format/verity/signed_root.h"
+#include "format/verity/signing_key.h"
 #include "target/verity/line.h"
 #include "util/hex.h"
 #include "util/size.h"
+
+struct verity_parts {
+	struct node *node;		/* Once it is found. */
+	struct node *tree;		/* NULL unless the tree has a partition to itself. */
+	const struct verity_pair *pair; /* NULL unless that is paired with the data's. */
+	struct root_text root;
+};
 
 /* clang-format off */
 static const struct option_spec options[] = {
 	{"root-hash", "HEX", OPTION_IS_TEXT, FOR_OPENING,
 	 "the hash that the whole tree must match", .implies = true},
 	{"root-hash-file", "FILE", OPTION_IS_PATH, FOR_ALL, "the root hash, in hex", .implies = true},
-	{"root-hash-signature", "FILE", OPTION_IS_PATH, FOR_OPENING,
+	{"root-hash-signature", "FILE", OPTION_IS_PATH, FOR_ALL,
 	 .help = "a PKCS#7 signature of the root hash"},
-	{"root-hash-certificate", "FILE", OPTION_IS_PATH, FOR_OPENING,
-	 .help = "the X.509 certificates that may have signed it"},
+	{"root-hash-certificate", "FILE", OPTION_IS_PATH, FOR_ALL,
+	 "the X.509 certificates that may have signed it", .implies = true},
+	{"signature-partition", "N", OPTION_IS_NUMBER, FOR_ALL,
+	 "the partition that has the signature", .minimum = 1},
+	SIGNING_KEY_OPTION,
 	{"hash-device", "FILE", OPTION_IS_PATH, FOR_ALL,
 	 "where the tree is (default: IMAGE)", .implies = true, .shares_file = true},
+	{"hash-partition", "N", OPTION_IS_NUMBER, FOR_ALL,
+	 "the partition that has the tree", .minimum = 1, .implies = true},
 	{"hash-offset", "BYTES", OPTION_IS_BYTES, FOR_ALL,
 	 .help = "where the tree starts in the hash device"},
 	{"no-superblock", NULL, OPTION_IS_FLAG, FOR_ALL,
@@ -37,6 +51,8 @@ static const struct option_spec options[] = {
 	{"uuid", "UUID", OPTION_IS_TEXT, FOR_ALL, .help = "the volume's UUID (default: a random one)"},
 	{"fec-device", "FILE", OPTION_IS_PATH, FOR_ALL,
 	 "where the error-correcting codes are", .shares_file = true},
+	{"fec-partition", "N", OPTION_IS_NUMBER, FOR_ALL,
+	 "the partition that has them", .minimum = 1},
 	{"fec-offset", "BYTES", OPTION_IS_BYTES, FOR_ALL,
 	 "where they start in the FEC device", .maximum = SIZE_LIMIT_BYTES / 4},
 	{"fec-roots", "N", OPTION_IS_NUMBER, FOR_ALL,
@@ -81,7 +97,8 @@ static int open_fec(const struct layer *layer, struct verity_image *image, struc
 {
 	const char *name = layer_option(layer, "fec-device").text;
 	struct verity_fec *fec = &image->fec;
-	const uint64_t by_tree_bytes = verity_fec_offset_by_tree(layer);
+	const struct verity_parts *parts = layer->state;
+	const uint64_t by_tree_bytes = verity_fec_offset_by_tree(layer, parts->tree);
 	const uint64_t covered_end_bytes =
 		min_u64(max_u64(image->hash->size_bytes,
 				image->geometry.top ? image->geometry.tree_end_bytes : 0),
@@ -92,12 +109,14 @@ static int open_fec(const struct layer *layer, struct verity_image *image, struc
 	/* veritysetup formats with such options, and makes no FEC. */
 	if (verity_lacks_fec_device(layer))
 		engine_warn(image->data->engine, "without --fec-device, nothing can be repaired");
-	if (!name)
+	if (!verity_has_fec(layer))
 		return 0;
-	input->node = setup_open_file(layer->setup, name, true, error);
+	input->node = name ? setup_open_file(layer->setup, name, true, error)
+			   : verity_open_partition(layer, "fec-partition", error);
 	if (!input->node)
 		return -1;
 	fec->device = input->node->device;
+	name = fec->device->name;
 	if (image->geometry.top && by_tree_bytes < image->geometry.tree_end_bytes)
 		return error_set(
 			error, ERROR_USAGE,
@@ -105,7 +124,8 @@ static int open_fec(const struct layer *layer, struct verity_image *image, struc
 			"; check --fec-offset",
 			name, fec->offset_bytes - by_tree_bytes + image->geometry.tree_end_bytes);
 	verity_fec_lay_out(fec, &image->geometry, covered_end_bytes);
-	warn_of_other_roots(image, covered_end_bytes);
+	if (!input->node->partition)
+		warn_of_other_roots(image, covered_end_bytes);
 	if (!is_salvaged(layer) && !device_contains(fec->device, fec->offset_bytes,
 						    verity_fec_bytes(fec, &image->geometry)))
 		return error_set(error, ERROR_DAMAGED,
@@ -116,17 +136,40 @@ static int open_fec(const struct layer *layer, struct verity_image *image, struc
 	return 0;
 }
 
+/* Nobody asked for the tree, so the message says why it matters. Returns -1. */
+static int blame_pair(const struct verity_pair *pair, struct error *error)
+{
+	if (error->kind == ERROR_UNSUPPORTED)
+		error->kind = ERROR_DAMAGED;
+	return error_prefix(error,
+			    "partition %u has its verity tree in partition %u (--stack ending in "
+			    "partition=%u gives it unverified)",
+			    pair->data->number, pair->tree->number, pair->data->number);
+}
+
+static struct node *open_tree(struct layer *layer, struct verity_parts *parts, struct error *error)
+{
+	const char *name = layer_option(layer, "hash-device").text;
+
+	if (name)
+		return setup_open_file(layer->setup, name, true, error);
+	if (verity_takes_disk(layer) &&
+	    verity_find_partitions(layer, &parts->root, &parts->tree, &parts->pair, error) < 0)
+		return NULL;
+	return parts->tree ? parts->tree : layer->input;
+}
+
 /* Finds all but the root hash, once. */
 static struct node *locate(struct layer *layer, struct error *error)
 {
-	const char *hash_name = layer_option(layer, "hash-device").text;
-	struct node *node = layer->state, *hash = layer->input;
+	struct verity_parts *parts = layer->state;
+	struct node *node, *hash;
 	struct verity_image *image;
 
-	if (node)
-		return node;
-	if (hash_name)
-		hash = setup_open_file(layer->setup, hash_name, true, error);
+	if (parts && parts->node)
+		return parts->node;
+	layer->state = parts = layer_allocate(layer, sizeof(*parts), error);
+	hash = parts ? open_tree(layer, parts, error) : NULL;
 	node = hash ? graph_add_line(layer->graph, &verity_target, 0, VERITY_INPUTS_MAX, error)
 		    : NULL;
 	if (!node)
@@ -137,9 +180,12 @@ static struct node *locate(struct layer *layer, struct error *error)
 	image = &((struct verity_line *)node->line.parameters)->image;
 	image->data = layer->lower;
 	image->hash = hash->device;
-	if (verity_read_geometry(layer, image, error) < 0 ||
-	    (!is_salvaged(layer) &&
-	     verity_check_data_size(&image->geometry, image->data, error) < 0))
+	if (verity_read_geometry(layer, image, error) < 0) {
+		if (parts->pair)
+			blame_pair(parts->pair, error);
+		return NULL;
+	}
+	if (!is_salvaged(layer) && verity_check_data_size(&image->geometry, image->data, error) < 0)
 		return NULL;
 	if (!is_salvaged(layer) && image->geometry.top &&
 	    image->hash->size_bytes < image->geometry.tree_end_bytes) {
@@ -154,7 +200,7 @@ static struct node *locate(struct layer *layer, struct error *error)
 		return NULL;
 	node->line.size_bytes = image->geometry.data_bytes;
 	verity_line_settle(&node->line);
-	return layer->state = node;
+	return parts->node = node;
 }
 
 /* Data that is cut short ends the volume, unless FEC may bring the rest back. */
@@ -172,13 +218,36 @@ static struct node *keep_what_is_there(struct layer *layer, struct node *node, s
 	return there_bytes ? graph_add_linear(layer->graph, node, 0, there_bytes, error) : NULL;
 }
 
+/* With none given, a pair's UUIDs supply it. */
+static int find_root(const struct layer *layer, struct verity_image *image, struct error *error)
+{
+	struct verity_parts *parts = layer->state;
+	const struct verity_pair *pair = root_hash_is_given(layer) ? NULL : parts->pair;
+	const size_t digest_bytes = image->geometry.digest_bytes;
+	struct verity_root root;
+
+	if (pair)
+		root = verity_pair_root(pair, digest_bytes);
+	else if (root_hash_obtain(layer, &parts->root, digest_bytes, &root, error) < 0)
+		return -1;
+	if (pair && pair->root.length && !verity_roots_match(&root, &pair->root) &&
+	    !verity_has_fec(layer) && !layer_has(layer, "ignore-corruption")) {
+		error_format(error, ERROR_DAMAGED,
+			     "their UUIDs are not the tree's root hash; either it is damaged, or "
+			     "they were never set, and it needs --root-hash");
+		return blame_pair(pair, error);
+	}
+	memcpy(image->root, root.bytes, digest_bytes);
+	return signed_root_verify(layer, &root, error);
+}
+
 static struct node *verity_open(struct layer *layer, struct error *error)
 {
 	struct node *node = locate(layer, error);
 	struct verity_line *verity = node ? node->line.parameters : NULL;
 	struct verity_image *image = node ? &verity->image : NULL;
 
-	if (!node || root_hash_obtain(layer, image->root, image->geometry.digest_bytes, error) < 0)
+	if (!node || find_root(layer, image, error) < 0)
 		return NULL;
 	verity->options = (struct verity_layer_options){
 		.ignore_corruption = layer_has(layer, "ignore-corruption"),
@@ -197,8 +266,8 @@ static int verity_describe(struct layer *layer, struct json_object *object, stru
 	if (!node)
 		return -1;
 	/* A root hash that is given is tried. */
-	if ((layer_has(layer, "root-hash") || layer_has(layer, "root-hash-file") ||
-	     layer_has(layer, "root-hash-signature")) &&
+	if ((root_hash_is_given(layer) || layer_has(layer, "root-hash-signature") ||
+	     layer_has(layer, "root-hash-certificate")) &&
 	    (!verity_open(layer, error) || !graph_open(layer->graph, node, error)))
 		return -1;
 	return verity_target.describe(&node->line, object, error);
@@ -209,5 +278,7 @@ const struct format verity_format = {
 	.options = options,
 	.open = verity_open,
 	.describe = verity_describe,
+	.claim = verity_claim,
+	.takes_disk = verity_takes_disk,
 	.sealer = &verity_sealer,
 };

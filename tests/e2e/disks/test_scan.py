@@ -22,13 +22,13 @@ def laptop(lamina):
 
 def test_tree(lamina, laptop):
     assert [line.rstrip() for line in lamina.run("scan", "disk", *KEY).text.splitlines()] == [
-        "NAME           TYPE            SIZE  LABEL  OPENS WITH",
+        "NAME           TYPE            SIZE  LABEL  PARTTYPE       OPENS WITH",
         "disk           gpt          8.0 MiB",
-        "├─partition=1  ext4         1.0 MiB  boot   --volume partition=1",
-        "└─partition=2  crypto_LUKS  5.0 MiB",
+        "├─partition=1  ext4         1.0 MiB  boot   linux-generic  --volume partition=1",
+        "└─partition=2  crypto_LUKS  5.0 MiB         linux-generic",
         "  └─luks       LVM2_member  3.0 MiB",
-        "    ├─vg/root  ext4         1.0 MiB  root   --volume vg/root",
-        "    └─vg/swap               1.0 MiB         --volume vg/swap"]
+        "    ├─vg/root  ext4         1.0 MiB  root                  --volume vg/root",
+        "    └─vg/swap               1.0 MiB                        --volume vg/swap"]
 
 
 def test_each_name_and_stack_opens_its_volume(lamina, laptop):
