@@ -1,5 +1,6 @@
 """Runs the commands of docs/recipes.md, and has other programs judge what they made."""
 
+import os
 import re
 import shutil
 import textwrap
@@ -37,7 +38,7 @@ def rootfs():
 
 def test_every_recipe_has_a_test():
     names = {"test_" + title.lower().replace(" ", "_") for title in RECIPES}
-    assert len(names) == 7 and names <= set(globals())
+    assert len(names) == 8 and names <= set(globals())
 
 
 def test_open_an_encrypted_laptop(lamina, rootfs):
@@ -98,6 +99,32 @@ def test_ship_a_verified_image(lamina, rootfs):
     follow(lamina, receive)
     assert sha256("verified.img") == sha256("original")
     assert int(Path("vendor.blocks").read_text()) * BLOCK == Path("original").stat().st_size
+
+
+def test_build_an_appliance_disk(lamina, rootfs):
+    for name in ["mkfs.erofs", "mkfs.vfat", "mcopy"]:
+        require(name)
+    Path("key").write_bytes(PASSPHRASE)
+    for folder in ["esp/EFI", "data"]:
+        Path(folder).mkdir(parents=True)
+        Path(folder, "note").write_text(folder)
+    builds = []
+    for _ in range(2):
+        Path("disk.img").unlink(missing_ok=True)
+        Path("disk.roothash").unlink(missing_ok=True)
+        follow(lamina, *RECIPES["Build an appliance disk"])
+        with open("disk.img", "rb") as disk:
+            builds.append((Path("disk.roothash").read_text(), disk.read(34 * MIB)[MIB:]))
+        os.utime("rootfs/hello", (1, 1))
+    assert builds[0] == builds[1]
+    Path("root").write_bytes(builds[0][1][:32 * MIB])
+    Path("tree").write_bytes(builds[0][1][32 * MIB:])
+    tool("veritysetup", "verify", "root", "tree", builds[0][0])
+    for options, path, contents in [
+            (["--root-hash-file", "disk.roothash"], "hello", Path("rootfs/hello").read_bytes()),
+            (["--volume", "partition=3"], "EFI/note", b"esp/EFI"),
+            (["--volume", "partition=4", "--key-file", "key"], "note", b"data")]:
+        assert_same(lamina.run("read", "disk.img", *options, "--path", path).stdout, contents)
 
 
 def test_rescue_a_vdo_volume(lamina):
