@@ -15,12 +15,12 @@
 
 #include "block/blocking.h"
 #include "block/copy.h"
+#include "work/memory/buffers.h"
 
 /* Enough to keep the workers busy while the caller's thread waits for its turn at a CPU. */
 #define SLOTS_MAX 16
 #define SLOTS_MIN 4
 #define SLOT_BYTES DEVICE_BLOCK_MAX_BYTES
-#define HUGE_PAGE_BYTES (2 * MIB)
 #define POLL_MS 100
 #define WRITE_BACK_BYTES (8 * MIB)
 
@@ -161,9 +161,9 @@ static int run_ring(struct ring *ring, int (*run)(struct ring *, struct error *)
 	int status = 0;
 	char *buffers;
 
-	memory_bytes = round_down(memory_bytes, HUGE_PAGE_BYTES);
+	memory_bytes = round_down(memory_bytes, WORK_HUGE_PAGE_BYTES);
 	ring->slot_count = min_u64(max_u64(memory_bytes / SLOT_BYTES, SLOTS_MIN), SLOTS_MAX);
-	buffers = aligned_alloc(HUGE_PAGE_BYTES, ring->slot_count * SLOT_BYTES);
+	buffers = aligned_alloc(WORK_HUGE_PAGE_BYTES, ring->slot_count * SLOT_BYTES);
 	if (!buffers)
 		return error_no_memory(error);
 	/* Only a hint. Thousands of page faults would be felt in a copy of a few hundred MiB. */

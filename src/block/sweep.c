@@ -5,9 +5,11 @@
 #include <semaphore.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <time.h>
 
 #include "block/failure.h"
+#include "work/memory/buffers.h"
 
 #define CARRIERS_PER_WORKER 4
 #define CARRIERS_MIN 8
@@ -138,6 +140,19 @@ static void wait_for_carriers(struct sweep_state *run, unsigned carriers,
 	}
 }
 
+static void *allocate_carriers(const struct engine *engine, size_t bytes)
+{
+	size_t huge_bytes = round_up(bytes, WORK_HUGE_PAGE_BYTES);
+	void *memory;
+
+	if (!work_buffers_prefers_huge_pages(engine->buffers) || huge_bytes > engine->export_bytes)
+		return aligned_alloc(PAGE_BYTES, bytes);
+	memory = aligned_alloc(WORK_HUGE_PAGE_BYTES, huge_bytes);
+	if (memory)
+		madvise(memory, huge_bytes, MADV_HUGEPAGE);
+	return memory;
+}
+
 int sweep_run(const struct sweep *sweep, const struct copy_options *options, struct error *error)
 {
 	const struct engine *engine = sweep->devices[0]->engine;
@@ -156,7 +171,7 @@ int sweep_run(const struct sweep *sweep, const struct copy_options *options, str
 		round_up(job_bytes + offsetof(struct carrier, request) + carrier_bytes, PAGE_BYTES);
 	carriers = max_u64(
 		1, min_u64(min_u64(carriers, sweep->jobs), engine->export_bytes / carrier_bytes));
-	memory = aligned_alloc(PAGE_BYTES, carriers * carrier_bytes);
+	memory = allocate_carriers(engine, carriers * carrier_bytes);
 	if (!memory)
 		return error_no_memory(error);
 	sem_init(&run.carrier_finished, 0, 0);

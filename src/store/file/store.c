@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "store/file/internal.h"
+#include "work/memory/buffers.h"
 #include "work/memory/per_worker.h"
 
 /* A copy through the page cache. */
@@ -147,6 +148,7 @@ static int bypass_cache(struct file_store *store, struct error *error)
 				 "the file system of %s has no direct I/O; leave out --direct",
 				 store->name);
 	store->medium = FILE_MEDIUM_DIRECT;
+	work_buffers_prefer_huge_pages(device->engine->buffers);
 	if (!store->is_block_device)
 		device->block_bytes = direct_alignment_of_file(store->fd);
 	device->data_alignment_bytes =

@@ -4,6 +4,7 @@
 #include <malloc.h>
 #include <sanitizer/asan_interface.h>
 #include <stdalign.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
 
 #include "work/loop.h"
@@ -32,21 +33,22 @@ struct work_buffers {
 	struct lamina_scheduler *scheduler;
 	struct lamina_counter *total_bytes;
 	int64_t ceiling_bytes;
+	atomic_bool prefers_huge_pages; /* Relaxed: any buffer will do. */
 	struct buffers_part parts[];
 };
 
+static void *map(size_t bytes)
+{
+	void *pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	return pages == MAP_FAILED ? NULL : pages;
+}
+
 static void *allocate(struct work_buffers *buffers, size_t size)
 {
-	void *buffer;
+	void *buffer = size < MAPPED_MIN_BYTES ? aligned_alloc(min_u64(size, PAGE_BYTES), size)
+					       : map(size);
 
-	if (size < MAPPED_MIN_BYTES) {
-		buffer = aligned_alloc(min_u64(size, PAGE_BYTES), size);
-	} else {
-		buffer = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1,
-			      0);
-		if (buffer == MAP_FAILED)
-			buffer = NULL;
-	}
 	if (buffer)
 		lamina_counter_add(buffers->total_bytes, (int64_t)size);
 	return buffer;
@@ -100,6 +102,19 @@ static void trim(struct work_timer *timer)
 	part->recent_classes = 0;
 }
 
+static void push_idle(struct buffers_part *part, void *buffer, size_t size)
+{
+	struct idle_buffer **idle = &part->idle[__builtin_ctzll(size)];
+
+	((struct idle_buffer *)buffer)->next = *idle;
+	*idle = buffer;
+	ASAN_POISON_MEMORY_REGION(buffer, size);
+
+	if (!part->recent_classes && !work_timer_running(&part->trim))
+		start_trim(part);
+	part->recent_classes |= size;
+}
+
 struct work_buffers *work_buffers_create(struct lamina_scheduler *scheduler, uint64_t ceiling_bytes)
 {
 	unsigned workers = lamina_scheduler_workers(scheduler);
@@ -143,12 +158,60 @@ static bool has_room(const struct work_buffers *buffers, size_t bytes)
 	return lamina_counter_read(buffers->total_bytes) + (int64_t)bytes <= buffers->ceiling_bytes;
 }
 
+void work_buffers_prefer_huge_pages(struct work_buffers *buffers)
+{
+	atomic_store_explicit(&buffers->prefers_huge_pages, true, memory_order_relaxed);
+}
+
+bool work_buffers_prefers_huge_pages(const struct work_buffers *buffers)
+{
+	return atomic_load_explicit(&buffers->prefers_huge_pages, memory_order_relaxed);
+}
+
+static char *map_huge_pages(size_t bytes)
+{
+	char *mapping = map(bytes + WORK_HUGE_PAGE_BYTES);
+	size_t lead_bytes = -(uintptr_t)mapping % WORK_HUGE_PAGE_BYTES;
+
+	if (!mapping)
+		return NULL;
+	if (lead_bytes)
+		munmap(mapping, lead_bytes);
+	munmap(mapping + lead_bytes + bytes, WORK_HUGE_PAGE_BYTES - lead_bytes);
+	madvise(mapping + lead_bytes, bytes, MADV_HUGEPAGE);
+	return mapping + lead_bytes;
+}
+
+/*
+ * The rest of the huge page becomes idle buffers, and each is later unmapped by itself. They stay
+ * in the lower half of the ceiling, so that they never push out buffers that a load needs.
+ */
+static void *cut_from_huge_pages(struct buffers_part *part, size_t size)
+{
+	struct work_buffers *buffers = part->buffers;
+	size_t bytes = max_u64(size, WORK_HUGE_PAGE_BYTES);
+	char *pages;
+
+	if (size < MAPPED_MIN_BYTES || !work_buffers_prefers_huge_pages(buffers) ||
+	    !has_room(buffers, bytes + (size_t)buffers->ceiling_bytes / 2))
+		return NULL;
+	pages = map_huge_pages(bytes);
+	if (!pages)
+		return NULL;
+	lamina_counter_add(buffers->total_bytes, (int64_t)bytes);
+	for (size_t at = bytes - size; at > 0; at -= size)
+		push_idle(part, pages + at, size);
+	return pages;
+}
+
 void *work_buffer_get(struct work_buffers *buffers, size_t bytes)
 {
 	struct buffers_part *part = &buffers->parts[work_self(buffers->scheduler)];
 	size_t size = work_buffer_size(bytes);
 	void *buffer = pop_idle(part, size);
 
+	if (!buffer)
+		buffer = cut_from_huge_pages(part, size);
 	if (buffer)
 		return buffer;
 	if (!has_room(buffers, size))
@@ -160,17 +223,9 @@ void work_buffer_put(struct work_buffers *buffers, void *buffer, size_t bytes)
 {
 	struct buffers_part *part = &buffers->parts[work_self(buffers->scheduler)];
 	size_t size = work_buffer_size(bytes);
-	struct idle_buffer **idle = &part->idle[__builtin_ctzll(size)];
 
-	if (!has_room(buffers, 0)) {
+	if (has_room(buffers, 0))
+		push_idle(part, buffer, size);
+	else
 		deallocate(buffers, buffer, size);
-		return;
-	}
-	((struct idle_buffer *)buffer)->next = *idle;
-	*idle = buffer;
-	ASAN_POISON_MEMORY_REGION(buffer, size);
-
-	if (!part->recent_classes && !work_timer_running(&part->trim))
-		start_trim(part);
-	part->recent_classes |= size;
 }

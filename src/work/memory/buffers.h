@@ -7,12 +7,14 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 #include <lamina/work.h>
 
 #define WORK_BUFFER_MIN_BYTES 512U
+#define WORK_HUGE_PAGE_BYTES ((size_t)2 << 20)
 
 /* Nothing is cached while buffers, used and idle, exceed the ceiling. NULL if out of memory. */
 struct work_buffers *work_buffers_create(struct lamina_scheduler *scheduler,
@@ -22,6 +24,14 @@ struct work_buffers *work_buffers_create(struct lamina_scheduler *scheduler,
 void work_buffers_release(struct work_buffers *buffers);
 
 void work_buffers_destroy(struct work_buffers *buffers);
+
+/*
+ * Any thread. From now on large buffers are cut from huge pages, while memory is plentiful. A disk
+ * takes such a buffer as one segment, and any other as one for each page.
+ */
+void work_buffers_prefer_huge_pages(struct work_buffers *buffers);
+
+bool work_buffers_prefers_huge_pages(const struct work_buffers *buffers);
 
 /* What a buffer for that many bytes occupies. */
 static inline size_t work_buffer_size(size_t bytes)

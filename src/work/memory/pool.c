@@ -59,20 +59,31 @@ void work_pool_destroy(struct work_pool *pool)
 	free(pool);
 }
 
-/* The reserve goes first: it needs no accounting, and it is the warmest. */
-static bool lend(struct work_pool *pool, struct pool_part *part, struct work_pool_loan *loan)
+static bool lend_reserve(struct pool_part *part, struct work_pool_loan *loan)
 {
-	if (!part->lent) {
-		part->lent = true;
-		loan->buffer = part->reserve;
-		return true;
-	}
+	if (part->lent)
+		return false;
+	part->lent = true;
+	loan->buffer = part->reserve;
+	return true;
+}
+
+static bool lend_from_budget(struct work_pool *pool, struct work_pool_loan *loan)
+{
 	if (!work_budget_try(pool->budget, work_buffer_size(loan->bytes)))
 		return false;
 	loan->buffer = work_buffer_get(pool->buffers, loan->bytes);
 	if (!loan->buffer)
 		work_budget_give(pool->budget, work_buffer_size(loan->bytes));
 	return loan->buffer != NULL;
+}
+
+/* The reserve needs no accounting, and it is the warmest. But its pages are scattered. */
+static bool lend(struct work_pool *pool, struct pool_part *part, struct work_pool_loan *loan)
+{
+	if (work_buffers_prefers_huge_pages(pool->buffers))
+		return lend_from_budget(pool, loan) || lend_reserve(part, loan);
+	return lend_reserve(part, loan) || lend_from_budget(pool, loan);
 }
 
 bool work_pool_take(struct work_pool *pool, size_t bytes, struct work_pool_loan *loan)

@@ -1,8 +1,11 @@
 """Whatever clients do, the server's memory is bounded, it serves the others, and it can stop."""
 
 import contextlib
+import os
+import re
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -145,6 +148,39 @@ def test_idle_server_uses_no_cpu(server):
             client.ask(wire.read(0, 4 * KIB))
         client.do(wire.write(0, noise(MIB)), wire.flush())
         server.wait_until_idle(1.2)
+
+
+def huge_page_bytes(server):
+    """The size of the mappings that ask for huge pages."""
+    mappings = re.findall(r"^Size: +(\d+) kB$.*?^VmFlags:(.*?)$",
+                          Path(f"/proc/{server.process.pid}/smaps").read_text(),
+                          re.MULTILINE | re.DOTALL)
+    return sum(int(kib) * KIB for kib, flags in mappings if "hg" in flags.split())
+
+
+@pytest.mark.unsanitized
+def test_direct_io_has_huge_pages_only_while_it_lasts(lamina):
+    """Without them, a disk gets each page of a buffer as a segment of its own."""
+    if os.geteuid() or not Path("/sys/kernel/mm/transparent_hugepage").exists():
+        pytest.skip("needs transparent huge pages, and root to see a server's mappings")
+    with lamina.serve(*make_luks().arguments, "--direct") as server, wire.connect(server) as client:
+        wait_until(lambda: client.read(0, 128 * KIB) and huge_page_bytes(server) >= 2 * MIB,
+                   "a huge page")
+        server.wait_until_idle(1.2)
+        wait_until(lambda: not huge_page_bytes(server), "the buffers to go back")
+
+
+@pytest.mark.parametrize("memory", ["4M", "64M"])
+def test_direct_writes_of_mixed_sizes_keep_their_own_bytes(lamina, memory):
+    """Their buffers are neighbours in a huge page, or else single, as memory allows."""
+    sizes = [kib * KIB for kib in (64, 100, 128, 512, 36, 2100, 128, 1024) * 2]
+    data = noise(sum(sizes))
+    writes = [wire.write(sum(sizes[:at]), data[sum(sizes[:at]):][:size])
+              for at, size in enumerate(sizes)]
+    with lamina.serve(*make_luks(size_bytes=16 * MIB).arguments, "--direct", "--memory",
+                      memory) as server, wire.connect(server) as client:
+        client.do(*writes)
+        assert_same(client.read(0, len(data)), data)
 
 
 def test_a_hundred_connections_are_served_at_once(server):
