@@ -178,6 +178,12 @@ static void receive(struct stream *stream)
 	       !work_timer_running(&stream->pause)) {
 		receive_once(stream);
 		deliver(stream);
+		/* Answering this much first lets the peer refill its queue while the rest is
+		 * served. */
+		if (stream->input_end == STREAM_INPUT_BYTES) {
+			queue_round(stream);
+			break;
+		}
 	}
 	stream->receiving = false;
 	if (stream->moved_bytes < limit_bytes || !stream->readable)
