@@ -36,6 +36,14 @@ Contestant = Mapping[str, Measure]
 
 
 @dataclass(frozen=True)
+class Ceiling:
+    """Something that does only a part of the job, and the least ratio to it, if there is one."""
+
+    contestant: Contestant
+    target: float | None = None
+
+
+@dataclass(frozen=True)
 class Estimate:
     """A median, and where the true one lies: with about 95% confidence, from five values on."""
 
@@ -133,10 +141,9 @@ def verdict(target: str, is_met: bool) -> str:
 
 
 def compare(session: Session, unit: str, ours: Contestant, peers: Sequence[Contestant],
-            target: float | None = None, ceiling: Contestant | None = None,
-            ceiling_target: float | None = None) -> Iterator[str]:
-    """Yields the ratio of our speed to that of the fastest peer, and to that of the ceiling."""
-    others = [*peers, *([ceiling] if ceiling else [])] if session.with_peers else []
+            target: float | None = None, ceilings: Sequence[Ceiling] = ()) -> Iterator[str]:
+    """Yields the ratio of our speed to that of the fastest peer, and to that of each ceiling."""
+    others = [*peers, *(each.contestant for each in ceilings)] if session.with_peers else []
     (_, result), *rest = race(session, unit, [ours, *others]).items()
 
     def beside(label: str, other: Sample, least: float | None) -> str:
@@ -147,5 +154,5 @@ def compare(session: Session, unit: str, ours: Contestant, peers: Sequence[Conte
     if rest and peers:
         finding += ", " + beside(*max(rest[:len(peers)], key=lambda peer: peer[1].speed), target)
     yield finding
-    if rest and ceiling:
-        yield "the ceiling: " + beside(*rest[-1], ceiling_target)
+    for ceiling, (label, sample) in zip(ceilings, rest[len(peers):]):
+        yield "a ceiling: " + beside(label, sample, ceiling.target)

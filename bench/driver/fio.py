@@ -10,6 +10,9 @@ from . import servers
 from .compare import Contestant, Sample
 from .session import GIB, MIB, Command, Session, execute
 
+# fio's own huge pages must be reserved by root. These are transparent ones, from malloc.
+ON_HUGE_PAGES = "env", "GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0"
+
 
 @dataclass(frozen=True)
 class Load:
@@ -42,10 +45,11 @@ class Load:
         return f"{self.block_kib} KiB {order} {self.direction}, depth {self.depth}"
 
 
-def run(session: Session, load: Load, engine: Command, seconds: float) -> Any:
+def run(session: Session, load: Load, engine: Command, seconds: float,
+        wrapper: Command = ()) -> Any:
     """Gives fio's report of the job."""
     report = session.memory_folder / "fio.json"
-    execute(["fio", "--name=load", *engine, *load.options, f"--size={session.size_mib}m",
+    execute([*wrapper, "fio", "--name=load", *engine, *load.options, f"--size={session.size_mib}m",
              "--time_based", f"--runtime={round(seconds * 1000)}ms", "--output-format=json",
              f"--output={report}"])
     return json.loads(report.read_text())["jobs"][0]
@@ -62,16 +66,19 @@ def apply(session: Session, load: Load, server: servers.Server, seconds: float,
                   server.memory_mib("VmHWM"))
 
 
-def on_bare_file(session: Session, load: Load, path: Path, offset_mib: int) -> Contestant:
+def on_bare_file(session: Session, load: Load, path: Path, offset_mib: int,
+                 huge_pages: bool = False) -> Contestant:
     """Direct I/O with no server. The CPU time is fio's own."""
     def measure(engine: str, seconds: float) -> Sample:
         job = run(session, load, [f"--ioengine={engine}", "--direct=1", f"--filename={path}",
-                                  f"--offset={offset_mib}m"], seconds)
+                                  f"--offset={offset_mib}m"], seconds,
+                  ON_HUGE_PAGES if huge_pages else ())
         totals = job[load.direction]
         cpu_seconds = (job["usr_cpu"] + job["sys_cpu"]) / 100 * totals["runtime"] / 1000
         return Sample(load.speed(totals["bw_bytes"]), cpu_seconds / (totals["io_bytes"] / GIB), 0)
 
-    return {f"fio on the bare file, {engine}": functools.partial(measure, engine)
+    label = "fio on the bare file" + (", huge pages" if huge_pages else "")
+    return {f"{label}, {engine}": functools.partial(measure, engine)
             for engine in ("io_uring", "libaio", *(["psync"] if load.depth == 1 else []))}
 
 

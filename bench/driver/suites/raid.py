@@ -1,4 +1,4 @@
-"""md arrays: served beside the same bytes raw, and read with members missing."""
+"""md arrays: served beside their bare members, and read with members missing."""
 
 import os
 import struct
@@ -39,11 +39,16 @@ def make_array(session: Session, level: int, count: int, member_mib: int) -> lis
 
 
 def served(level: int, session: Session) -> Iterator[str]:
+    """The baseline reads the members' own pages: two files on tmpfs can differ by a sixth."""
     member_mib = session.size_mib if level else -(-session.size_mib // 2)
     members = make_array(session, level, 2, member_mib)
+    sectors, table = member_mib * MIB // 512, session.memory_folder / "members.table"
+    table.write_text("".join(
+        f"{number * sectors} {sectors} linear {path} {DATA_OFFSET_MIB * MIB // 512}\n"
+        for number, path in enumerate(members)))
     servers: Configurations = {
-        "raw": [session.lamina, "serve", "--read-only", *images.raw(session).lamina_arguments,
-                "--socket"],
+        "the members, end to end": [session.lamina, "serve", "--read-only", "--table", table,
+                                    "--socket"],
         f"RAID {level}": [session.lamina, "serve", "--read-only", *members, "--stack", "md",
                           "--socket"]}
     for load in LOADS:
@@ -78,8 +83,8 @@ def degraded(level: int, session: Session) -> Iterator[str]:
 
 
 ROWS = [
-    Row("raid0", "two members, served, beside the same bytes raw", partial(served, 0)),
-    Row("raid1", "two members, served, beside the same bytes raw", partial(served, 1)),
+    Row("raid0", "two members, served, beside the same end to end", partial(served, 0)),
+    Row("raid1", "two members, served, beside the same end to end", partial(served, 1)),
     Row("raid5", "read with 1 of 5 members missing", partial(degraded, 5)),
     Row("raid6", "read with 2 of 6 members missing", partial(degraded, 6)),
 ]

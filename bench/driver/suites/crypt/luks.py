@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 
 from ... import clients, fio, images, peers, servers
-from ...compare import Sample, compare, verdict
+from ...compare import Ceiling, Sample, compare, verdict
 from ...session import Command, Row, Session, program_row, timed
 
 # Each load, and the least ratio to the faster peer on the same LUKS1 image.
@@ -62,7 +62,7 @@ def batched(load: fio.Load, session: Session) -> Iterator[str]:
         "a server with no storage": [session.build / "bench/nbd/bench-nbd-null"]}
     ours, *others = (servers.contestant(measure, server) for server in same_luks1(session))
     return compare(session, load.unit, ours, others, BATCHED_TARGET,
-                   servers.contestant(measure, null))
+                   [Ceiling(servers.contestant(measure, null))])
 
 
 def direct(load: fio.Load, target: float | None, session: Session) -> Iterator[str]:
@@ -70,8 +70,11 @@ def direct(load: fio.Load, target: float | None, session: Session) -> Iterator[s
     image = images.luks(session, on_disk=True)
     ours, qemu = (fio.contestant(session, load, server) for server in (
         servers.lamina(session, image, "--direct"), servers.qemu_nbd(session, image, direct=True)))
-    return compare(session, load.unit, ours, [qemu], None,
-                   fio.on_bare_file(session, load, image.path, images.LUKS_HEADER_MIB), target)
+    bare = functools.partial(fio.on_bare_file, session, load, image.path, images.LUKS_HEADER_MIB)
+    ceilings = [Ceiling(bare(), target)]
+    if not load.is_random:
+        ceilings.append(Ceiling(bare(huge_pages=True)))  # As Lamina's large buffers are.
+    return compare(session, load.unit, ours, [qemu], None, ceilings)
 
 
 def copy(session: Session) -> Iterator[str]:

@@ -10,7 +10,7 @@ import signal
 from collections.abc import Callable, Iterator
 
 from ... import ceph, fio, images, peers, servers
-from ...compare import Sample, compare, pick_configuration
+from ...compare import Ceiling, Sample, compare, pick_configuration
 from ...session import Command, Row, Session, execute
 
 LOADS = {
@@ -54,7 +54,7 @@ def nbd_store(load: fio.Load, session: Session) -> Iterator[str]:
     return compare(session, load.unit,
                    {"lamina": functools.partial(measure, luks_store, lamina_on(session, uri))},
                    [servers.contestant(functools.partial(measure, plain_stores[chosen]), relays)],
-                   TARGET, {f"straight to {chosen}": straight[chosen]})
+                   TARGET, [Ceiling({f"straight to {chosen}": straight[chosen]})])
 
 
 @functools.cache
@@ -79,7 +79,8 @@ def rbd_store(load: fio.Load, session: Session) -> Iterator[str]:
         engine=["--ioengine=rbd", f"--pool={ceph.POOL}", f"--rbdname={RBD_PLAIN.split('/')[1]}"])
     return compare(session, load.unit,
                    servers.contestant(measure, {"lamina": lamina_on(session, f"rbd:{RBD_LUKS}")}),
-                   [servers.contestant(measure, relays)], TARGET, {"straight to librbd": straight})
+                   [servers.contestant(measure, relays)], TARGET,
+                   [Ceiling({"straight to librbd": straight})])
 
 
 def rows(prefix: str, title: str, run: Callable[[fio.Load, Session], Iterator[str]]) -> list[Row]:
