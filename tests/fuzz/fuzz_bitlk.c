@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* BitLocker's metadata, maps and key files. An input is a key file, and damage to a disk. */
+/* BitLocker's metadata, maps, logs and key files. An input is a key file, and damage to a disk. */
 #include <stdlib.h>
 #include <zlib.h>
 
+#include "crypto/sector_cipher.h"
 #include "disk.h"
 #include "format/bitlk/layout.h"
 #include "format/bitlk/secrets.h"
@@ -10,6 +11,7 @@
 
 #define BLOCK_BYTES UINT64_C(4096)
 #define BLOCKS 64
+#define LOG_BLOCK 3
 #define COPY_BLOCK 4
 #define INDEX_BLOCK 1
 #define MAP_BLOCK 2
@@ -17,8 +19,12 @@
 #define HASHED_BYTES 208
 #define INDEX_BYTES 64
 #define PART_BYTES UINT64_C(64) /* Of the map's header, and of each of its records. */
+#define LOG_HEADER_BYTES UINT64_C(32)
+#define SAMPLES_BYTES UINT64_C(512)
+#define ENTRY_BYTES (SAMPLES_BYTES + 2 * LOG_HEADER_BYTES)
 
 static struct fuzz_disk *original;
+static struct sector_cipher *cipher;
 
 static void put_checksum(uint8_t *piece, size_t bytes, size_t offset)
 {
@@ -36,6 +42,13 @@ static void put_checksums(struct fuzz_disk *disk)
 	put_checksum(fuzz_disk_edit(disk, INDEX_BLOCK), INDEX_BYTES, 36);
 	for (size_t i = 0; i < 3; i++)
 		put_checksum(map + i * PART_BYTES, PART_BYTES, i ? 32 : 56);
+	for (size_t i = 0; i < 2; i++) {
+		uint8_t *entry =
+			fuzz_disk_edit(disk, LOG_BLOCK) + LOG_HEADER_BYTES + i * ENTRY_BYTES;
+
+		put_le32(entry + 24, (uint32_t)crc32_z(0, entry + LOG_HEADER_BYTES, SAMPLES_BYTES));
+		put_le32(entry + 28, (uint32_t)crc32_z(0, entry, 28));
+	}
 }
 
 static uint8_t *put_entry(uint8_t *to, uint16_t bytes, uint16_t role, uint16_t type)
@@ -43,14 +56,28 @@ static uint8_t *put_entry(uint8_t *to, uint16_t bytes, uint16_t role, uint16_t t
 	return put_le16(put_le16(put_le16(put_le16(to, bytes), role), type), 1);
 }
 
+/* Its second entry names the second chunk. */
+static void put_log(uint8_t *log)
+{
+	memcpy(log, "OLRDHEVF2", 10);
+	for (size_t i = 0; i < 2; i++) {
+		uint8_t *entry = log + LOG_HEADER_BYTES + i * ENTRY_BYTES;
+
+		put_le64(put_le64(put_le32(entry, LOG_HEADER_BYTES), i), i * 4 * BLOCK_BYTES);
+		put_le32(entry + 20, SAMPLES_BYTES);
+		entry[LOG_HEADER_BYTES] = 1;
+	}
+}
+
 static void put_maps(uint8_t *index, uint8_t *map)
 {
 	put_le16((uint8_t *)mempcpy(index, "FVE-EOW", 8) + 2, INDEX_BYTES);
 	put_le32(index + 20, 4 * BLOCK_BYTES);
+	put_le32(put_le32(index + 24, 2 * (LOG_HEADER_BYTES + ENTRY_BYTES)), ENTRY_BYTES);
 	put_le32(index + 32, 1);
 	put_le64(index + 56, MAP_BLOCK * BLOCK_BYTES);
 	put_le32((uint8_t *)mempcpy(map, "FVE-EOWBM", 10) + 2, 3 * PART_BYTES);
-	put_le64(map + 28, BLOCKS * BLOCK_BYTES);
+	put_le64(put_le64(map + 28, BLOCKS * BLOCK_BYTES), LOG_BLOCK * BLOCK_BYTES);
 	for (size_t i = 1; i <= 2; i++) {
 		uint8_t *record = map + i * PART_BYTES;
 
@@ -62,8 +89,15 @@ static void put_maps(uint8_t *index, uint8_t *map)
 
 void fuzz_set_up(void)
 {
-	uint8_t *boot, *copy;
+	uint8_t *boot, *copy, key[16] = {1};
+	struct error error;
 
+	cipher = sector_cipher_new(
+		&(struct sector_cipher_spec){"aes-cbc-eboiv",
+					     &(struct secret){key, .length = sizeof(key)},
+					     SECTOR_BYTES, .contexts = 1},
+		&error);
+	fuzz_expect(cipher ? 0 : -1, &error);
 	original = fuzz_disk_create(BLOCKS, BLOCK_BYTES);
 	boot = fuzz_disk_edit(original, 0);
 	copy = fuzz_disk_edit(original, COPY_BLOCK);
@@ -82,6 +116,7 @@ void fuzz_set_up(void)
 	put_entry(put_entry(copy + 112, 80, 2, BITLK_PROTECTOR) + 28, 44, 0, BITLK_KEY);
 	put_le32(put_entry(copy + 192, 16, 7, BITLK_TEXT), 0xdd12d83d);
 	put_maps(fuzz_disk_edit(original, INDEX_BLOCK), fuzz_disk_edit(original, MAP_BLOCK));
+	put_log(fuzz_disk_edit(original, LOG_BLOCK));
 	put_checksums(original);
 }
 
@@ -102,6 +137,7 @@ void fuzz_make_seeds(void)
 	seed("000011-000022-000033-000044-000055-000066-000077-000088\n", 56, COPY_BLOCK);
 	seed("\xf0\x9f\x94\x91 \xc3\xa4", 7, INDEX_BLOCK);
 	seed("", 0, MAP_BLOCK);
+	seed("", 0, LOG_BLOCK);
 }
 
 static void parse_key(struct fuzz_input part)
@@ -121,12 +157,18 @@ static void parse_key(struct fuzz_input part)
 	secret_free(password);
 }
 
+static struct sector_cipher *get_cipher(void *context, struct error *error)
+{
+	return cipher;
+}
+
 /* The runs are whole sectors that fill the volume, and none leads to a copy of the metadata. */
 static void check_layout(struct device *device, const struct bitlk_metadata *metadata, bool guesses)
 {
 	struct bitlk_runs volume = {0};
 	struct error error = {0};
-	const int status = bitlk_lay_out(device, metadata, guesses, &volume, &error);
+	const struct bitlk_survey_options options = {guesses, .get_cipher = get_cipher};
+	const int status = bitlk_lay_out(device, metadata, &options, &volume, &error);
 	uint64_t total_bytes = 0;
 
 	for (size_t i = 0; status == 0 && i < volume.count; i++) {
@@ -134,9 +176,10 @@ static void check_layout(struct device *device, const struct bitlk_metadata *met
 
 		assert(run->start_bytes < run->end_bytes && run->end_bytes <= device->size_bytes);
 		assert((run->start_bytes | run->end_bytes) % metadata->sector_bytes == 0);
-		for (size_t copy = 0; run->kind != BITLK_RUN_HIDDEN && copy < BITLK_COPIES; copy++)
+		for (size_t copy = 0; run->kind < BITLK_RUN_HIDDEN && copy < BITLK_COPIES; copy++)
 			assert(run->end_bytes <= metadata->copy_offsets[copy] ||
-			       run->start_bytes >= metadata->copy_offsets[copy] + BITLK_COPY_BYTES);
+			       run->start_bytes >=
+				       metadata->copy_offsets[copy] + metadata->copy_bytes);
 		total_bytes += run->end_bytes - run->start_bytes;
 	}
 	if (status < 0)

@@ -9,6 +9,7 @@
 
 #include "block/blocking.h"
 #include "crypto/sector_cipher.h"
+#include "format/bitlk/boot.h"
 #include "format/bitlk/layout.h"
 #include "format/bitlk/secrets.h"
 #include "format/bitlk/unlock.h"
@@ -21,6 +22,13 @@
 
 #define SAMPLE_BYTES MIB
 #define SAMPLE_ZEROS 96 /* In 512 bytes. Noise has about 2. */
+
+/* Lasts while the layer is being opened. */
+struct bitlk_opening {
+	struct layer *layer;
+	const struct bitlk_metadata *metadata;
+	struct sector_cipher *cipher; /* Made on first use. */
+};
 
 static const struct option_spec bitlk_options[] = {FOREIGN_OPTIONS("bitlk"), {0}};
 
@@ -57,23 +65,56 @@ static uint64_t volume_bytes(const struct layer *layer, const struct bitlk_metad
 	return round_down(layer->lower->size_bytes, metadata->sector_bytes);
 }
 
-static int lay_out(struct layer *layer, const struct bitlk_metadata *metadata,
-		   struct bitlk_runs *volume, struct error *error)
+static int unlock(struct layer *layer, const struct bitlk_metadata *metadata, struct error *error)
 {
-	const struct hooks *hooks = &layer->setup->hooks;
+	if (layer->key)
+		return 0;
+	if (!metadata->cipher)
+		return error_set(error, ERROR_DAMAGED,
+				 "BitLocker calls it decrypted, but has marked parts as encrypted");
+	return keyed_keep(layer,
+			  layer_has(layer, "volume-key-file")
+				  ? layer_read_key(layer, "volume-key-file",
+						   metadata->cipher->key_bytes, error)
+				  : bitlk_unlock(layer, metadata, error),
+			  error);
+}
+
+static struct sector_cipher *get_cipher(void *context, struct error *error)
+{
+	struct bitlk_opening *opening = context;
+	const struct bitlk_metadata *metadata = opening->metadata;
+
+	if (!opening->cipher && unlock(opening->layer, metadata, error) == 0)
+		opening->cipher = sector_cipher_new(
+			&(struct sector_cipher_spec){metadata->cipher->name, opening->layer->key,
+						     metadata->sector_bytes,
+						     .iv_large_sectors = true, .contexts = 1},
+			error);
+	return opening->cipher;
+}
+
+static int lay_out(struct bitlk_opening *opening, struct bitlk_runs *volume, struct error *error)
+{
+	struct bitlk_survey_options options = {.get_cipher = get_cipher, opening};
+	struct device *lower = opening->layer->lower;
+	const struct hooks *hooks = &opening->layer->setup->hooks;
 	struct error cause;
 
-	if (bitlk_lay_out(layer->lower, metadata, false, volume, error) == 0)
+	if (bitlk_lay_out(lower, opening->metadata, &options, volume, error) == 0)
 		return 0;
 	cause = *error;
 	volume->count = 0;
+	options.guesses = true;
+	/* No key is asked for only to word a refusal. */
+	if (!hooks->damaged)
+		options.get_cipher = NULL;
 	if (cause.kind != ERROR_DAMAGED ||
-	    bitlk_lay_out(layer->lower, metadata, true, volume, error) < 0)
+	    bitlk_lay_out(lower, opening->metadata, &options, volume, error) < 0)
 		return -1;
-	error_format(error, cause.kind, "%s; %s as encrypted, which turns any other into noise",
+	error_format(error, cause.kind, "%s; %s at each doubtful sector, so some may be noise",
 		     cause.message,
-		     hooks->damaged ? "taking each doubtful sector"
-				    : "'lamina read --salvage' takes each doubtful sector");
+		     hooks->damaged ? "guessing" : "'lamina read --salvage' guesses");
 	if (!hooks->damaged)
 		return -1;
 	hooks->damaged(hooks->damage_context, error->message);
@@ -90,65 +131,65 @@ static bool has_order(const uint8_t *sample, size_t bytes)
 }
 
 /* The metadata has no digest of the volume key. But a wrong one turns boot sectors into noise. */
-static int check_volume_key(struct layer *layer, const struct bitlk_metadata *metadata,
-			    const struct secret *key, const struct bitlk_run *run,
+static int check_volume_key(struct bitlk_opening *opening, const struct bitlk_run *run,
 			    struct error *error)
 {
+	const struct layer *layer = opening->layer;
 	const size_t bytes = min_u64(run->end_bytes - run->start_bytes, SAMPLE_BYTES);
-	const struct sector_cipher_spec spec = {metadata->cipher->name, key, metadata->sector_bytes,
-						.iv_large_sectors = true, .contexts = 1};
-	struct sector_cipher *cipher = sector_cipher_new(&spec, error);
+	struct sector_cipher *cipher = get_cipher(opening, error);
 	uint8_t *sample = cipher ? layer_allocate(layer, bytes, error) : NULL;
-	int status =
-		sample ? device_read(layer->lower, run->start_bytes, sample, bytes, error) : -1;
+	bool is_right;
 
-	if (sample && status == 0) {
-		sector_cipher_decrypt(cipher, 0, run->start_bytes / SECTOR_BYTES, sample, sample,
-				      bytes);
-		if (!has_order(sample, bytes))
-			status = error_set(error, ERROR_DENIED,
-					   "the volume key gives only noise, so it seems wrong; "
-					   "--volume-key-file takes its %zu raw bytes, and --force "
-					   "skips this test",
-					   key->length);
-		explicit_bzero(sample, bytes);
-	}
-	sector_cipher_free(cipher);
-	return status;
+	if (!sample || device_read(layer->lower, run->start_bytes, sample, bytes, error) < 0)
+		return -1;
+	sector_cipher_decrypt(cipher, 0, run->start_bytes / SECTOR_BYTES, sample, sample, bytes);
+	is_right = has_order(sample, bytes);
+	explicit_bzero(sample, bytes);
+	if (is_right)
+		return 0;
+	return error_set(error, ERROR_DENIED,
+			 "the volume key gives only noise, so it seems wrong; --volume-key-file "
+			 "takes its %zu raw bytes, and --force skips this test",
+			 layer->key->length);
 }
 
 /* The run is the volume's first that is encrypted. */
-static int unlock(struct layer *layer, const struct bitlk_metadata *metadata,
-		  const struct bitlk_run *run, struct error *error)
+static struct node *add_crypt(struct bitlk_opening *opening, const struct bitlk_run *run,
+			      struct error *error)
 {
-	struct secret *key;
+	struct layer *layer = opening->layer;
+	const struct bitlk_metadata *metadata = opening->metadata;
+	struct keyed_range range = {{.iv_large_sectors = metadata->sector_bytes > SECTOR_BYTES},
+				    metadata->sector_bytes,
+				    .size_bytes = volume_bytes(layer, metadata)};
 
-	if (layer->key)
-		return 0;
-	if (layer->skips_key)
-		return keyed_keep(layer, secret_new(metadata->cipher->key_bytes, error), error);
-	if (!layer_has(layer, "volume-key-file"))
-		return keyed_keep(layer, bitlk_unlock(layer, metadata, error), error);
-	key = layer_read_key(layer, "volume-key-file", metadata->cipher->key_bytes, error);
-	if (key && !setup_is_forced(layer->setup) &&
-	    check_volume_key(layer, metadata, key, run, error) < 0) {
-		secret_free(key);
-		return -1;
-	}
-	return keyed_keep(layer, key, error);
+	if (layer->skips_key && !layer->key && metadata->cipher &&
+	    keyed_keep(layer, secret_new(metadata->cipher->key_bytes, error), error) < 0)
+		return NULL;
+	if (unlock(layer, metadata, error) < 0 ||
+	    (layer_has(layer, "volume-key-file") && !layer->skips_key &&
+	     !setup_is_forced(layer->setup) && check_volume_key(opening, run, error) < 0))
+		return NULL;
+	range.crypt.cipher = metadata->cipher->name;
+	return keyed_add_line(layer, &range, error);
 }
 
-static struct node *add_crypt(struct layer *layer, const struct bitlk_metadata *metadata,
-			      const struct bitlk_run *run, struct error *error)
+static struct node *add_boot(const struct bitlk_opening *opening, struct error *error)
 {
-	const struct keyed_range range = {
-		{.cipher = metadata->cipher->name,
-		 .iv_large_sectors = metadata->sector_bytes > SECTOR_BYTES},
-		metadata->sector_bytes,
-		.size_bytes = volume_bytes(layer, metadata)};
+	const struct bitlk_metadata *metadata = opening->metadata;
+	struct node *node;
 
-	return unlock(layer, metadata, run, error) < 0 ? NULL
-						       : keyed_add_line(layer, &range, error);
+	if (opening->layer->setup->action == ACTION_TABLE) {
+		error_format(error, ERROR_UNSUPPORTED,
+			     "no table can describe the BitLocker of Windows Vista, whose boot "
+			     "sector has to be rebuilt");
+		return NULL;
+	}
+	node = graph_add_line(opening->layer->graph, &bitlk_boot_target, metadata->sector_bytes, 0,
+			      error);
+	if (node)
+		memcpy(node->line.parameters, metadata->vista_boot_sector, metadata->sector_bytes);
+	return node;
 }
 
 /* Its first three fields are little-endian. */
@@ -162,9 +203,11 @@ static const char *print_guid(const uint8_t *guid, char text[UUID_STR_LEN])
 	return text;
 }
 
-static struct node *add_table(struct layer *layer, const struct bitlk_metadata *metadata,
-			      const struct bitlk_runs *volume, struct error *error)
+static struct node *add_table(struct bitlk_opening *opening, const struct bitlk_runs *volume,
+			      struct error *error)
 {
+	const struct layer *layer = opening->layer;
+	const struct bitlk_metadata *metadata = opening->metadata;
 	struct graph *graph = layer->graph;
 	struct node *table = graph_add_table(graph, (unsigned)volume->count, error);
 	const struct target *hidden = layer_guards_writes(layer) && bitlk_is_whole(metadata)
@@ -181,18 +224,23 @@ static struct node *add_table(struct layer *layer, const struct bitlk_metadata *
 		struct node *source = layer->input, *line;
 
 		if (run->kind == BITLK_RUN_ENCRYPTED)
-			source = crypt = crypt ? crypt : add_crypt(layer, metadata, run, error);
+			source = crypt = crypt ? crypt : add_crypt(opening, run, error);
 		if (!source)
 			return NULL;
-		line = run->kind == BITLK_RUN_HIDDEN
-			       ? graph_add_line(graph, hidden, bytes, 0, error)
-			       : graph_add_linear(graph, source, run->start_bytes, bytes, error);
+		if (run->kind == BITLK_RUN_BOOT)
+			line = add_boot(opening, error);
+		else if (run->kind == BITLK_RUN_HIDDEN)
+			line = graph_add_line(graph, hidden, bytes, 0, error);
+		else
+			line = graph_add_linear(graph, source, run->start_bytes, bytes, error);
 		if (!line)
 			return NULL;
 		node_append(table, line);
 	}
 	if (!bitlk_is_whole(metadata))
 		table->unwritable = "BitLocker has encrypted only parts of it";
+	else if (metadata->is_vista)
+		table->unwritable = "Lamina only reads the BitLocker of Windows Vista";
 	table->name = layer->lower->name;
 	table->identity = table->table_name =
 		arena_print(&graph->arena, error, "bitlk-%s", print_guid(metadata->guid, guid));
@@ -201,14 +249,15 @@ static struct node *add_table(struct layer *layer, const struct bitlk_metadata *
 
 static struct node *bitlk_open(struct layer *layer, struct error *error)
 {
-	const struct bitlk_metadata *metadata = load_metadata(layer, error);
+	struct bitlk_opening opening = {layer, .metadata = load_metadata(layer, error)};
 	struct bitlk_runs volume = {0};
 	struct node *table = NULL;
 
-	if (!metadata)
+	if (!opening.metadata)
 		return NULL;
-	if (lay_out(layer, metadata, &volume, error) == 0)
-		table = add_table(layer, metadata, &volume, error);
+	if (lay_out(&opening, &volume, error) == 0)
+		table = add_table(&opening, &volume, error);
+	sector_cipher_free(opening.cipher);
 	free(volume.runs);
 	if (!table)
 		error_format_prefix(error, "%s", layer->lower->name);
@@ -271,9 +320,10 @@ static int bitlk_check(struct layer *layer, struct check *check, struct error *e
 			check_report(check, &(struct finding){
 						    "header", "a copy of the metadata is damaged",
 						    layer->lower, metadata->copy_offsets[i],
-						    BITLK_COPY_BYTES, .repairable = true});
+						    metadata->copy_bytes, .repairable = true});
 	}
-	status = bitlk_lay_out(layer->lower, metadata, false, &volume, error);
+	status = bitlk_lay_out(layer->lower, metadata, &(struct bitlk_survey_options){0}, &volume,
+			       error);
 	free(volume.runs);
 	return status < 0 ? error_prefix(error, "%s", layer->lower->name) : 0;
 }

@@ -18,6 +18,11 @@
 #define FIRST_CIPHER 0x8000U
 #define OFFSET_MAX_BYTES (UINT64_C(1) << 62)
 
+#define VISTA_COPY_BYTES (16 * KIB)
+/* In an NTFS boot sector. Vista puts the cluster of its first copy in place of the mirror's. */
+#define AT_NTFS_SECTORS 40
+#define AT_NTFS_MIRROR 56
+
 #define ROLE_PROTECTOR 2
 #define ROLE_VOLUME_KEY 3
 #define ROLE_DESCRIPTION 7
@@ -58,6 +63,33 @@ struct bitlk_bytes bitlk_find(struct bitlk_bytes entries, enum bitlk_type type)
 	return (struct bitlk_bytes){NULL, 0};
 }
 
+static int read_vista_boot(struct device *device, struct bitlk_metadata *metadata,
+			   struct error *error)
+{
+	const uint32_t sector_bytes = metadata->sector_bytes;
+	uint8_t *sector = metadata->vista_boot_sector, signature[8];
+	uint64_t cluster_bytes, last_bytes;
+
+	if (device_read(device, 0, sector, sector_bytes, error) < 0)
+		return -1;
+	cluster_bytes = (uint64_t)sector[13] * sector_bytes;
+	if (!is_power_of_2(cluster_bytes) || cluster_bytes > BITLK_COPY_BYTES ||
+	    get_le64(sector + AT_NTFS_SECTORS) >= OFFSET_MAX_BYTES / sector_bytes)
+		return error_set(error, ERROR_DAMAGED,
+				 "the BitLocker header of Windows Vista has impossible sizes");
+	metadata->copy_bytes = (uint32_t)round_up(VISTA_COPY_BYTES, cluster_bytes);
+	metadata->copy_offsets[0] = get_le64(sector + AT_NTFS_MIRROR) * cluster_bytes;
+	last_bytes = get_le64(sector + AT_NTFS_SECTORS) * sector_bytes;
+	metadata->encrypted_bytes = last_bytes + sector_bytes;
+	if (!device_contains(device, last_bytes, sector_bytes))
+		return 0;
+	if (device_read(device, last_bytes + 3, signature, sizeof(signature), error) < 0)
+		return -1;
+	if (memcmp(signature, SIGNATURE, sizeof(signature)) == 0)
+		metadata->vista_backup_offset_bytes = last_bytes;
+	return 0;
+}
+
 static int read_boot_sector(struct device *device, struct bitlk_metadata *metadata,
 			    struct error *error)
 {
@@ -74,15 +106,19 @@ static int read_boot_sector(struct device *device, struct bitlk_metadata *metada
 	is_known = metadata->has_maps || memcmp(guid, GUID_WHOLE, BITLK_GUID_BYTES) == 0;
 	if (metadata->is_to_go ? !is_known : memcmp(sector + 3, SIGNATURE, 8) != 0)
 		return error_set(error, ERROR_UNSUPPORTED, "it has no BitLocker header");
-	if (!is_known)
-		return error_set(error, ERROR_UNSUPPORTED, "%s is not supported",
-				 sector[1] == 0x52 ? "the BitLocker of Windows Vista"
-						   : "this kind of BitLocker header");
+	metadata->is_vista = !is_known && sector[1] == 0x52;
+	if (!is_known && !metadata->is_vista)
+		return error_set(error, ERROR_UNSUPPORTED,
+				 "this kind of BitLocker header is not supported");
 	metadata->sector_bytes = get_le16(sector + 11) ? get_le16(sector + 11) : SECTOR_BYTES;
-	if (metadata->sector_bytes != SECTOR_BYTES && metadata->sector_bytes != 4096)
+	if (metadata->sector_bytes != SECTOR_BYTES &&
+	    metadata->sector_bytes != BITLK_SECTOR_MAX_BYTES)
 		return error_set(error, ERROR_UNSUPPORTED,
 				 "BitLocker with sectors of %u bytes is not supported",
 				 metadata->sector_bytes);
+	if (metadata->is_vista)
+		return read_vista_boot(device, metadata, error);
+	metadata->copy_bytes = BITLK_COPY_BYTES;
 	for (size_t i = 0; i < BITLK_COPIES; i++)
 		metadata->copy_offsets[i] = get_le64(guid + 16 + 8 * i);
 	for (size_t i = 0; i < ARRAY_LENGTH(metadata->map_offsets); i++)
@@ -92,12 +128,14 @@ static int read_boot_sector(struct device *device, struct bitlk_metadata *metada
 
 static size_t hashed_bytes(const uint8_t *copy)
 {
-	return (size_t)get_le16(copy + 8) * 16;
+	return (size_t)get_le16(copy + 8) * (get_le16(copy + 10) == 1 ? 1 : 16);
 }
 
 /* One that cannot be read is as good as damaged: another may do. */
-static bool read_copy(struct device *device, uint64_t offset_bytes, size_t index, uint8_t *copy)
+static bool read_copy(struct device *device, const struct bitlk_metadata *metadata, size_t index,
+		      uint8_t *copy)
 {
+	const uint64_t offset_bytes = metadata->copy_offsets[index];
 	struct error ignored;
 	size_t bytes;
 
@@ -107,8 +145,9 @@ static bool read_copy(struct device *device, uint64_t offset_bytes, size_t index
 			min_u64(BITLK_COPY_BYTES, device->size_bytes - offset_bytes), &ignored) < 0)
 		return false;
 	bytes = hashed_bytes(copy);
-	return memcmp(copy, SIGNATURE, 8) == 0 && get_le16(copy + 10) == 2 &&
-	       bytes >= HEADERS_BYTES && bytes <= BITLK_COPY_BYTES - TRAILER_BYTES &&
+	return memcmp(copy, SIGNATURE, 8) == 0 &&
+	       get_le16(copy + 10) == (metadata->is_vista ? 1 : 2) && bytes >= HEADERS_BYTES &&
+	       bytes <= BITLK_COPY_BYTES - TRAILER_BYTES &&
 	       crc32_z(0, copy, bytes) == get_le32(copy + bytes + 4) &&
 	       get_le64(copy + 32 + 8 * index) == offset_bytes;
 }
@@ -139,14 +178,16 @@ static int decode_entries(struct bitlk_metadata *metadata, struct bitlk_bytes li
 
 static bool is_place(const struct bitlk_metadata *metadata, uint64_t offset_bytes)
 {
-	return offset_bytes >= metadata->boot_bytes && offset_bytes < OFFSET_MAX_BYTES &&
-	       offset_bytes % metadata->sector_bytes == 0;
+	return offset_bytes >=
+		       (metadata->is_vista ? BITLK_VISTA_PLAIN_BYTES : metadata->boot_bytes) &&
+	       offset_bytes < OFFSET_MAX_BYTES && offset_bytes % metadata->sector_bytes == 0;
 }
 
 /* The moved boot sectors are written through the volume, so they must not lie on a copy. */
 static bool has_sound_places(const struct bitlk_metadata *metadata)
 {
-	bool is_sound = metadata->boot_bytes && is_place(metadata, metadata->boot_offset_bytes) &&
+	bool is_sound = (metadata->is_vista || (metadata->boot_bytes &&
+						is_place(metadata, metadata->boot_offset_bytes))) &&
 			metadata->encrypted_bytes % metadata->sector_bytes == 0;
 
 	for (size_t i = 0; is_sound && i < BITLK_COPIES; i++) {
@@ -159,6 +200,12 @@ static bool has_sound_places(const struct bitlk_metadata *metadata)
 	return is_sound;
 }
 
+static void take_offsets(struct bitlk_metadata *metadata, const uint8_t *copy, size_t first)
+{
+	for (size_t i = first; i < BITLK_COPIES; i++)
+		metadata->copy_offsets[i] = get_le64(copy + 32 + 8 * i);
+}
+
 static int decode_copy(struct bitlk_metadata *metadata, const uint8_t *copy, struct error *error)
 {
 	const size_t bytes = hashed_bytes(copy);
@@ -167,17 +214,20 @@ static int decode_copy(struct bitlk_metadata *metadata, const uint8_t *copy, str
 
 	metadata->state = get_le16(copy + 12);
 	metadata->next_state = get_le16(copy + 14);
-	metadata->encrypted_bytes = get_le64(copy + 16);
+	/* Vista leaves it at 0 when all is encrypted. */
+	if (!metadata->is_vista || !bitlk_is_whole(metadata))
+		metadata->encrypted_bytes = get_le64(copy + 16);
 	metadata->converting_bytes = get_le32(copy + 24);
-	metadata->boot_bytes = (uint64_t)get_le32(copy + 28) * metadata->sector_bytes;
-	for (size_t i = 0; i < BITLK_COPIES; i++)
-		metadata->copy_offsets[i] = get_le64(copy + 32 + 8 * i);
-	metadata->boot_offset_bytes = get_le64(copy + 56);
+	take_offsets(metadata, copy, 0);
+	if (metadata->is_vista) {
+		memcpy(metadata->vista_boot_sector + 3, "NTFS    ", 8);
+		memcpy(metadata->vista_boot_sector + AT_NTFS_MIRROR, copy + 56, 8);
+	} else {
+		metadata->boot_bytes = (uint64_t)get_le32(copy + 28) * metadata->sector_bytes;
+		metadata->boot_offset_bytes = get_le64(copy + 56);
+	}
 	metadata->guid = copy + 80;
 	metadata->hashed = (struct bitlk_bytes){copy, bytes};
-	metadata->sealed_hash = bitlk_find(
-		bitlk_skip((struct bitlk_bytes){copy, BITLK_COPY_BYTES}, bytes + TRAILER_BYTES),
-		BITLK_SEALED);
 	if (end_bytes < HEADERS_BYTES || end_bytes > bytes || !has_sound_places(metadata))
 		return error_set(error, ERROR_DAMAGED,
 				 "the BitLocker metadata has impossible sizes or offsets");
@@ -195,24 +245,28 @@ struct bitlk_metadata *bitlk_read_metadata(struct device *device, struct arena *
 					   struct error *error)
 {
 	struct bitlk_metadata *metadata = arena_allocate(arena, 1, sizeof(*metadata), error);
-	uint8_t *copy = metadata ? arena_allocate(arena, 2, BITLK_COPY_BYTES, error) : NULL;
-	size_t sound = 0;
+	uint8_t(*copies)[BITLK_COPY_BYTES] =
+		metadata ? arena_allocate(arena, BITLK_COPIES, BITLK_COPY_BYTES, error) : NULL;
 
-	if (!copy || read_boot_sector(device, metadata, error) < 0)
+	if (!copies || read_boot_sector(device, metadata, error) < 0)
 		return NULL;
-	while (sound < BITLK_COPIES &&
-	       !read_copy(device, metadata->copy_offsets[sound], sound, copy))
-		sound++;
-	if (sound == BITLK_COPIES) {
-		error_format(error, ERROR_DAMAGED,
-			     "all three copies of the BitLocker metadata are damaged or cut off");
-		return NULL;
+	for (size_t i = 0; i < BITLK_COPIES; i++) {
+		const struct bitlk_bytes copy = {copies[i], BITLK_COPY_BYTES};
+
+		metadata->is_damaged[i] = !read_copy(device, metadata, i, copies[i]);
+		/* Only its first copy lists the others. They confirm their own places. */
+		if (metadata->is_vista && i == 0)
+			take_offsets(metadata, copy.start, 1);
+		if (metadata->is_damaged[i])
+			continue;
+		metadata->sealed_hashes[i] = bitlk_find(
+			bitlk_skip(copy, hashed_bytes(copy.start) + TRAILER_BYTES), BITLK_SEALED);
+		if (!metadata->guid && decode_copy(metadata, copy.start, error) < 0)
+			return NULL;
 	}
-	if (decode_copy(metadata, copy, error) < 0)
-		return NULL;
-	for (size_t i = 0; i < BITLK_COPIES; i++)
-		metadata->is_damaged[i] =
-			i < sound || (i > sound && !read_copy(device, metadata->copy_offsets[i], i,
-							      copy + BITLK_COPY_BYTES));
-	return metadata;
+	if (metadata->guid)
+		return metadata;
+	error_format(error, ERROR_DAMAGED,
+		     "all three copies of the BitLocker metadata are damaged or cut off");
+	return NULL;
 }

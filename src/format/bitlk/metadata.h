@@ -6,6 +6,8 @@
 
 #define BITLK_COPIES 3
 #define BITLK_COPY_BYTES (64 * KIB)
+#define BITLK_SECTOR_MAX_BYTES 4096
+#define BITLK_VISTA_PLAIN_BYTES (8 * KIB)
 #define BITLK_GUID_BYTES 16
 #define BITLK_PROTECTORS_MAX 64
 
@@ -57,11 +59,14 @@ struct bitlk_cipher {
 
 struct bitlk_metadata {
 	uint32_t sector_bytes;
-	bool is_to_go;
+	bool is_to_go, is_vista;
 	bool has_maps; /* Bitmaps say what is encrypted: Windows's "encrypt on write". */
 	uint64_t map_offsets[2];
 	uint64_t copy_offsets[BITLK_COPIES];
+	uint32_t copy_bytes; /* That are reserved for each. */
 	bool is_damaged[BITLK_COPIES];
+	uint8_t vista_boot_sector[BITLK_SECTOR_MAX_BYTES]; /* As NTFS had it. */
+	uint64_t vista_backup_offset_bytes;		   /* Of another marked one, or 0. */
 
 	/* From the first sound copy. */
 	unsigned state, next_state;
@@ -72,7 +77,9 @@ struct bitlk_metadata {
 	const struct bitlk_cipher *cipher; /* NULL only if the state is BITLK_DECRYPTED. */
 	struct bitlk_bytes description;	   /* UTF-16. */
 	struct bitlk_bytes sealed_key;
-	struct bitlk_bytes hashed, sealed_hash;
+	struct bitlk_bytes hashed;
+	/* No checksum covers these, so each sound copy's is kept. */
+	struct bitlk_bytes sealed_hashes[BITLK_COPIES];
 	struct bitlk_protector protectors[BITLK_PROTECTORS_MAX];
 	unsigned protector_count;
 };

@@ -244,22 +244,40 @@ static int find_master_key(struct layer *layer, struct bitlk_unlocking *unlockin
 	return key_unlock(&request, try_secret, unlocking, error);
 }
 
-/* The metadata's hash is sealed too, so that nobody without a key can mark sectors as plain. */
+/*
+ * The metadata's hash is sealed too, so that nobody without a key can mark sectors as plain. Gives
+ * 1 if a copy has the right one.
+ */
+static int verify_metadata(struct bitlk_unlocking *unlocking, struct error *error)
+{
+	const struct bitlk_metadata *metadata = unlocking->metadata;
+	int status = 0;
+
+	gcry_md_hash_buffer(GCRY_MD_SHA256, unlocking->digest, metadata->hashed.start,
+			    metadata->hashed.length);
+	for (size_t i = 0; status == 0 && i < BITLK_COPIES; i++) {
+		struct secret *hash = NULL;
+
+		status = unseal(metadata->sealed_hashes[i], unlocking->master->bytes,
+				BITLK_KEY_BYTES, &hash, error);
+		if (hash)
+			status = memcmp(hash->bytes, unlocking->digest, BITLK_KEY_BYTES) == 0;
+		secret_free(hash);
+	}
+	return status;
+}
+
 static struct secret *unseal_volume_key(struct bitlk_unlocking *unlocking, struct error *error)
 {
 	const struct bitlk_metadata *metadata = unlocking->metadata;
 	const size_t key_bytes = metadata->cipher->key_bytes;
 	const bool is_split = metadata->cipher->has_diffuser;
-	const uint8_t *master = unlocking->master->bytes;
-	struct secret *hash = NULL, *key = NULL;
-	int status = unseal(metadata->sealed_hash, master, BITLK_KEY_BYTES, &hash, error);
+	int status = verify_metadata(unlocking, error);
+	struct secret *key = NULL;
 
-	gcry_md_hash_buffer(GCRY_MD_SHA256, unlocking->digest, metadata->hashed.start,
-			    metadata->hashed.length);
-	if (hash && memcmp(hash->bytes, unlocking->digest, BITLK_KEY_BYTES) == 0)
-		status = unseal(metadata->sealed_key, master, is_split ? 64 : key_bytes, &key,
-				error);
-	secret_free(hash);
+	if (status > 0)
+		status = unseal(metadata->sealed_key, unlocking->master->bytes,
+				is_split ? 64 : key_bytes, &key, error);
 	if (!key && status >= 0)
 		error_format(error, ERROR_DAMAGED,
 			     "the key is right, but the BitLocker metadata has been altered");

@@ -11,6 +11,8 @@ import pytest
 from harness import KIB, bitlk
 from harness.bitlk import PASSWORD, RECOVERY, Volume
 from harness.cases import cases
+from harness.faults import power_cuts
+from harness.images import Image
 from harness.refusal import DAMAGED, DENIED, UNSUPPORTED, refused
 from harness.tools import assert_same, noise, tool
 
@@ -65,6 +67,21 @@ def test_writing_leaves_the_metadata_alone(lamina):
         assert_same(after[offset:offset + size], before[offset:offset + size])
 
 
+def test_power_cut_leaves_each_sector_old_or_new(lamina, sync_spy_library):
+    volume = Volume("cbc-128")
+    old, new = volume.make(), volume.contents(1)
+    Path("new").write_bytes(new)
+    image, seen = Image(Path("disk").absolute(), volume.size_bytes, []), []
+    for state in power_cuts(lamina, sync_spy_library, image, "write", "disk", "--input", "new"):
+        Path("cut").write_bytes(state)
+        result = lamina.run("read", "cut")
+        assert not result.stderr
+        assert all(result.stdout[at:at + 512] in (old[at:at + 512], new[at:at + 512])
+                   for at in range(0, len(old), 512))
+        seen.append(result.stdout)
+    assert new in seen and any(each not in (old, new) for each in seen)
+
+
 def test_each_form_of_key_opens_it(lamina):
     volume = Volume(protectors=["TPM", "recovery", "password", "startup"])
     contents = volume.make()
@@ -108,6 +125,13 @@ def test_any_sound_copy_of_the_metadata_will_do(lamina):
     refused(lamina, DAMAGED, "all three copies", "read", "disk")
 
 
+def test_damage_that_no_checksum_covers_is_made_up_for(lamina):
+    volume = Volume()
+    contents = volume.make()
+    patch(bitlk.COPIES[0] + len(volume.metadata()) - 4, b"xxxx")
+    assert_same(lamina.run("read", "disk").stdout, contents)
+
+
 def test_metadata_that_was_altered_without_the_key_is_refused(lamina):
     volume = Volume()
     volume.make()
@@ -141,9 +165,75 @@ def test_doubtful_sectors_are_refused(lamina):
     refused(lamina, DAMAGED, "interrupted", "read", "disk")
 
 
-def test_vista_is_refused_by_name(lamina):
-    Path("disk").write_bytes(b"\xeb\x52\x90-FVE-FS-".ljust(4096, b"\0"))
-    refused(lamina, UNSUPPORTED, "Vista", "read", "disk")
+def test_salvage_guesses_only_where_a_map_is_lost(lamina):
+    contents = Volume(chunks={1, *range(9, 16)}).make()
+    patch(bitlk.MAPS[1] + 1024 + 36, b"x")
+    salvaged = lamina.run("read", "disk", "--salvage", status=DAMAGED).stdout
+    assert_same(salvaged[:bitlk.INDEXES[0]], contents[:bitlk.INDEXES[0]])
+
+
+def interrupt(volume, is_encrypted):
+    """Leaves chunk 0 in mid-conversion, with every third sector encrypted or plain."""
+    contents, size = volume.make(), volume.sector_bytes
+    for at in range(bitlk.BOOT_BYTES, bitlk.BOOT_BYTES + bitlk.CHUNK_BYTES, 3 * size):
+        plain = contents[at:at + size]
+        patch(at, volume.ciphertext(at, plain) if is_encrypted else plain)
+    patch(bitlk.LOGS[0], bitlk.log(volume.log_entry(4), volume.log_entry(5, contents, 0)))
+    return contents
+
+
+@pytest.mark.parametrize("encrypts, settings", [
+    (True, dict(chunks={3})), (False, dict(chunks={0, 3}, method="cbc-128", sector_bytes=4096))])
+def test_chunk_in_mid_conversion_is_read_by_its_log(lamina, encrypts, settings):
+    contents = interrupt(Volume(**settings), encrypts)
+    assert_same(lamina.run("read", "disk").stdout, contents)
+    Path("table").write_text(lamina.run("table", "disk", "--showkeys").text)
+    assert_same(lamina.run("read", "--table", "table").stdout, contents)
+    patch(bitlk.LOGS[0] + 512 + bitlk.LOG_ENTRY_BYTES + 5, b"x")
+    assert_same(lamina.run("read", "disk").stdout, contents)
+    patch(bitlk.LOGS[0] + 1024 + bitlk.LOG_ENTRY_BYTES, b"xx")
+    refused(lamina, DAMAGED, "no sound log", "read", "disk")
+
+
+def test_sector_that_fits_neither_form_is_refused_in_mid_conversion(lamina):
+    contents = interrupt(Volume(chunks={3}), True)
+    patch(bitlk.BOOT_BYTES, bytes(512))
+    refused(lamina, DAMAGED, "interrupted", "read", "disk")
+    salvaged = lamina.run("read", "disk", "--salvage", status=DAMAGED).stdout
+    assert_same(salvaged[bitlk.BOOT_BYTES + 512:], contents[bitlk.BOOT_BYTES + 512:])
+
+
+def test_log_that_may_not_be_of_ciphertext_is_refused(lamina):
+    """Every sector is encrypted and starts as its sample does, but the bit says plain."""
+    volume = Volume(chunks={3})
+    contents = interrupt(volume, True)
+    for at in range(bitlk.BOOT_BYTES, bitlk.BOOT_BYTES + bitlk.CHUNK_BYTES, 512):
+        patch(at, volume.ciphertext(at, contents[at:at + 512]))
+    refused(lamina, DAMAGED, "interrupted", "read", "disk")
+    assert_same(lamina.run("read", "disk", "--salvage", status=DAMAGED).stdout, contents)
+
+
+def test_log_of_a_finished_chunk_changes_nothing(lamina):
+    volume = Volume(chunks={0})
+    contents = volume.make()
+    # Half of the chunk has been written since.
+    older = volume.contents(1)[:24 * KIB] + contents[24 * KIB:]
+    entry = volume.log_entry(5, older, 0)
+    torn = volume.log_entry(6, older, 8)[:700] + volume.log_entry(4)[700:]
+    for other in volume.log_entry(4), volume.log_entry(6), torn:
+        patch(bitlk.LOGS[0], bitlk.log(entry, other))
+        assert_same(lamina.run("read", "disk").stdout, contents)
+
+
+def test_vista_is_read_with_its_boot_sectors_rebuilt(lamina):
+    contents = bitlk.VistaVolume().make()
+    result = lamina.run("read", "disk")
+    assert_same(result.stdout, contents)
+    assert not result.stderr
+    refused(lamina, DENIED, "Vista", "write", "disk", input=bytes(512))
+    refused(lamina, UNSUPPORTED, "Vista", "table", "disk")
+    patch(bitlk.COPIES[0] + 20, b"x")
+    assert_same(lamina.run("read", "disk").stdout, contents)
 
 
 def test_info_and_table_need_no_key(lamina):

@@ -24,8 +24,9 @@ METHODS = {"elephant-128": (0x8000, 32), "elephant-256": (0x8001, 64), "cbc-128"
 
 COPIES, COPY_BYTES = (64 * KIB, 192 * KIB, 320 * KIB), 64 * KIB
 BOOT, BOOT_BYTES = 128 * KIB, 8 * KIB
-INDEXES, MAPS, LOGS = (400 * KIB, 404 * KIB), (408 * KIB, 412 * KIB), (416 * KIB, 420 * KIB)
+INDEXES, MAPS, LOGS = (400 * KIB, 404 * KIB), (408 * KIB, 412 * KIB), (416 * KIB, 424 * KIB)
 CHUNK_BYTES = 32 * KIB
+LOG_ENTRY_BYTES, LOG_BYTES = 2 * KIB, 5 * KIB
 
 
 def ciphers(name=""):
@@ -108,7 +109,8 @@ class Volume:
         self.hidden = [(BOOT, BOOT_BYTES), *((offset, COPY_BYTES) for offset in COPIES)]
         if chunks is not None:
             self.hidden += [(offset, 512) for offset in INDEXES]
-            self.hidden += [(offset, 1536) for offset in MAPS + LOGS]
+            self.hidden += [(offset, 1536) for offset in MAPS] + [(at, LOG_BYTES) for at in LOGS]
+        self.hidden = [(offset, size + -size % sector_bytes) for offset, size in self.hidden]
 
     def boot_sector(self):
         sector = bytearray(512)
@@ -119,6 +121,10 @@ class Volume:
                          (WHOLE if self.chunks is None else MAPPED).bytes_le, *COPIES, *INDEXES)
         return sector[:510] + b"\x55\xaa"
 
+    def block_header(self, body_bytes):
+        return struct.pack("<8s4HQII4Q", b"-FVE-FS-", 4 + body_bytes // 16, 2, *self.states,
+                           self.boundary, 0, BOOT_BYTES // self.sector_bytes, *COPIES, BOOT)
+
     def metadata(self):
         method, key = METHODS[self.method][0], self.key
         if "elephant" in self.method:
@@ -128,15 +134,14 @@ class Volume:
                        + sealed(3, MASTER_KEY, key_entry(key, method))
                        + entry(15, 15, struct.pack("<QQ", BOOT, BOOT_BYTES)), method)
         body += bytes(-len(body) % 16)
-        block = struct.pack("<8s4HQII4Q", b"-FVE-FS-", 4 + len(body) // 16, 2, *self.states,
-                            self.boundary, 0, BOOT_BYTES // self.sector_bytes, *COPIES, BOOT) + body
+        block = self.block_header(len(body)) + body
         return (block + struct.pack("<HHI", COPY_BYTES - len(block), 2, zlib.crc32(block))
                 + sealed(0, MASTER_KEY, key_entry(hashlib.sha256(block).digest(), 0x2005)))
 
     def maps(self):
         """Two regions. The first has its newer record first, and the second has it last."""
-        index = struct.pack("<8sHH7I4Q", b"FVE-EOW", 56, 72, 512, 512, CHUNK_BYTES, 1536, 0, 2, 0,
-                            *INDEXES, *MAPS)
+        index = struct.pack("<8sHH7I4Q", b"FVE-EOW", 56, 72, 512, 512, CHUNK_BYTES, LOG_BYTES,
+                            LOG_ENTRY_BYTES, 2, 0, *INDEXES, *MAPS)
         yield from ((offset, with_checksum(index, 36)) for offset in INDEXES)
         edges = BOOT_BYTES, BOOT_BYTES + 9 * CHUNK_BYTES, self.size_bytes
         for region in range(2):
@@ -160,6 +165,9 @@ class Volume:
         if offset >= self.boundary or (self.chunks is not None and
                                        (offset - BOOT_BYTES) // CHUNK_BYTES not in self.chunks):
             return data
+        return self.ciphertext(offset, data)
+
+    def ciphertext(self, offset, data):
         if "xts" in self.method:
             return aes(self.key, "XTS", data, (offset // len(data)).to_bytes(16, "little"))
         key, place = self.key, offset.to_bytes(16, "little")
@@ -184,5 +192,47 @@ class Volume:
                 if not any(0 <= start - offset < size for offset, size in self.hidden):
                     file.seek(start + (BOOT if start < BOOT_BYTES else 0))
                     file.write(self.encrypt(file.tell(), contents[start:start + self.sector_bytes]))
+            self.write_headers(file)
+        return contents
+
+    def log_entry(self, sequence, contents=None, chunk=None):
+        """Without a chunk, the entry that ends a conversion."""
+        start, samples = 0, bytes(1024)
+        if chunk is not None:
+            start = BOOT_BYTES + chunk * CHUNK_BYTES
+            samples = b"".join(self.ciphertext(at, contents[at:at + self.sector_bytes])[:16]
+                               for at in range(start, start + CHUNK_BYTES, self.sector_bytes))
+        header = struct.pack("<HHQQII", 32, 1, sequence, start, len(samples), zlib.crc32(samples))
+        header = (header + struct.pack("<I", zlib.crc32(header))).ljust(512, b"\0")
+        return header + samples.ljust(LOG_ENTRY_BYTES - 1024, b"\0") + header
+
+
+def log(*entries):
+    header = b"OLRDHEVF2".ljust(512, b"\0")
+    return header + b"".join(entries) + header
+
+
+class VistaVolume(Volume):
+    """Its boot sectors stay in place and plain, and its copies of the metadata are smaller."""
+
+    def __init__(self):
+        super().__init__("elephant-128", size_bytes=352 * KIB)
+        self.hidden = [(offset, 16 * KIB) for offset in COPIES]
+
+    def boot_sector(self, name=b"-FVE-FS-", cluster=COPIES[0] // 4096):
+        return struct.pack("<3s8sHB26xQ8xQ446xH", b"\xeb\x52\x90", name, 512, 8,
+                           self.size_bytes // 512 - 1, cluster, 0xaa55)
+
+    def block_header(self, body_bytes):
+        return struct.pack("<8s4H16x4Q", b"-FVE-FS-", 64 + body_bytes, 1, 4, 4, *COPIES, 77)
+
+    def make(self, path="disk", seed=0):
+        boot = self.boot_sector(b"NTFS    ", 77)
+        contents = boot + self.contents(seed)[512:-512] + boot
+        with open(Path(path), "wb") as file:
+            file.write(contents[:BOOT_BYTES])
+            for start in range(BOOT_BYTES, self.size_bytes - 512, 512):
+                file.write(self.ciphertext(start, contents[start:start + 512]))
+            file.write(self.boot_sector())
             self.write_headers(file)
         return contents
