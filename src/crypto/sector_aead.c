@@ -19,6 +19,9 @@
 #define NUMBER_BYTES 8
 #define IV_MAX_BYTES 16
 #define AEAD_MAC_BYTES 16
+/* RFC 4309's nonce is the end of the key, and then the IV. */
+#define CCM_SALT_BYTES 3
+#define CCM_IV_BYTES 8
 /* As much as getrandom always gives in one call. */
 #define RANDOM_BYTES 256
 
@@ -30,6 +33,10 @@ struct construction {
 	int algorithm, mode;	       /* libgcrypt's, if that does the encrypting. */
 	const struct iv_generator *iv; /* NULL if IVs are random. */
 	size_t cipher_key_bytes, iv_bytes, mac_bytes, tag_bytes;
+	/* For ESSIV. Its key is a hash of both of authenc's, so sector_cipher.h cannot do it. */
+	const char *essiv_name;
+	const struct iv_hash *essiv_hash;
+	int essiv_algorithm;
 };
 
 struct sector_aead {
@@ -42,6 +49,8 @@ struct sector_aead {
 	const struct gcm_kernel *gcm;
 	struct secret *gcm_key; /* A struct gcm_key. */
 	unsigned handle_count;
+	struct secret *ccm_salt;
+	gcry_cipher_hd_t *essiv_handles; /* They follow the others. */
 	gcry_cipher_hd_t handles[];
 };
 
@@ -66,17 +75,39 @@ static int choose_authenc(const struct sector_aead_spec *spec, const char *mode,
 		return refuse(spec, "its MAC is unknown, or the key is too short", error);
 	is->cipher_key_bytes -= mac_key_bytes;
 	snprintf(is->cipher, sizeof(is->cipher), "%s-%s-%s", cipher, mode,
-		 is->iv ? is->iv->name : "plain64");
+		 is->essiv_name ? is->essiv_name
+		 : is->iv	? is->iv->name
+				: "plain64");
 	if (cipher_suite_parse(&suite, is->cipher, is->cipher_key_bytes, error) < 0)
 		return -1;
 	if ((!is_xts && strcmp(mode, "cbc") != 0) || suite.key_count > 1 ||
-	    (!is->iv && !suite.cipher->algorithm))
+	    ((!is->iv || is->essiv_name) && !suite.cipher->algorithm) ||
+	    (is->essiv_name && !suite.iv_cipher->algorithm))
 		return refuse(spec, "an HMAC goes with XTS or CBC", error);
 	is->iv_bytes = suite.iv_bytes;
-	if (!is->iv) {
+	if (is->essiv_name) {
+		is->essiv_hash = suite.iv_hash;
+		is->essiv_algorithm = suite.iv_cipher->algorithm;
+	}
+	if (!is->iv || is->essiv_name) {
 		is->algorithm = suite.cipher->algorithm;
 		is->mode = is_xts ? GCRY_CIPHER_MODE_XTS : GCRY_CIPHER_MODE_CBC;
 	}
+	return 0;
+}
+
+static int choose_ccm(const struct sector_aead_spec *spec, struct construction *is,
+		      struct error *error)
+{
+	const struct block_cipher *block;
+
+	is->cipher_key_bytes -= min_u64(is->cipher_key_bytes, CCM_SALT_BYTES);
+	block = block_cipher_find("aes", is->cipher_key_bytes);
+	if (!block)
+		return refuse(spec, "it takes 152, 216 or 280", error);
+	is->algorithm = block->algorithm;
+	is->mode = GCRY_CIPHER_MODE_CCM;
+	is->iv_bytes = CCM_IV_BYTES;
 	return 0;
 }
 
@@ -93,6 +124,10 @@ static int choose(const struct sector_aead_spec *spec, const char *name, struct 
 		snprintf(is->mac, sizeof(is->mac), "hmac(%s)", hash);
 		return choose_authenc(spec, mode, cipher, is, error);
 	}
+	if (is->essiv_name)
+		return refuse(spec, "ESSIV goes only with an HMAC", error);
+	if (strcmp(name, "capi:rfc4309(ccm(aes))") == 0)
+		return choose_ccm(spec, is, error);
 	if (strcmp(name, "capi:aegis128") == 0) {
 		is->is_aegis = true;
 		is->iv_bytes = AEGIS_BYTES;
@@ -104,7 +139,8 @@ static int choose(const struct sector_aead_spec *spec, const char *name, struct 
 		return spec->key_bytes == 32 ? 0 : refuse(spec, "it takes 256", error);
 	}
 	if (sscanf(name, "capi:gcm(%31[^)])%n", cipher, &end) != 1 || !end || name[end])
-		return refuse(spec, "there are HMAC, GCM, ChaCha20-Poly1305 and AEGIS-128", error);
+		return refuse(spec, "there are HMAC, GCM, CCM, ChaCha20-Poly1305 and AEGIS-128",
+			      error);
 	block = block_cipher_find(cipher, spec->key_bytes);
 	if (!block || !block->algorithm || block->block_bytes != WIDE_BLOCK_BYTES)
 		return refuse(spec, "GCM cannot use that cipher or key size", error);
@@ -123,19 +159,24 @@ static int parse(const struct sector_aead_spec *spec, struct construction *is, s
 	*is = (struct construction){.cipher_key_bytes = spec->key_bytes,
 				    .iv_bytes = GCM_NONCE_BYTES,
 				    .mac_bytes = AEAD_MAC_BYTES};
+	if (dash && strncmp(dash, "-essiv:", strlen("-essiv:")) == 0)
+		is->essiv_name = dash + 1;
 	for (const struct iv_generator *iv = iv_generators; dash && iv->name; iv++) {
-		if (strcmp(iv->name, dash + 1) == 0 && strncmp(iv->name, "plain", 5) == 0)
+		if (strcmp(iv->name, is->essiv_name ? "plain64" : dash + 1) == 0 &&
+		    strncmp(iv->name, "plain", 5) == 0)
 			is->iv = iv;
 	}
 	if (!dash || (!is->iv && strcmp(dash, "-random") != 0))
-		return refuse(spec, "its IV must be random, plain, plain64 or plain64be", error);
+		return refuse(spec, "its IV must be random, essiv, plain, plain64 or plain64be",
+			      error);
 	snprintf(name, sizeof(name), "%.*s", (int)(dash - spec->name), spec->name);
 	if (choose(spec, name, is, error) < 0)
 		return -1;
 	stored_iv_bytes = is->iv ? 0 : is->iv_bytes;
 	is->tag_bytes = spec->tag_bytes ? spec->tag_bytes : is->mac_bytes + stored_iv_bytes;
 	if (is->tag_bytes < stored_iv_bytes + NUMBER_BYTES ||
-	    is->tag_bytes > stored_iv_bytes + is->mac_bytes)
+	    is->tag_bytes > stored_iv_bytes + is->mac_bytes ||
+	    (is->mode == GCRY_CIPHER_MODE_CCM && is->tag_bytes % 4))
 		return refuse(spec, "the size of the tags does not suit it", error);
 	is->mac_bytes = is->tag_bytes - stored_iv_bytes;
 	return 0;
@@ -225,10 +266,44 @@ static int set_key(struct sector_aead *aead, const struct secret *key, unsigned 
 	return is->is_aes_gcm ? try_gcm_kernel(aead, key, error) : 0;
 }
 
+/* After set_key, for the constructions that make their IVs from the key. */
+static int set_iv_key(struct sector_aead *aead, const struct secret *key, unsigned contexts,
+		      struct error *error)
+{
+	const struct construction *is = &aead->is;
+	struct secret *digest;
+
+	if (is->mode == GCRY_CIPHER_MODE_CCM) {
+		aead->ccm_salt = secret_new(CCM_SALT_BYTES, error);
+		if (!aead->ccm_salt)
+			return -1;
+		memcpy(aead->ccm_salt->bytes, key->bytes + is->cipher_key_bytes, CCM_SALT_BYTES);
+	}
+	if (!is->essiv_hash)
+		return 0;
+	if (gcry_md_test_algo(is->essiv_hash->algorithm))
+		return refuse(&aead->spec, "libgcrypt does not allow ESSIV's hash", error);
+	digest = secret_new(CHECKSUM_MAX_BYTES, error);
+	if (!digest)
+		return -1;
+	gcry_md_hash_buffer(is->essiv_hash->algorithm, digest->bytes, key->bytes, key->length);
+	aead->essiv_handles = aead->handles + contexts;
+	for (; aead->handle_count < 2 * contexts; aead->handle_count++) {
+		aead->handles[aead->handle_count] =
+			libgcrypt_open_cipher(is->essiv_algorithm, GCRY_CIPHER_MODE_ECB,
+					      digest->bytes, is->essiv_hash->digest_bytes, error);
+		if (!aead->handles[aead->handle_count])
+			break;
+	}
+	secret_free(digest);
+	return aead->handle_count < 2 * contexts ? -1 : 0;
+}
+
 struct sector_aead *sector_aead_new(const struct sector_aead_spec *spec, const struct secret *key,
 				    unsigned contexts, struct error *error)
 {
-	struct sector_aead *aead = calloc(1, sizeof(*aead) + contexts * sizeof(gcry_cipher_hd_t));
+	struct sector_aead *aead =
+		calloc(1, sizeof(*aead) + 2 * (size_t)contexts * sizeof(gcry_cipher_hd_t));
 	bool is_ready;
 
 	if (!aead) {
@@ -237,7 +312,8 @@ struct sector_aead *sector_aead_new(const struct sector_aead_spec *spec, const s
 	}
 	aead->spec = *spec;
 	is_ready = parse(spec, &aead->is, error) == 0 && libgcrypt_start(error) == 0 &&
-		   set_key(aead, key, contexts, error) == 0;
+		   set_key(aead, key, contexts, error) == 0 &&
+		   set_iv_key(aead, key, contexts, error) == 0;
 	secret_wipe_deep_traces();
 	if (is_ready)
 		return aead;
@@ -251,11 +327,29 @@ void sector_aead_free(struct sector_aead *aead)
 		return;
 	for (unsigned i = 0; i < aead->handle_count; i++)
 		gcry_cipher_close(aead->handles[i]);
+	secret_free(aead->ccm_salt);
 	checksum_free(aead->mac);
 	sector_cipher_free(aead->cipher);
 	secret_free(aead->aegis_key);
 	secret_free(aead->gcm_key);
 	free(aead);
+}
+
+/* Of the header, only the sector's number is authenticated as data. */
+static void run_ccm(const struct sector_aead *aead, gcry_cipher_hd_t handle, bool encrypts,
+		    const uint8_t *header, uint8_t *out, const uint8_t *in, uint8_t *mac)
+{
+	const size_t bytes = aead->spec.sector_bytes;
+	uint64_t lengths[] = {bytes, NUMBER_BYTES, aead->is.mac_bytes};
+	uint8_t nonce[CCM_SALT_BYTES + CCM_IV_BYTES];
+
+	memcpy(mempcpy(nonce, aead->ccm_salt->bytes, CCM_SALT_BYTES), header + NUMBER_BYTES,
+	       CCM_IV_BYTES);
+	gcry_cipher_setiv(handle, nonce, sizeof(nonce));
+	gcry_cipher_ctl(handle, GCRYCTL_SET_CCM_LENGTHS, lengths, sizeof(lengths));
+	gcry_cipher_authenticate(handle, header, NUMBER_BYTES);
+	(encrypts ? gcry_cipher_encrypt : gcry_cipher_decrypt)(handle, out, bytes, in, bytes);
+	gcry_cipher_gettag(handle, mac, aead->is.mac_bytes);
 }
 
 /* Gives one sector's whole MAC. Unless aead->cipher does that, it also encrypts or decrypts it. */
@@ -275,8 +369,12 @@ static void run_sector(struct sector_aead *aead, unsigned context, bool encrypts
 		is->iv->fill(iv, 1, series);
 	else
 		memcpy(iv, tag + is->mac_bytes, is->iv_bytes);
+	if (aead->essiv_handles)
+		gcry_cipher_encrypt(aead->essiv_handles[context], iv, is->iv_bytes, NULL, 0);
 
-	if (aead->aegis) {
+	if (aead->ccm_salt) {
+		run_ccm(aead, aead->handles[context], encrypts, header, out, in, mac);
+	} else if (aead->aegis) {
 		aead->aegis(&(struct aegis_message){aead->aegis_key->bytes, iv, header,
 						    header_bytes, out, in, bytes, encrypts, mac});
 	} else if (aead->mac) {

@@ -12,7 +12,7 @@
 struct sector_aead_spec {
 	/*
 	 * "capi:authenc(hmac(HASH),MODE(CIPHER))-IV", "capi:gcm(CIPHER)-IV",
-	 * "capi:rfc7539(chacha20,poly1305)-IV" or "capi:aegis128-IV".
+	 * "capi:rfc4309(ccm(aes))-IV", "capi:rfc7539(chacha20,poly1305)-IV" or "capi:aegis128-IV".
 	 */
 	const char *name;
 	size_t key_bytes;

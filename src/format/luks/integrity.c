@@ -28,7 +28,10 @@ static struct kernel_name name_for_kernel(const struct luks_segment *segment)
 	if (!iv)
 		iv = "";
 	if (strcmp(integrity, "aead") == 0)
-		snprintf(name.text, sizeof(name.text), "capi:%s%.16s", base, iv);
+		snprintf(name.text, sizeof(name.text),
+			 strncmp(base, "ccm(", strlen("ccm(")) == 0 ? "capi:rfc4309(%s)%.16s"
+								    : "capi:%s%.16s",
+			 base, iv);
 	else
 		snprintf(name.text, sizeof(name.text),
 			 strcmp(integrity, "poly1305") == 0 ? "capi:rfc7539(%2$s,%1$s)%3$.16s"
