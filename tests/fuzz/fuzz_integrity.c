@@ -6,6 +6,7 @@
 
 #include "block/adapt.h"
 #include "block/blocking.h"
+#include "crypto/secret.h"
 #include "disk.h"
 #include "target/integrity/integrity.h"
 #include "target/integrity/journal.h"
@@ -18,16 +19,28 @@ enum {
 	CLOSED,
 	JOURNAL,
 	BITMAP,
+	KEYED_JOURNAL,
 	DISK_COUNT
 };
 
 static struct fuzz_disk *disks[DISK_COUNT];
 static uint8_t versions[2][BLOCKS][SECTOR_BYTES];
+static struct integrity_journal_keys keys; /* Of the disk at hand. */
+
+static void choose_keys(uint64_t disk)
+{
+	static uint8_t bytes[16] = {1};
+	static const struct secret key = {bytes, .length = sizeof(bytes)};
+
+	keys = (struct integrity_journal_keys){0};
+	if (disk == KEYED_JOURNAL)
+		keys = (struct integrity_journal_keys){"hmac(sha256)", "ctr(aes)", &key, &key};
+}
 
 static struct device *open_volume(struct device *lower, enum integrity_mode mode,
 				  const struct integrity_layout *new_layout, struct error *error)
 {
-	struct integrity_parameters parameters = {mode, "crc32c", TAG_BYTES,
+	struct integrity_parameters parameters = {mode, "crc32c", TAG_BYTES, .journal_keys = keys,
 						  .new_layout = new_layout};
 	const struct line line = {&integrity_target,
 				  SIZE_BYTES,
@@ -51,12 +64,16 @@ static struct fuzz_disk *make_closed(void)
 	struct device *volume;
 	struct error error;
 
+	if (keys.mac)
+		layout.flags |= INTEGRITY_JOURNAL_MAC;
 	integrity_layout_derive(&layout);
+	fuzz_expect(integrity_seal_attach(&layout, &keys, &error), &error);
 	disk = fuzz_disk_create(integrity_extent_bytes(&layout) / SECTOR_BYTES, SECTOR_BYTES);
 	journal.device = fuzz_disk_present(disk, false, false);
 	fuzz_expect(integrity_journal_format(&journal, &error), &error);
 	free(journal.buffer);
 	fuzz_expect(integrity_layout_store(&layout, journal.device, 0, &error), &error);
+	integrity_seal_detach(&layout);
 	volume = open_volume(journal.device, INTEGRITY_DIRECT, &layout, &error);
 	fuzz_expect(volume ? device_write(volume, 0, versions[0], SIZE_BYTES, &error) : -1, &error);
 	fuzz_expect(device_close(volume, &error), &error);
@@ -65,7 +82,7 @@ static struct fuzz_disk *make_closed(void)
 
 static struct fuzz_disk *make_crashed(enum integrity_mode mode)
 {
-	struct fuzz_disk *disk = fuzz_disk_copy(disks[CLOSED]), *crashed;
+	struct fuzz_disk *disk = make_closed(), *crashed;
 	struct error error;
 	struct device *volume =
 		open_volume(fuzz_disk_present(disk, false, false), mode, NULL, &error);
@@ -88,6 +105,8 @@ void fuzz_set_up(void)
 	disks[CLOSED] = make_closed();
 	disks[JOURNAL] = make_crashed(INTEGRITY_JOURNAL);
 	disks[BITMAP] = make_crashed(INTEGRITY_BITMAP);
+	choose_keys(KEYED_JOURNAL);
+	disks[KEYED_JOURNAL] = make_crashed(INTEGRITY_JOURNAL);
 }
 
 void fuzz_make_seeds(void)
@@ -119,10 +138,12 @@ static void read_all(struct device *volume, bool is_verified)
 
 void fuzz_run(struct fuzz_input *input)
 {
-	struct fuzz_disk *disk = fuzz_disk_copy(disks[fuzz_take_number(input, 1) % DISK_COUNT]);
+	const uint64_t which = fuzz_take_number(input, 1) % DISK_COUNT;
+	struct fuzz_disk *disk = fuzz_disk_copy(disks[which]);
 	struct integrity_layout layout = {0};
 	struct error error = {0};
 
+	choose_keys(which);
 	fuzz_disk_damage(disk, input);
 	for (unsigned writes = 0; writes < 2; writes++) {
 		struct device *lower = fuzz_disk_present(disk, !writes, false);

@@ -4,18 +4,35 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "block/blocking.h"
 #include "crypto/checksum.h"
 #include "format/integrity/volume.h"
 #include "format/keyed.h"
 
-#define DEFAULT_ALGORITHM "crc32c"
 #define KEY_MAX_BYTES 4096
 
 /* The layer's state. */
 struct standalone {
 	struct integrity_layout layout;
 	struct node *data;
+	struct integrity_journal_keys journal_keys;
+	/* A new volume's. It is written last, when the key of its MAC is gone. */
+	uint8_t super[INTEGRITY_SUPER_BYTES];
 };
+
+/* The options that name an algorithm and give its key. */
+struct keyed_algorithm {
+	const char *name, *key_file, *key_size;
+	const char *with_key, *without_key; /* The defaults. */
+};
+
+static const struct keyed_algorithm tag_options = {"integrity", "integrity-key-file",
+						   "integrity-key-size", "hmac-sha256", "crc32c"};
+static const struct keyed_algorithm mac_options = {
+	"journal-integrity", "journal-integrity-key-file", "journal-integrity-key-size",
+	"hmac-sha256", "hmac-sha256"};
+static const struct keyed_algorithm cipher_options = {"journal-crypt", "journal-crypt-key-file",
+						      .key_size = "journal-crypt-key-size"};
 
 /* clang-format off */
 static const struct option_spec options[] = {
@@ -24,6 +41,18 @@ static const struct option_spec options[] = {
 	{"integrity-key-file", "FILE", OPTION_IS_KEY, FOR_ALL,
 	 .help = "the key of an HMAC, as raw bytes"},
 	{"integrity-key-size", "BYTES", OPTION_IS_NUMBER, FOR_ALL,
+	 "use this much of that file (default: all)", .minimum = 1, KEY_MAX_BYTES},
+	{"journal-integrity", "ALGORITHM", OPTION_IS_TEXT, FOR_ALL,
+	 .help = "the journal's MAC, such as hmac-sha256"},
+	{"journal-integrity-key-file", "FILE", OPTION_IS_KEY, FOR_ALL,
+	 .help = "its key, as raw bytes"},
+	{"journal-integrity-key-size", "BYTES", OPTION_IS_NUMBER, FOR_ALL,
+	 "use this much of that file (default: all)", .minimum = 1, KEY_MAX_BYTES},
+	{"journal-crypt", "CIPHER", OPTION_IS_TEXT, FOR_ALL,
+	 .help = "the journal's cipher: cbc-aes, ctr-aes, chacha20"},
+	{"journal-crypt-key-file", "FILE", OPTION_IS_KEY, FOR_ALL,
+	 .help = "its key, as raw bytes"},
+	{"journal-crypt-key-size", "BYTES", OPTION_IS_NUMBER, FOR_ALL,
 	 "use this much of that file (default: all)", .minimum = 1, KEY_MAX_BYTES},
 	{"data-device", "FILE", OPTION_IS_PATH, FOR_OPENING,
 	 .help = "the data, if the image has only the tags"},
@@ -63,42 +92,50 @@ static struct standalone *state_of(struct layer *layer, struct error *error)
 	return layer->state;
 }
 
-/* As Linux spells it. */
-static const char *choose_algorithm(struct layer *layer, struct error *error)
+/* As Linux spells it: hmac-sha256 is hmac(sha256), but sha3-256 is itself. */
+static char *spell(struct layer *layer, const char *given, bool is_nested, struct error *error)
 {
-	const bool has_key = layer_has(layer, "integrity-key-file");
-	const char *given = layer_option(layer, "integrity").text;
-	char *name;
+	const char *dash = strchr(given, '-');
+	char *name = is_nested && dash ? arena_print(&layer->graph->arena, error, "%.*s(%s)",
+						     (int)(dash - given), given, dash + 1)
+				       : arena_print(&layer->graph->arena, error, "%s", given);
+
+	for (char *letter = name; letter && *letter; letter++)
+		*letter = (char)tolower((unsigned char)*letter);
+	return name;
+}
+
+static const char *choose_algorithm(struct layer *layer, const struct keyed_algorithm *names,
+				    struct error *error)
+{
+	const bool has_key = layer_has(layer, names->key_file);
+	const char *given = layer_option(layer, names->name).text, *name;
 
 	if (!given)
-		given = has_key ? "hmac-sha256" : DEFAULT_ALGORITHM;
-	name = strncasecmp(given, "hmac-", strlen("hmac-")) == 0
-		       ? arena_print(&layer->graph->arena, error, "hmac(%s)",
-				     given + strlen("hmac-"))
-		       : arena_print(&layer->graph->arena, error, "%s", given);
+		given = has_key ? names->with_key : names->without_key;
+	name = spell(layer, given, strncasecmp(given, "hmac-", strlen("hmac-")) == 0, error);
 	if (!name)
 		return NULL;
-	for (char *letter = name; *letter; letter++)
-		*letter = (char)tolower((unsigned char)*letter);
 	if (!checksum_bytes(name))
 		error_format(error, ERROR_UNSUPPORTED,
-			     "--integrity %s is not supported; try crc32c, sha256 or hmac-sha256",
-			     given);
+			     "--%s %s is not supported; try crc32c, sha256 or hmac-sha256",
+			     names->name, given);
 	else if (has_key && !checksum_needs_key(name))
-		error_format(error, ERROR_USAGE,
-			     "--integrity %s takes no key; leave out --integrity-key-file", given);
+		error_format(error, ERROR_USAGE, "--%s %s takes no key; leave out --%s",
+			     names->name, given, names->key_file);
 	else if (!has_key && checksum_needs_key(name) && !layer->skips_key)
-		error_format(error, ERROR_USAGE, "--integrity %s needs --integrity-key-file",
-			     given);
+		error_format(error, ERROR_USAGE, "--%s %s needs --%s", names->name, given,
+			     names->key_file);
 	else
 		return name;
 	return NULL;
 }
 
-static struct secret *read_key(struct layer *layer, struct error *error)
+static struct secret *read_key(struct layer *layer, const struct keyed_algorithm *names,
+			       struct error *error)
 {
-	const struct option_value file = layer_option(layer, "integrity-key-file");
-	uint64_t bytes = layer_option(layer, "integrity-key-size").number;
+	const struct option_value file = layer_option(layer, names->key_file);
+	uint64_t bytes = layer_option(layer, names->key_size).number;
 	struct stat facts;
 
 	if (!file.text)
@@ -110,20 +147,51 @@ static struct secret *read_key(struct layer *layer, struct error *error)
 		bytes = stat(file.text, &facts) == 0 ? (uint64_t)facts.st_size
 						     : strcmp(file.text, "-") != 0;
 	if (bytes && bytes <= KEY_MAX_BYTES)
-		return layer_read_key(layer, "integrity-key-file", bytes, error);
-	error_format(error, ERROR_USAGE,
-		     "--integrity-key-file is not a file of 1 to %d bytes; give "
-		     "--integrity-key-size",
-		     KEY_MAX_BYTES);
+		return layer_read_key(layer, names->key_file, bytes, error);
+	error_format(error, ERROR_USAGE, "--%s is not a file of 1 to %d bytes; give --%s",
+		     names->key_file, KEY_MAX_BYTES, names->key_size);
 	return NULL;
+}
+
+static bool is_given(const struct layer *layer, const struct keyed_algorithm *names)
+{
+	return layer_has(layer, names->name) || layer_has(layer, names->key_file);
+}
+
+static int read_journal_keys(struct layer *layer, struct integrity_journal_keys *keys,
+			     struct error *error)
+{
+	const char *cipher = layer_option(layer, cipher_options.name).text;
+
+	if (is_given(layer, &mac_options) && !keys->mac) {
+		keys->mac = choose_algorithm(layer, &mac_options, error);
+		if (!keys->mac)
+			return -1;
+	}
+	if (keys->mac && checksum_needs_key(keys->mac) && !keys->mac_key) {
+		keys->mac_key =
+			graph_keep_key(layer->graph, read_key(layer, &mac_options, error), error);
+		if (!keys->mac_key)
+			return -1;
+	}
+	if (!is_given(layer, &cipher_options) || keys->cipher_key)
+		return 0;
+	if (!cipher || (!layer_has(layer, cipher_options.key_file) && !layer->skips_key))
+		return error_set(error, ERROR_USAGE,
+				 "give both --journal-crypt and --journal-crypt-key-file");
+	keys->cipher = spell(layer, cipher, true, error);
+	if (keys->cipher)
+		keys->cipher_key = graph_keep_key(layer->graph,
+						  read_key(layer, &cipher_options, error), error);
+	return keys->cipher_key ? 0 : -1;
 }
 
 static struct node *add_line(struct layer *layer, const char *algorithm, bool is_new,
 			     struct error *error)
 {
-	const struct standalone *volume = layer->state;
+	struct standalone *volume = layer->state;
 	const bool resets = layer_has(layer, "integrity-recalculate-reset");
-	const struct integrity_parameters parameters = {
+	struct integrity_parameters parameters = {
 		.mode = layer_has(layer, "integrity-recovery-mode") ? INTEGRITY_RECOVERY
 			: layer_has(layer, "integrity-bitmap-mode") ? INTEGRITY_BITMAP
 								    : INTEGRITY_JOURNAL,
@@ -139,8 +207,11 @@ static struct node *add_line(struct layer *layer, const char *algorithm, bool is
 	struct node *node;
 
 	if (checksum_needs_key(algorithm) && !layer->key &&
-	    keyed_keep(layer, read_key(layer, error), error) < 0)
+	    keyed_keep(layer, read_key(layer, &tag_options, error), error) < 0)
 		return NULL;
+	if (read_journal_keys(layer, &volume->journal_keys, error) < 0)
+		return NULL;
+	parameters.journal_keys = volume->journal_keys;
 	node = integrity_add_line(layer, &volume->layout, 0, volume->data, &parameters, error);
 	if (node)
 		node->line.key = layer->key;
@@ -171,7 +242,7 @@ static struct node *integrity_open(struct layer *layer, struct error *error)
 {
 	const char *path = layer_option(layer, "data-device").text;
 	struct standalone *volume = state_of(layer, error);
-	const char *algorithm = volume ? choose_algorithm(layer, error) : NULL;
+	const char *algorithm = volume ? choose_algorithm(layer, &tag_options, error) : NULL;
 
 	if (!algorithm || integrity_layout_load(&volume->layout, layer->lower, 0, error) < 0 ||
 	    check_options(layer, &volume->layout, algorithm, error) < 0)
@@ -197,7 +268,8 @@ static int integrity_describe(struct layer *layer, struct json_object *object, s
 static const char *read_choices(struct layer *layer, const struct demand *demand,
 				struct integrity_choices *choices, struct error *error)
 {
-	const char *algorithm = state_of(layer, error) ? choose_algorithm(layer, error) : NULL;
+	const char *algorithm =
+		state_of(layer, error) ? choose_algorithm(layer, &tag_options, error) : NULL;
 	const struct contents *contents = demand->contents;
 
 	if (!algorithm)
@@ -211,6 +283,7 @@ static const char *read_choices(struct layer *layer, const struct demand *demand
 		layer_option(layer, "journal-size").number,
 		layer_option(layer, "interleave-sectors").number,
 		.is_salted = true,
+		.has_journal_mac = is_given(layer, &mac_options),
 	};
 	if (is_power_of_2(choices->block_bytes))
 		return algorithm;
@@ -231,25 +304,39 @@ static struct node *create(struct layer *layer, const struct demand *demand, str
 {
 	struct integrity_choices choices;
 	const char *algorithm = read_choices(layer, demand, &choices, error);
+	struct standalone *volume = layer->state;
+	struct node *node;
 
-	if (!algorithm || integrity_plan(&state_of(layer, error)->layout, &choices,
-					 layer->input->line.size_bytes, true, error) < 0)
+	if (!algorithm || integrity_plan(&volume->layout, &choices, layer->input->line.size_bytes,
+					 true, error) < 0)
 		return NULL;
-	return add_line(layer, algorithm, true, error);
+	node = add_line(layer, algorithm, true, error);
+	if (!node || integrity_seal_attach(&volume->layout, &volume->journal_keys, error) < 0)
+		return NULL;
+	integrity_layout_encode(&volume->layout, volume->super);
+	integrity_seal_detach(&volume->layout);
+	return node;
 }
 
 static int begin(struct layer *layer, struct error *error)
 {
 	const struct standalone *volume = layer->state;
+	struct integrity_layout layout = volume->layout;
+	int status = integrity_seal_attach(&layout, &volume->journal_keys, error);
 
-	return integrity_begin(layer, &volume->layout, 0, !layer_has(layer, "no-wipe"), error);
+	if (status == 0)
+		status = integrity_begin(layer, &layout, 0, !layer_has(layer, "no-wipe"), error);
+	integrity_seal_detach(&layout);
+	return status;
 }
 
 static int commit(struct layer *layer, struct error *error)
 {
-	const struct standalone *volume = layer->state;
+	struct standalone *volume = layer->state;
 
-	return integrity_layout_store(&volume->layout, layer->lower, 0, error);
+	if (device_write(layer->lower, 0, volume->super, sizeof(volume->super), error) < 0)
+		return -1;
+	return device_flush(layer->lower, error);
 }
 
 const struct format integrity_format = {

@@ -32,7 +32,8 @@ int integrity_plan(struct integrity_layout *layout, const struct integrity_choic
 	if (!layout->sections) {
 		*layout = (struct integrity_layout){
 			.flags = INTEGRITY_FIXED_PADDING |
-				 (choices->is_salted ? INTEGRITY_SALTED : 0U),
+				 (choices->is_salted ? INTEGRITY_SALTED : 0U) |
+				 (choices->has_journal_mac ? INTEGRITY_JOURNAL_MAC : 0U),
 			.block_bytes = choices->block_bytes,
 			.tag_bytes = choices->tag_bytes,
 			.interleave_shift = 63 - (unsigned)__builtin_clzll(
@@ -131,5 +132,6 @@ bool integrity_report(const struct integrity_layout *layout, struct json_object 
 			       layout->interleave_shift ? UINT64_C(1) << layout->interleave_shift
 							: 0) &&
 	       describe_number(object, "tagged_bytes", layout->tagged_bytes) &&
+	       describe_flag(object, "journal_mac", layout->flags & INTEGRITY_JOURNAL_MAC) &&
 	       describe_flag(object, "dirty_bitmap", layout->flags & INTEGRITY_DIRTY_BITMAP);
 }

@@ -16,7 +16,7 @@
 struct integrity_choices {
 	uint32_t tag_bytes, block_bytes; /* Needed. */
 	uint64_t journal_bytes, interleave_sectors;
-	bool is_salted;
+	bool is_salted, has_journal_mac;
 };
 
 /* Lays out a new volume of at least that size, or with has_room one that fills that much room. */

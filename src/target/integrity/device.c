@@ -8,9 +8,6 @@
 #include "util/bytes.h"
 #include "work/memory/pool.h"
 
-/* Linux fills the tag of a discarded block with this. */
-#define DISCARD_FILLER 0xf6
-
 struct integrity_transfer {
 	struct work_pool_loan loan; /* Of tags, if they are computed here. */
 	uint8_t *tags;		    /* NULL if nobody wants them. */
@@ -64,8 +61,7 @@ static bool is_excused(const struct integrity *volume, uint64_t block, const uin
 
 	return block * layout->block_bytes >= layout->tagged_bytes ||
 	       integrity_is_stale(volume, block) ||
-	       (volume->parameters.allow_discards && tag[0] == DISCARD_FILLER &&
-		memcmp(tag, tag + 1, layout->tag_bytes - 1) == 0);
+	       (volume->parameters.allow_discards && integrity_is_discarded(volume, tag));
 }
 
 static int verify(struct request *request)
@@ -285,6 +281,7 @@ static int integrity_close(struct device *device, struct error *error)
 	integrity_batch_free(&volume->filling);
 	integrity_batch_free(&volume->draining);
 	checksum_free(volume->checksum);
+	integrity_seal_detach(&volume->layout);
 	pthread_mutex_destroy(&volume->lock);
 	free(volume->journal.buffer);
 	free(volume->stale);
@@ -335,6 +332,31 @@ static int load_layout(struct integrity *volume, const struct line *line, struct
 			  integrity_extent_bytes(layout), error);
 }
 
+static int open_seal(struct integrity *volume, struct error *error)
+{
+	const struct integrity_journal_keys *keys = &volume->parameters.journal_keys;
+	struct integrity_layout *layout = &volume->layout;
+	uint8_t super[SECTOR_BYTES];
+
+	if (!keys->mac != !(layout->flags & INTEGRITY_JOURNAL_MAC))
+		return error_set(
+			error, ERROR_USAGE,
+			"the journal of %s has %s --journal-integrity and its key, or in a "
+			"table journal_mac",
+			volume->metadata->name, keys->mac ? "no MAC; leave out" : "a MAC; give");
+	if (integrity_seal_attach(layout, keys, error) < 0)
+		return -1;
+	memcpy(super, layout->as_loaded, sizeof(super));
+	integrity_seal_super(layout, super);
+	if (!volume->parameters.new_layout &&
+	    !checksums_match(super, layout->as_loaded, sizeof(super)))
+		return error_set(error, ERROR_DENIED,
+				 "the MAC of the superblock of %s does not match: the journal's "
+				 "algorithm or key is wrong, or the superblock was altered",
+				 volume->metadata->name);
+	return 0;
+}
+
 static int prepare(struct integrity *volume, const struct line *line, const struct hooks *hooks,
 		   struct error *error)
 {
@@ -345,6 +367,8 @@ static int prepare(struct integrity *volume, const struct line *line, const stru
 		return -1;
 	if (parameters->mode == INTEGRITY_RECOVERY)
 		return 0;
+	if (open_seal(volume, error) < 0)
+		return -1;
 	if (parameters->algorithm) {
 		volume->checksum = checksum_new(parameters->algorithm, line->key, error);
 		if (!volume->checksum)

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "target/integrity/layout.h"
+#include "target/integrity/seal.h"
 
 /* The values are a table's letters. */
 enum integrity_mode {
@@ -24,6 +24,8 @@ struct integrity_parameters {
 	bool recalculates, resets, legacy_recalculate;
 	bool fix_padding, fix_hmac; /* Only printed: the superblock decides. */
 	bool is_forced;		    /* Write even if no tag shows that the algorithm is right. */
+	bool is_algorithm_certain;  /* Other metadata records it, so it is not tried on the tags. */
+	struct integrity_journal_keys journal_keys; /* They last as long as the line's key. */
 	/* While it is being made, this stands in for the superblock, and no journal is used. */
 	const struct integrity_layout *new_layout;
 };

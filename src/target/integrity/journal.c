@@ -5,11 +5,14 @@
 #include <stdlib.h>
 
 #include "block/blocking.h"
+#include "crypto/checksum.h"
+#include "target/integrity/seal.h"
 #include "util/bytes.h"
 
-#define LAPS 4
+#define LAPS INTEGRITY_LAPS
 #define MARK_BYTES 8
 #define PAYLOAD_BYTES (SECTOR_BYTES - MARK_BYTES)
+#define MAC_PART_BYTES (INTEGRITY_JOURNAL_MAC_BYTES / INTEGRITY_ENTRY_SECTORS)
 /* An entry is unused if the upper half of its sector number is all ones. */
 #define UNUSED_SECTOR (UINT64_C(0xffffffff) << 32)
 /* Above the largest section. */
@@ -19,6 +22,7 @@
 struct survey {
 	uint8_t laps; /* A bit for each. */
 	uint8_t entries;
+	bool has_wrong_mac;
 };
 
 static unsigned lap_before(unsigned lap, unsigned count)
@@ -26,9 +30,11 @@ static unsigned lap_before(unsigned lap, unsigned count)
 	return (lap + LAPS - count) % LAPS;
 }
 
-static uint64_t mark_of(unsigned lap, uint32_t section, size_t sector)
+static uint64_t mark_of(const struct integrity_layout *layout, unsigned lap, uint32_t section,
+			size_t sector)
 {
-	return UINT64_C(0x1111111111111111) * (lap + 1) ^ ((uint64_t)section << 32 | sector);
+	return UINT64_C(0x1111111111111111) * (lap + 1) ^ integrity_seal_lap_mask(layout, lap) ^
+	       ((uint64_t)section << 32 | sector);
 }
 
 static uint8_t *entry_in(const struct integrity_layout *layout, uint8_t *section, size_t index)
@@ -61,18 +67,42 @@ static int refuse_section(uint32_t number, struct error *error)
 	return error_set(error, ERROR_DAMAGED,
 			 "section %" PRIu32
 			 " of its dm-integrity journal is damaged, or the journal "
-			 "is encrypted (--journal-crypt), which is not supported",
+			 "needs another --journal-crypt or --journal-integrity, or other keys",
 			 number);
+}
+
+/* Puts in the section's MAC. Gives whether that is what it had. */
+static bool renew_mac(const struct integrity_layout *layout, uint8_t *section, uint32_t number)
+{
+	uint8_t sectors[(UINT8_MAX + 1) * sizeof(uint64_t)];
+	uint8_t mac[INTEGRITY_JOURNAL_MAC_BYTES] = {0};
+	bool is_same = true;
+
+	if (!(layout->flags & INTEGRITY_JOURNAL_MAC))
+		return true;
+	for (size_t i = 0; i < layout->section_entries; i++)
+		memcpy(sectors + i * sizeof(uint64_t), entry_in(layout, section, i),
+		       sizeof(uint64_t));
+	integrity_seal_entries(layout, number, sectors, mac);
+	for (size_t i = 0; i < INTEGRITY_ENTRY_SECTORS; i++) {
+		uint8_t *part = section + i * SECTOR_BYTES + PAYLOAD_BYTES - MAC_PART_BYTES;
+
+		is_same &= checksums_match(part, mac + i * MAC_PART_BYTES, MAC_PART_BYTES);
+		memcpy(part, mac + i * MAC_PART_BYTES, MAC_PART_BYTES);
+	}
+	return is_same;
 }
 
 static bool survey_section(const struct integrity_layout *layout, uint8_t *section, uint32_t number,
 			   struct survey *survey)
 {
+	integrity_seal_crypt(layout, false, number, section);
+	survey->has_wrong_mac = !renew_mac(layout, section, number);
 	for (size_t sector = 0; sector < layout->section_bytes / SECTOR_BYTES; sector++) {
 		const uint64_t mark = get_le64(section + sector * SECTOR_BYTES + PAYLOAD_BYTES);
 		unsigned lap = 0;
 
-		while (lap < LAPS && mark != mark_of(lap, number, sector))
+		while (lap < LAPS && mark != mark_of(layout, lap, number, sector))
 			lap++;
 		if (lap == LAPS)
 			return false;
@@ -142,6 +172,9 @@ static int replay_section(struct integrity_journal *journal, uint32_t number,
 	if (device_read(journal->device, offset_of(journal, number), journal->buffer,
 			layout->section_bytes, error) < 0)
 		return -1;
+	integrity_seal_crypt(layout, false, number, journal->buffer);
+	if (!renew_mac(layout, journal->buffer, number))
+		return refuse_section(number, error);
 	for (size_t i = 0; i < layout->section_entries; i++) {
 		const uint8_t *entry = entry_in(layout, journal->buffer, i);
 		const uint8_t *ends = entry + sizeof(uint64_t);
@@ -173,8 +206,13 @@ static int replay(struct integrity_journal *journal, const struct survey *survey
 			return refuse_section(i, error);
 	}
 	whole = laps ? find_place(journal, surveys, laps) : 0;
-	for (uint32_t i = 0; i < whole; i++)
-		entries += surveys[(journal->section + i) % sections].entries;
+	for (uint32_t i = 0; i < whole; i++) {
+		const uint32_t number = (journal->section + i) % sections;
+
+		if (surveys[number].has_wrong_mac)
+			return refuse_section(number, error);
+		entries += surveys[number].entries;
+	}
 	if (entries && integrity_batch_init(batch, journal->layout, entries, error) < 0)
 		return -1;
 	for (uint32_t i = 0; i < whole; i++) {
@@ -226,7 +264,9 @@ static void encode(const struct integrity_journal *journal, uint8_t *section,
 	}
 	for (size_t sector = 0; sector < layout->section_bytes / SECTOR_BYTES; sector++)
 		put_le64(section + sector * SECTOR_BYTES + PAYLOAD_BYTES,
-			 mark_of(journal->lap, journal->section, sector));
+			 mark_of(layout, journal->lap, journal->section, sector));
+	(void)renew_mac(layout, section, journal->section);
+	integrity_seal_crypt(layout, true, journal->section, section);
 }
 
 /* Writes that many sections. At the ring's end, the lap goes on by that step. */

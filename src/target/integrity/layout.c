@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "block/blocking.h"
+#include "target/integrity/seal.h"
 #include "util/bytes.h"
 
 #define MAGIC "integrt"
@@ -36,11 +37,13 @@ static uint64_t area_bytes(const struct integrity_layout *layout)
 void integrity_layout_derive(struct integrity_layout *layout)
 {
 	const uint32_t sectors = layout->block_bytes / SECTOR_BYTES;
+	/* A sector of entries ends with a mark, after any part of the MAC. */
+	const uint32_t room_bytes =
+		SECTOR_BYTES - 8 - (layout->flags & INTEGRITY_JOURNAL_MAC ? 8 : 0);
 
 	/* An entry is a sector number, the last 8 bytes of each of its sectors, and a tag. */
 	layout->entry_bytes = (uint32_t)round_up(8 + 8 * sectors + layout->tag_bytes, 8);
-	layout->section_entries =
-		(SECTOR_BYTES - 8) / layout->entry_bytes * INTEGRITY_ENTRY_SECTORS;
+	layout->section_entries = room_bytes / layout->entry_bytes * INTEGRITY_ENTRY_SECTORS;
 	layout->section_bytes = INTEGRITY_ENTRY_SECTORS * SECTOR_BYTES +
 				layout->section_entries * layout->block_bytes;
 	layout->journal_bytes = (uint64_t)layout->sections * layout->section_bytes;
@@ -68,6 +71,7 @@ static int decode(struct integrity_layout *layout, const uint8_t *super, struct 
 		.size_bytes = sectors * SECTOR_BYTES,
 	};
 	memcpy(layout->salt, super + AT_SALT, sizeof(layout->salt));
+	memcpy(layout->as_loaded, super, sizeof(layout->as_loaded));
 	if (memcmp(super, MAGIC, sizeof(MAGIC)) != 0)
 		return error_set(error, ERROR_UNSUPPORTED, "it has no dm-integrity superblock");
 	if (!super[AT_VERSION] || super[AT_VERSION] > VERSION_MAX ||
@@ -76,10 +80,6 @@ static int decode(struct integrity_layout *layout, const uint8_t *super, struct 
 				 "dm-integrity's version %u, with the flags %#" PRIx32
 				 ", is not supported",
 				 super[AT_VERSION], layout->flags);
-	if (layout->flags & INTEGRITY_JOURNAL_MAC)
-		return error_set(error, ERROR_UNSUPPORTED,
-				 "a dm-integrity journal with a MAC (--journal-integrity) is not "
-				 "supported; use integritysetup");
 	if (super[AT_BLOCK_SHIFT] > 3)
 		return refuse_field("sector size", error);
 	layout->block_bytes = (uint32_t)SECTOR_BYTES << super[AT_BLOCK_SHIFT];
@@ -127,11 +127,11 @@ static uint8_t version_of(const struct integrity_layout *layout)
 	return !layout->interleave_shift || layout->flags & INTEGRITY_RECALCULATING ? 2 : 1;
 }
 
-int integrity_layout_store(const struct integrity_layout *layout, struct device *device,
-			   uint64_t offset_bytes, struct error *error)
+void integrity_layout_encode(const struct integrity_layout *layout,
+			     uint8_t super[INTEGRITY_SUPER_BYTES])
 {
-	uint8_t super[INTEGRITY_SUPER_BYTES] = MAGIC;
-
+	memset(super, 0, INTEGRITY_SUPER_BYTES);
+	memcpy(super, MAGIC, sizeof(MAGIC));
 	super[AT_VERSION] = version_of(layout);
 	super[AT_INTERLEAVE] = (uint8_t)layout->interleave_shift;
 	put_le16(super + AT_TAG_BYTES, (uint16_t)layout->tag_bytes);
@@ -143,6 +143,15 @@ int integrity_layout_store(const struct integrity_layout *layout, struct device 
 	if (layout->flags & INTEGRITY_RECALCULATING)
 		put_le64(super + AT_RECALCULATED, layout->tagged_bytes / SECTOR_BYTES);
 	memcpy(super + AT_SALT, layout->salt, sizeof(layout->salt));
+	integrity_seal_super(layout, super);
+}
+
+int integrity_layout_store(const struct integrity_layout *layout, struct device *device,
+			   uint64_t offset_bytes, struct error *error)
+{
+	uint8_t super[INTEGRITY_SUPER_BYTES];
+
+	integrity_layout_encode(layout, super);
 	if (device_write(device, offset_bytes, super, sizeof(super), error) < 0)
 		return -1;
 	return device_flush(device, error);

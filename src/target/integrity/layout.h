@@ -13,6 +13,9 @@
 #define INTEGRITY_SALT_BYTES 16
 /* A section of the journal starts with this many sectors of entries. */
 #define INTEGRITY_ENTRY_SECTORS 8
+/* A section's MAC, if it has one, is spread over those sectors. */
+#define INTEGRITY_JOURNAL_MAC_BYTES 64
+#define INTEGRITY_LAPS 4
 /* Linux offers a multiple of this. */
 #define INTEGRITY_SIZE_UNIT_BYTES (4 * KIB)
 
@@ -39,6 +42,9 @@ struct integrity_layout {
 	uint32_t entry_bytes, section_entries, section_bytes;
 	uint64_t journal_bytes;
 	uint64_t area_tag_bytes;
+
+	uint8_t as_loaded[SECTOR_BYTES]; /* For verifying its MAC. */
+	struct integrity_seal *seal;	 /* Needed to write a journal that has keys: see seal.h. */
 };
 
 /* Blocks that lie together, as their tags do. The offsets count from each device's start. */
@@ -52,6 +58,9 @@ void integrity_layout_derive(struct integrity_layout *layout);
 /* Reads the superblock at that offset. Whether the device is large enough is not judged. */
 int integrity_layout_load(struct integrity_layout *layout, struct device *device,
 			  uint64_t offset_bytes, struct error *error);
+
+void integrity_layout_encode(const struct integrity_layout *layout,
+			     uint8_t super[INTEGRITY_SUPER_BYTES]);
 
 /* Writes it, durably. */
 int integrity_layout_store(const struct integrity_layout *layout, struct device *device,

@@ -39,22 +39,39 @@ static struct fields value_at(const struct fields *fields, char *colon)
 }
 
 /* ALGORITHM[:KEY] */
-static int take_hash(struct fields *value, struct integrity_parameters *integrity)
+static int take_keyed(struct fields *value, const char *option, const char **algorithm,
+		      const struct secret **key)
 {
+	const bool is_cipher = strcmp(option, "journal_crypt") == 0;
+	const struct secret *line_key = value->line->key;
 	char *colon = strchr(value->next, ':');
-	struct fields key = colon ? value_at(value, colon) : *value;
+	struct fields digits = colon ? value_at(value, colon) : *value;
+	const struct secret *taken;
 
-	integrity->algorithm = field_name(value, "internal_hash");
-	if (!integrity->algorithm)
+	*algorithm = field_name(value, option);
+	if (!*algorithm)
 		return -1;
-	if (!checksum_bytes(integrity->algorithm))
-		return error_set(value->error, ERROR_UNSUPPORTED,
-				 "the internal_hash %s is not supported",
-				 field_quote(integrity->algorithm).text);
-	if (checksum_needs_key(integrity->algorithm) != (colon != NULL))
-		return error_set(value->error, ERROR_USAGE,
-				 "an internal_hash takes a key if it is an HMAC, and only then");
-	return colon ? field_key(&key) : 0;
+	if (!is_cipher && !checksum_bytes(*algorithm))
+		return error_set(value->error, ERROR_UNSUPPORTED, "the %s %s is not supported",
+				 option, field_quote(*algorithm).text);
+	if ((is_cipher || checksum_needs_key(*algorithm)) != (colon != NULL))
+		return error_set(value->error, ERROR_USAGE, "the %s takes a key%s", option,
+				 is_cipher ? "" : " if it is an HMAC, and only then");
+	if (colon && field_key(&digits) < 0)
+		return -1;
+	taken = colon ? value->line->key : NULL;
+	value->line->key = line_key;
+	*key = taken;
+	return 0;
+}
+
+static void print_keyed(struct printer *printer, const char *option, const char *algorithm,
+			const struct secret *key)
+{
+	if (algorithm)
+		print_words(printer, "%s:%s%s", option, algorithm, key ? ":" : "");
+	if (key)
+		print_key_digits(printer, key);
 }
 
 static int take_option(struct fields *fields, struct integrity_parameters *integrity)
@@ -66,7 +83,7 @@ static int take_option(struct fields *fields, struct integrity_parameters *integ
 					     "commit_time",
 					     "bitmap_flush_interval",
 					     NULL};
-	static const char *const refused[] = {"journal_crypt", "journal_mac", NULL};
+	struct integrity_journal_keys *keys = &integrity->journal_keys;
 	struct line *line = fields->line;
 	char *word = field_word(fields, "option");
 	char *colon = strchr(word, ':');
@@ -83,7 +100,11 @@ static int take_option(struct fields *fields, struct integrity_parameters *integ
 		return field_refuse_option(fields, word, "; check its spelling");
 	value = value_at(fields, colon);
 	if (strcasecmp(word, "internal_hash") == 0)
-		return take_hash(&value, integrity);
+		return take_keyed(&value, "internal_hash", &integrity->algorithm, &line->key);
+	if (strcasecmp(word, "journal_crypt") == 0)
+		return take_keyed(&value, "journal_crypt", &keys->cipher, &keys->cipher_key);
+	if (strcasecmp(word, "journal_mac") == 0)
+		return take_keyed(&value, "journal_mac", &keys->mac, &keys->mac_key);
 	if (strcasecmp(word, "meta_device") == 0) {
 		line->input_count = 2;
 		line->inputs[1].node = fields->find(fields, "meta_device", value.next);
@@ -94,9 +115,7 @@ static int take_option(struct fields *fields, struct integrity_parameters *integ
 	if (field_is_among(word, tuning))
 		return field_number(&value, word, 0, UINT32_MAX, &number);
 	if (strcasecmp(word, "block_size") != 0)
-		return field_refuse_option(fields, word,
-					   field_is_among(word, refused) ? "; use integritysetup"
-									 : "; check its spelling");
+		return field_refuse_option(fields, word, "; check its spelling");
 	if (field_number(&value, word, SECTOR_BYTES, INTEGRITY_BLOCK_MAX_BYTES, &number) < 0)
 		return -1;
 	line->sector_bytes = (uint32_t)number;
@@ -155,9 +174,10 @@ static int integrity_parse(struct fields *fields)
 static void integrity_print(const struct line *line, struct printer *printer)
 {
 	const struct integrity_parameters *integrity = line->parameters;
+	const struct integrity_journal_keys *keys = &integrity->journal_keys;
 	const bool has_large_blocks = line->sector_bytes > SECTOR_BYTES;
 	unsigned count = line->input_count - 1 + has_large_blocks + !!integrity->algorithm +
-			 !!integrity->sectors_per_bit;
+			 !!integrity->sectors_per_bit + !!keys->cipher + !!keys->mac;
 
 	for (size_t i = 0; i < ARRAY_LENGTH(switches); i++)
 		count += *switch_in(line, i);
@@ -177,11 +197,9 @@ static void integrity_print(const struct line *line, struct printer *printer)
 		if (*switch_in(line, i))
 			print_words(printer, "%s", switches[i].word);
 	}
-	if (integrity->algorithm)
-		print_words(printer, "internal_hash:%s%s", integrity->algorithm,
-			    line->key ? ":" : "");
-	if (line->key)
-		print_key_digits(printer, line->key);
+	print_keyed(printer, "internal_hash", integrity->algorithm, line->key);
+	print_keyed(printer, "journal_crypt", keys->cipher, keys->cipher_key);
+	print_keyed(printer, "journal_mac", keys->mac, keys->mac_key);
 }
 
 static struct device *open_line(const struct line *line, const struct target_context *context,

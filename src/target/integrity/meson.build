@@ -1,2 +1,2 @@
 target_files += files(
-  'batch.c', 'device.c', 'journal.c', 'layout.c', 'line.c', 'recover.c', 'writer.c')
+  'batch.c', 'device.c', 'journal.c', 'layout.c', 'line.c', 'recover.c', 'seal.c', 'writer.c')

@@ -33,7 +33,8 @@ static void weigh(const struct integrity *volume, uint64_t block, const uint8_t 
 	const uint32_t tag_bytes = volume->layout.tag_bytes;
 	uint8_t computed[INTEGRITY_TAG_MAX_BYTES];
 
-	if (evidence->streak_bytes >= PROOF_BYTES || is_blank(tag, tag_bytes))
+	if (evidence->streak_bytes >= PROOF_BYTES || is_blank(tag, tag_bytes) ||
+	    integrity_is_discarded(volume, tag))
 		return;
 	integrity_compute_tags(volume, block, 1, data, computed);
 	if (checksums_match(computed, tag, tag_bytes)) {
@@ -99,6 +100,16 @@ static int check_algorithm(const struct integrity *volume, struct error *error)
 	return 0;
 }
 
+/* Only a journal's HMAC with a salt authenticates the superblock, and so its marks. */
+static bool mark_could_be_forged(const struct integrity *volume)
+{
+	const char *mac = volume->parameters.journal_keys.mac;
+
+	if (mac && checksum_needs_key(mac))
+		return !(volume->layout.flags & INTEGRITY_SALTED);
+	return checksum_needs_key(volume->parameters.algorithm);
+}
+
 static int load_bitmap(struct integrity *volume, struct error *error)
 {
 	const uint64_t bytes = integrity_bitmap_bytes(&volume->layout);
@@ -109,7 +120,17 @@ static int load_bitmap(struct integrity *volume, struct error *error)
 	if (device_read(volume->metadata, volume->metadata_offset_bytes + INTEGRITY_SUPER_BYTES,
 			volume->stale, bytes, error) < 0)
 		return -1;
-	if (volume->device.read_only && !is_blank(volume->stale, bytes))
+	if (is_blank(volume->stale, bytes))
+		return 0;
+	if (mark_could_be_forged(volume) && volume->parameters.mode != INTEGRITY_BITMAP &&
+	    !volume->parameters.legacy_recalculate)
+		return error_set(
+			error, ERROR_DENIED,
+			"%s has a bitmap of regions that were being written, where its HMAC "
+			"would not detect forged data; if it was in use in that mode, give "
+			"--integrity-bitmap-mode",
+			volume->metadata->name);
+	if (volume->device.read_only)
 		engine_warn(volume->device.engine,
 			    "%s was not closed, so the regions that its bitmap marks as being "
 			    "written cannot be verified",
@@ -147,9 +168,8 @@ int integrity_examine(struct integrity *volume, const struct hooks *hooks, struc
 				 "%s is marked as having tags to recalculate, which is impossible "
 				 "without an internal hash",
 				 name);
-	/* Nothing authenticates the mark, so a forger could have set it. */
-	if (layout->tagged_bytes < layout->size_bytes &&
-	    checksum_needs_key(parameters->algorithm) && !parameters->legacy_recalculate)
+	if (layout->tagged_bytes < layout->size_bytes && mark_could_be_forged(volume) &&
+	    !parameters->legacy_recalculate)
 		return error_set(error, ERROR_DENIED,
 				 "%s has tags to recalculate, so its HMAC would not detect forged "
 				 "data; to trust it, give --integrity-legacy-recalculate",
@@ -163,7 +183,9 @@ int integrity_examine(struct integrity *volume, const struct hooks *hooks, struc
 			    "the tags of %s are calculated only up to byte %" PRIu64
 			    ", so the rest cannot be verified",
 			    name, layout->tagged_bytes);
-	return volume->checksum ? check_algorithm(volume, error) : 0;
+	return volume->checksum && !parameters->is_algorithm_certain
+		       ? check_algorithm(volume, error)
+		       : 0;
 }
 
 static int recalculate(const struct integrity *volume, uint64_t first, uint64_t end,
@@ -225,7 +247,10 @@ int integrity_recover(struct integrity *volume, struct error *error)
 	integrity_batch_free(&volume->draining);
 	if (!volume->parameters.recalculates || layout->tagged_bytes == layout->size_bytes)
 		return 0;
-	if (recalculate(volume, layout->tagged_bytes / layout->block_bytes,
+	/* The mark goes first, so that a power cut leaves no tag that counts and is stale. */
+	if (integrity_layout_store(layout, volume->metadata, volume->metadata_offset_bytes, error) <
+		    0 ||
+	    recalculate(volume, layout->tagged_bytes / layout->block_bytes,
 			layout->size_bytes / layout->block_bytes, error) < 0 ||
 	    integrity_flush_inputs(volume, error) < 0)
 		return -1;

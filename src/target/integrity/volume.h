@@ -8,6 +8,7 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <string.h>
 
 #include "crypto/checksum.h"
 #include "target/integrity/integrity.h"
@@ -53,6 +54,12 @@ static inline bool integrity_is_stale(const struct integrity *volume, uint64_t b
 	const uint64_t bit = volume->stale ? block >> volume->layout.bitmap_shift : 0;
 
 	return volume->stale && volume->stale[bit / 8] >> bit % 8 & 1;
+}
+
+/* Linux fills the tag of a discarded block with 0xf6. */
+static inline bool integrity_is_discarded(const struct integrity *volume, const uint8_t *tag)
+{
+	return tag[0] == 0xf6 && memcmp(tag, tag + 1, volume->layout.tag_bytes - 1) == 0;
 }
 
 /* None of the rest is for a worker, unless it says so. */

@@ -270,9 +270,13 @@ static enum integrity_mode choose_mode(const struct integrity *volume)
 {
 	if (volume->parameters.new_layout)
 		return INTEGRITY_DIRECT;
-	/* With a bitmap, Linux would take every clear bit to mean that those tags are there. */
+	/*
+	 * With a bitmap, Linux would take every clear bit to mean that those tags are there. And it
+	 * does not read the bitmap of an encrypted journal.
+	 */
 	if (volume->parameters.mode == INTEGRITY_BITMAP &&
-	    volume->layout.tagged_bytes < volume->layout.size_bytes)
+	    (volume->layout.tagged_bytes < volume->layout.size_bytes ||
+	     volume->parameters.journal_keys.cipher))
 		return INTEGRITY_JOURNAL;
 	return volume->parameters.mode;
 }

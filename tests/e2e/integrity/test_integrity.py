@@ -10,8 +10,9 @@ import pytest
 
 from harness import KIB, MIB, wire
 from harness.contents import make_ext4
+from harness.faults import power_cuts
 from harness.integrity import (DIRTY_BITMAP, KEY, LUKS_KINDS, RECALCULATING, SIZE_BYTES, Layout,
-                               crash, make_integrity)
+                               crash, journal_options, make_integrity)
 from harness.luks import patch
 from harness.refusal import DAMAGED, DENIED, UNSUPPORTED, USAGE, refused
 from harness.tools import assert_same, noise, tool
@@ -135,6 +136,68 @@ def test_forged_recalculation_does_not_get_past_an_hmac(lamina):
     lamina.run("read", *image.arguments, "--integrity-legacy-recalculate")
 
 
+def test_forged_bitmap_does_not_get_past_an_hmac(lamina):
+    image = make_integrity(lamina, "hmac-sha256")
+    layout = Layout(image)
+    patch(image.path, 24, bytes([layout.flags | DIRTY_BITMAP]))
+    patch(image.path, layout.journal, b"\xff" * 512)
+    patch(image.path, layout.data, b"forged")
+    refused(lamina, DENIED, "forged", "read", *image.arguments)
+    refused(lamina, DENIED, "forged", "write", *image.arguments, "--input", "contents")
+    trusted = lamina.run("read", *image.arguments, "--integrity-bitmap-mode")
+    assert trusted.stdout.startswith(b"forged") and "cannot be verified" in trusted.stderr
+
+
+def test_power_cut_while_the_algorithm_changes(lamina, sync_spy_library):
+    image = make_integrity(lamina, "crc32c", "--journal-size", "256K")
+    new = ["--integrity", "crc32"]
+    Path("same").write_bytes(noise(SIZE_BYTES)[:512])
+    for state in power_cuts(lamina, sync_spy_library, image, "write", "disk", *new,
+                            "--integrity-recalculate-reset", "--input", "same"):
+        Path("cut").write_bytes(state)
+        assert_same(lamina.run("read", "cut", *new).stdout, noise(SIZE_BYTES))
+
+
+@pytest.mark.untrusted
+@pytest.mark.parametrize("mac, cipher", [
+    ("hmac-sha512", None), ("hmac-sha256", "cbc-aes"), (None, "ctr-aes"), (None, "chacha20")])
+def test_journal_with_keys(lamina, mac, cipher):
+    image = make_integrity(lamina, "crc32c", "--journal-size", "256K",
+                           options=journal_options(mac, cipher))
+    crash(lamina, image, [(0, noise(4096, 1))])
+    expected = noise(4096, 1) + noise(SIZE_BYTES)[4096:]
+    assert (expected[:500] in image.path.read_bytes()) == (not cipher)
+    assert_same(lamina.contents(image), expected)
+    refused(lamina, USAGE if mac else DAMAGED, "--journal-", "write", "disk", "--input", "contents")
+    Path("table").write_bytes(lamina.run("table", *image.arguments, "--showkeys").stdout)
+    assert KEY[:20].hex() not in lamina.run("table", *image.arguments).text
+    Path("key").write_bytes(noise(32))
+    refused(lamina, DENIED if mac else DAMAGED, "key", "write", *image.arguments, "--input",
+            "contents")
+    lamina.run("write", "--table", "table", input=expected[:512])
+    assert_same(lamina.run("read", "--table", "table").stdout, expected)
+
+
+def test_journals_mac_covers_the_superblock_and_the_entries(lamina):
+    image = make_integrity(lamina, "hmac-sha256", options=journal_options("hmac-sha256"))
+    # The superblock's mark cannot be forged, so an HMAC may be recalculated.
+    lamina.run("write", *image.arguments, "--integrity-recalculate-reset", input=noise(512))
+    crash(lamina, image, [(0, noise(512, 1))])
+    flip(image, Layout(image).journal + 1)
+    refused(lamina, DAMAGED, "section 0", "read", *image.arguments)
+    interrupt_recalculation(image, 0)
+    refused(lamina, DENIED, "superblock was altered", "read", *image.arguments)
+
+
+def test_volume_that_linux_has_discarded_takes_writes(lamina):
+    image = make_integrity(lamina)
+    patch(image.path, Layout(image).tags, b"\xf6" * (SIZE_BYTES // 512 * 4))
+    lamina.run("read", "disk", status=DAMAGED)
+    lamina.run("write", "disk", "--allow-discards", input=noise(512, 1))
+    assert_same(lamina.run("read", "disk", "--allow-discards").stdout,
+                noise(512, 1) + noise(SIZE_BYTES)[512:])
+
+
 def test_separate_data_device(lamina):
     image = make_integrity(lamina)
     layout = Layout(image)
@@ -193,7 +256,7 @@ def test_luks_on_standalone_integrity(lamina):
 
 @pytest.mark.untrusted
 @pytest.mark.parametrize("offset, data, status, cause", [
-    (8, b"\6", UNSUPPORTED, "version 6"), (24, b"\1", UNSUPPORTED, "--journal-integrity"),
+    (8, b"\6", UNSUPPORTED, "version 6"), (24, b"\x20", UNSUPPORTED, "flags 0x20"),
     (28, b"\4", DAMAGED, "sector size"), (12, bytes(4), DAMAGED, "journal's size"),
     (19, b"\1", DAMAGED, "too small"), (4096 + 504, b"?", DAMAGED, "section 0")])
 def test_bad_metadata_is_named(lamina, offset, data, status, cause):

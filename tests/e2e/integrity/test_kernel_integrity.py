@@ -3,12 +3,13 @@
 from pathlib import Path
 
 from harness.integrity import (LUKS_FORMAT, LUKS_KINDS, SIZE_BYTES, algorithm_options, crash,
-                               make_integrity)
-from harness.tools import assert_same, noise
+                               journal_options, make_integrity)
+from harness.tools import IS_THOROUGH, assert_same, noise
 
 BITMAP = "--integrity-bitmap-mode"
 SCRIPT = """
 modprobe --all loop dm-integrity dm-crypt xts authenc gcm ctr chacha20poly1305 aegis128
+modprobe --all ccm essiv cbc chacha20
 defer 'dmsetup remove volume volume_dif 2>/dev/null; rm -f /run/disk'
 # Compares what Linux reads, writes over it, and closes it.
 exchange() {
@@ -23,11 +24,15 @@ exchange() {
 def test_both_directions(lamina, guest):
     Path("newer").write_bytes(noise(SIZE_BYTES, 7))
     script, images = SCRIPT, []
-    for number, (kind, extra, mode) in enumerate([
-            ("crc32c", ["--journal-size", "256K", "--interleave-sectors", 64], []),
-            ("xxhash64", ["--sector-size", 4096], [BITMAP]), ("crc32", [], []),
-            ("hmac-sha256", [], []), *((f"luks-{kind}", [], []) for kind in LUKS_KINDS)]):
-        image = make_integrity(lamina, kind, *extra, name=f"disk{number}")
+    for number, (kind, extra, mode, keys) in enumerate([
+            ("crc32c", ["--journal-size", "256K", "--interleave-sectors", 64], [], ()),
+            ("xxhash64", ["--sector-size", 4096], [BITMAP], ()),
+            ("crc32", ["--journal-size", "256K"], [], ("hmac-sha1", "cbc-aes")),
+            ("hmac-sha256", ["--journal-size", "256K"], [], ("hmac-sha256", "ctr-aes")),
+            *((f"luks-{kind}", [], [], ()) for kind in LUKS_KINDS),
+            *[("crc32c", ["--journal-size", "256K"], [], (None, "chacha20"))] * IS_THOROUGH]):
+        image = make_integrity(lamina, kind, *extra, name=f"disk{number}",
+                               options=journal_options(*keys))
         images.append(image)
         # Each session leaves the journal in another lap.
         for _ in range(number % 4 + 1):
@@ -41,7 +46,7 @@ def test_both_directions(lamina, guest):
                 {" ".join(image.options + mode)}
             exchange {image.path}
         """
-    sha1 = algorithm_options("sha1")
+    sha1 = algorithm_options("sha1") + journal_options("hmac-sha256", "cbc-aes")
     guest.run(script + f"""
         lamina table disk4 --key-file key --showkeys >/run/tables
         copy disk4 /run/disk; loop=$(losetup --find --show /run/disk); defer losetup --detach $loop
@@ -53,11 +58,12 @@ def test_both_directions(lamina, guest):
         dmsetup remove volume volume_dif
 
         truncate --size 1M /run/tags; truncate --size {SIZE_BYTES} /run/data
-        integritysetup format --batch-mode /run/tags --data-device /run/data {" ".join(sha1)}
-        integritysetup open /run/tags volume --data-device /run/data {" ".join(sha1)}
+        options="--data-device /run/data {" ".join(sha1)} --integrity-legacy-hmac"
+        integritysetup format --batch-mode /run/tags $options --journal-size 700K
+        integritysetup open /run/tags volume ${{options% *}} --journal-watermark 100
         dd if=newer of=/dev/mapper/volume bs=1M conv=fsync status=none
-        cryptsetup close volume
-        copy /run/tags tags; copy /run/data data; rm /run/tags /run/data
+        copy /run/tags tags; copy /run/data data
+        cryptsetup close volume; rm /run/tags /run/data
 
         truncate --size 3M /run/luks
         cryptsetup luksFormat --batch-mode /run/luks --key-file key --integrity-no-wipe \\

@@ -11,6 +11,7 @@
 #include "block/blocking.h"
 #include "block/cut_store.h"
 #include "block/memory_device.h"
+#include "crypto/secret.h"
 #include "target/integrity/integrity.h"
 #include "target/integrity/journal.h"
 #include "unit.h"
@@ -30,11 +31,12 @@ static struct history {
 
 static uint8_t buffer[BLOCKS][BLOCK_BYTES];
 static unsigned stride = 1;
+static struct integrity_journal_keys keys;
 
 static struct device *open_volume(struct device *lower, enum integrity_mode mode,
 				  const struct integrity_layout *new_layout)
 {
-	struct integrity_parameters parameters = {mode, "crc32c", TAG_BYTES,
+	struct integrity_parameters parameters = {mode, "crc32c", TAG_BYTES, .journal_keys = keys,
 						  .new_layout = new_layout};
 	const struct line line = {&integrity_target,
 				  SIZE_BYTES,
@@ -62,7 +64,10 @@ static struct cut_store *make_store(struct engine *engine, uint32_t sections)
 	struct device *volume;
 	struct error error;
 
+	if (keys.mac)
+		layout.flags |= INTEGRITY_JOURNAL_MAC | INTEGRITY_SALTED;
 	integrity_layout_derive(&layout);
+	assert_int_equal(integrity_seal_attach(&layout, &keys, &error), 0);
 	store = cut_store_open(engine, integrity_extent_bytes(&layout), CUT_GARBAGE);
 	journal.device = cut_store_device(store);
 	assert_int_equal(integrity_journal_format(&journal, &error), 0);
@@ -71,6 +76,7 @@ static struct cut_store *make_store(struct engine *engine, uint32_t sections)
 	assert_int_equal(device_zero(volume, 0, SIZE_BYTES, &error), 0);
 	assert_int_equal(device_close(volume, &error), 0);
 	assert_int_equal(integrity_layout_store(&layout, journal.device, 0, &error), 0);
+	integrity_seal_detach(&layout);
 	return store;
 }
 
@@ -162,6 +168,17 @@ static void test_journal_that_wraps_inside_a_batch(void **state)
 	sweep(*state, INTEGRITY_JOURNAL, 7);
 }
 
+/* CBC chains a section's sectors, and the MAC spans them, but each reaches the disk by itself. */
+static void test_journal_with_keys(void **state)
+{
+	uint8_t bytes[16] = {1};
+	const struct secret key = {bytes, .length = sizeof(bytes)};
+
+	keys = (struct integrity_journal_keys){"hmac(sha256)", "cbc(aes)", &key, &key};
+	sweep(*state, INTEGRITY_JOURNAL, 3);
+	keys = (struct integrity_journal_keys){0};
+}
+
 static void test_bitmap(void **state)
 {
 	sweep(*state, INTEGRITY_BITMAP, 2);
@@ -188,6 +205,7 @@ int main(int count, char **arguments)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_journal_of_one_section),
 		cmocka_unit_test(test_journal_that_wraps_inside_a_batch),
+		cmocka_unit_test(test_journal_with_keys),
 		cmocka_unit_test(test_bitmap),
 		cmocka_unit_test(test_failure_of_any_request),
 	};

@@ -184,8 +184,8 @@ static void test_errors_name_the_line_the_field_and_the_value(void **state)
 		  {"0 8 crypt aes-xts-plain64 0123456789 0 a 0", "line 1: crypt: "},
 		  {"0 8 crypt capi:xts(aes)-random " KEY " 0 a 0 1 integrity:16:none",
 		   "the option 'integrity:16:none' is not supported"},
-		  {"0 8 integrity a 0 4 J 1 journal_mac:hmac(sha256):" KEY,
-		   "the option 'journal_mac' is not supported"},
+		  {"0 8 integrity a 0 4 J 1 journal_mac:hmac(md9):" KEY,
+		   "the journal_mac 'hmac(md9)' is not supported"},
 		  {CRYPT " 1 allow_discard", "the option 'allow_discard' is not supported"},
 		  {VERITY " 2 root_hash_sig_key_desc x",
 		   "the option 'root_hash_sig_key_desc' is not"},
@@ -213,8 +213,9 @@ static void assert_shows_no_key(const char *text)
 static void test_no_error_shows_a_key_wherever_it_stands(void **state)
 {
 	static const char *const lines[] = {CRYPT " 1 sector_size:512 ", VERITY " 8 " FEC " 203 ",
-					    VDO " compression on cpu 2 ",
-					    "v: 0 8 striped 1 8 a 0 "};
+					    VDO " compression on cpu 2 ", "v: 0 8 striped 1 8 a 0 ",
+					    "0 8 integrity a 0 4 J 1 journal_crypt:ctr(aes):" KEY
+					    " "};
 	static const char *const forms[] = {
 		KEY,	    "0x" KEY ",",	"8f3a61c07be94d2-5a1d6f08e53b7c4-29",
 		"aes-" KEY, "sector_size:" KEY, UUID "-" KEY};
