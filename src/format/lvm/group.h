@@ -60,6 +60,7 @@ enum lvm_type {
 	LVM_WRITECACHE, /* Origin, cache volume. */
 	LVM_VDO_POOL,	/* Data. */
 	LVM_VDO,	/* Pool. */
+	LVM_INTEGRITY,	/* Origin, and any metadata that is apart from it. */
 };
 
 struct lvm_segment {

@@ -120,7 +120,7 @@ static struct node *make_line(struct graph *graph, struct lvm_volume *volume,
 		[LVM_RAID] = lvm_raid_line,	    [LVM_THIN_POOL] = lvm_thin_pool_line,
 		[LVM_THIN] = lvm_thin_line,	    [LVM_CACHE] = lvm_cache_line,
 		[LVM_WRITECACHE] = writecache_line, [LVM_VDO_POOL] = lvm_vdo_pool_line,
-		[LVM_VDO] = lvm_vdo_line,
+		[LVM_VDO] = lvm_vdo_line,	    [LVM_INTEGRITY] = lvm_integrity_line,
 	};
 
 	/* A cache pool and a snapshot's tie are no devices, and no volume may use them as such. */

@@ -36,4 +36,5 @@ typedef struct node *lvm_line_maker(struct graph *graph, struct lvm_volume *volu
 lvm_line_maker lvm_mirror_line, lvm_raid_line;
 lvm_line_maker lvm_thin_pool_line, lvm_thin_line;
 lvm_line_maker lvm_cache_line;
+lvm_line_maker lvm_integrity_line;
 lvm_line_maker lvm_vdo_pool_line, lvm_vdo_line;

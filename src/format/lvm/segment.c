@@ -279,6 +279,12 @@ static int decode_vdo(const struct decoder *decoder)
 			  &decoder->segment->uses->offset_bytes, decoder->error);
 }
 
+static int decode_integrity(const struct decoder *decoder)
+{
+	return use_keys(decoder, "origin",
+			lvm_words(decoder->item, "meta_dev") ? "meta_dev" : NULL);
+}
+
 static const struct kind {
 	const char *const *names;
 	enum lvm_type type;
@@ -301,6 +307,7 @@ static const struct kind {
 	{NAMES("writecache"), LVM_WRITECACHE, decode_writecache},
 	{NAMES("vdo-pool"), LVM_VDO_POOL, decode_vdo_pool},
 	{NAMES("vdo"), LVM_VDO, decode_vdo},
+	{NAMES("integrity"), LVM_INTEGRITY, decode_integrity},
 };
 
 /* Copies the text up to a plus sign, if it fits, and gives the rest. */

@@ -6,7 +6,7 @@ from harness import KIB, MIB
 from harness.images import make_sparse
 from harness.lvm import Group, exception_store, in_guest, linear, segment, striped, write_cache
 from harness.refusal import UNSUPPORTED, refused
-from harness.tools import assert_same, noise
+from harness.tools import IS_THOROUGH, assert_same, noise
 
 # What follows lvcreate. Each is made with 2 MiB.
 WRITABLE = {
@@ -14,7 +14,11 @@ WRITABLE = {
     "thin": "--virtualsize 2m --thinpool pool",
     "raid0": "--size 2m --zero n --type raid0 --stripes 2",
     "raid1": "--size 2m --zero n --type raid1 --nosync",
+    "checked": "--size 2m --zero n --type raid1 --raidintegrity y",
 }
+if IS_THOROUGH:
+    WRITABLE["checked_bitmap"] = (WRITABLE["checked"] + " --raidintegritymode bitmap"
+                                  " --raidintegrityblocksize 4096")
 
 MAKE_POOL = "lvcreate --yes --type thin-pool --size 8m --poolmetadataspare n --name pool vg"
 PUT = "put() { dd if=$1 of=/dev/vg/$2 bs=64k seek=$3 oflag=direct conv=fsync status=none; }"
@@ -33,25 +37,30 @@ def kernel_read(name):
 
 def test_each_reads_what_the_other_wrote(lamina, guest):
     for disk in "ab":
-        make_sparse(disk, 24 * MIB)
+        make_sparse(disk, 48 * MIB)
     for name in WRITABLE:
         Path(name).write_bytes(noise(2 * MIB, name))
     creations = "\n".join(f"lvcreate --yes --name {name} {words} vg; put {name} {name} 0"
                           for name, words in WRITABLE.items())
     guest.run(in_guest("a", "b") + f"""
         {PUT}
-        modprobe --all dm-thin-pool dm-raid
+        modprobe --all dm-thin-pool dm-raid dm-integrity
         pvcreate --metadatacopies 0 $pv0
         vgcreate --physicalextentsize 1m --pvmetadatacopies 2 vg $pv0 $pv1
         {MAKE_POOL}
         {creations}
+        while lvs --noheadings -o name,sync_percent vg | grep checked | grep -qv 100; do
+            sleep 0.2
+        done
         vgchange --activate n; save
     """)
     for name in WRITABLE:
         arguments = "b", "a", "--stack", f"lvm=vg/{name}"
         assert_same(lamina.run("read", *arguments).stdout, noise(2 * MIB, name))
         lamina.run("write", *arguments, input=noise(2 * MIB, f"new {name}"))
-    guest.run(in_guest("a", "b") + dump(WRITABLE))
+    guest.run(in_guest("a", "b") + dump(WRITABLE) + """
+        for leg in /dev/mapper/vg-checked*_rimage_1; do cmp $leg ${leg%1}0; done
+    """)
     for name in WRITABLE:
         assert_same(kernel_read(name), noise(2 * MIB, f"new {name}"))
 

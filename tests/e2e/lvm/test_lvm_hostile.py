@@ -80,7 +80,7 @@ def test_damaged_volume(lamina, name):
     assert cause in lamina.run("check", *good.arguments, status=DAMAGED).text
 
 
-@pytest.mark.parametrize("type", ["integrity", "striped+NEW_FLAG", "raid7"])
+@pytest.mark.parametrize("type", ["free", "striped+NEW_FLAG", "raid7"])
 def test_unsupported_type_is_named(lamina, type):
     beside_a_good_one(lamina, lambda group, pv: [{**linear(pv, 0, 1), "type": type}], UNSUPPORTED,
                       f"the segment type '{type}' is not supported")
