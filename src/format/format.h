@@ -112,9 +112,16 @@ struct format {
 	const char *signature_title; /* Completes "it has no ...", if they are at its start. */
 	bool is_range; /* A part of its input. If the image exists, creating keeps this layer. */
 	bool gathers;  /* Its inputs are the members of a group, in any order. */
-	bool checks_parts; /* Its check needs the argument, so it is done for each part. */
+	bool has_bare_members; /* Only one of those has a signature, and it names the others. */
+	bool checks_parts;     /* Its check needs the argument, so it is done for each part. */
 	/* Only an image can be one. Anywhere else, a guest may have written its signature. */
 	bool is_container;
+
+	/*
+	 * Optional, for a container that can be split. Links the open images that are pieces of one
+	 * by their next_piece, and leaves only the first of them in the list.
+	 */
+	int (*join)(struct node **images, unsigned *count, struct error *error);
 
 	/* The node is not opened here. A layer with parts may be asked for each in turn. */
 	struct node *(*open)(struct layer *layer, struct error *error);
@@ -201,6 +208,9 @@ static inline void *layer_allocate(const struct layer *layer, size_t bytes, stru
 {
 	return arena_allocate(&layer->graph->arena, 1, bytes, error);
 }
+
+/* For a container: an error unless the layer's input is an image. */
+int layer_check_first(const struct layer *layer, struct error *error);
 
 /* For a grower. Returns -1. */
 int format_refuse_shrinking(const char *option, uint64_t present_bytes, struct error *error);

@@ -72,6 +72,19 @@ struct option_value layer_option(const struct layer *layer, const char *name)
 	return option(&layer->options, name);
 }
 
+int layer_check_first(const struct layer *layer, struct error *error)
+{
+	const struct node_store *store = layer->input->store;
+
+	if (!store || store->origin == STORE_IN_CONTAINER)
+		return error_set(
+			error, ERROR_USAGE,
+			"%s can only be the first layer of --stack, since a guest can write its "
+			"header anywhere else; copy it out with 'lamina read' first",
+			layer->format->name);
+	return 0;
+}
+
 int format_refuse_shrinking(const char *option, uint64_t present_bytes, struct error *error)
 {
 	return error_set(error, ERROR_USAGE,

@@ -12,6 +12,8 @@ format_rows = [
   ['verity', 'verity'],
   ['vdo', 'vdo'],
   ['lvm', 'lvm'],
+  ['super', 'super'],
+  ['sparse', 'sparse'],
   ['container', 'qcow2', 'vmdk', 'vhdx', 'vhd', 'vdi', 'unpack'],
 ]
 

@@ -3,6 +3,8 @@
 #include "graph/graph.h"
 
 #include <assert.h>
+#include <stdio.h>
+#include <string.h>
 
 #include "block/blocking.h"
 #include "crypto/secret.h"
@@ -83,6 +85,13 @@ const char *node_name(const struct node *node)
 			return node_name(node->line.inputs[i].node);
 	}
 	return node->name ? node->name : "the volume";
+}
+
+void node_stem(const struct node *node, char *stem, size_t stem_bytes)
+{
+	const char *name = basename(node_name(node));
+
+	snprintf(stem, stem_bytes, "%.*s", (int)strcspn(name, "."), name);
 }
 
 int node_blame(const struct node *node, struct error *error)

@@ -25,6 +25,7 @@ struct node {
 	/* Optional, and for whoever makes the node to set. */
 	const char *name;	/* For messages. By default, that of the first input. */
 	const char *table_name; /* What `lamina table` calls it. By default, its target. */
+	const char *label;	/* Of a partition: the name that its table gives it. */
 	const char *identity;	/* What tells it from other volumes, such as a UUID. No secret. */
 	const char *unwritable; /* Why writing is not safe. The device is then read-only. */
 	const struct partition_site *partition; /* If it is one: its disk, and its entry there. */
@@ -48,8 +49,9 @@ enum store_origin {
 
 struct node_store {
 	enum store_origin origin;
-	int fd;		       /* Of its file while that is open, or -1. */
-	struct node *contents; /* The disk in it, once it has been opened as a container. */
+	int fd;			 /* Of its file while that is open, or -1. */
+	struct node *contents;	 /* The disk in it, once it has been opened as a container. */
+	struct node *next_piece; /* If that container is split over several images. */
 	const char *image; /* As it was given. It may hold a secret, which the node's name lacks. */
 	struct store_options options;
 	struct stat file;  /* Of a path, once it is open. */
@@ -147,6 +149,9 @@ static inline struct node *node_resolve(struct node *node)
 
 /* For a node that has been opened, or whose inputs have. */
 const char *node_name(const struct node *node);
+
+/* That name, without folders and from its first dot on. It is cut to fit. */
+void node_stem(const struct node *node, char *stem, size_t stem_bytes);
 
 /* Puts the node's place in the text of a table in front of the message, if it has one. Gives -1. */
 int node_blame(const struct node *node, struct error *error);

@@ -227,9 +227,31 @@ static int note_obstacle(struct plan *plan, unsigned index, struct error *error)
 	return 0;
 }
 
+static bool may_join(const struct plan *plan, const struct format *format)
+{
+	if (!format->join || plan->setup.image_count < 2 || !looks_for_disk(plan))
+		return false;
+	return !plan->stack.is_named || plan->stack.layers[0].format == format;
+}
+
+bool images_may_join(const struct plan *plan)
+{
+	const struct format *const *format = formats;
+
+	while (*format && !may_join(plan, *format))
+		format++;
+	return *format;
+}
+
 int images_open_containers(struct plan *plan, struct error *error)
 {
-	for (unsigned i = 0; i < setup_file_count(&plan->setup); i++) {
+	for (const struct format *const *format = formats; *format; format++) {
+		if (may_join(plan, *format) &&
+		    (*format)->join(plan->bases, &plan->base_count, error) < 0)
+			return -1;
+	}
+	for (unsigned i = 0;
+	     i < (plan->setup.image_count ? plan->base_count : plan->setup.disk_count); i++) {
 		const struct node *base = plan->bases[i];
 		struct contents contents;
 

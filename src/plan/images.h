@@ -8,7 +8,13 @@
  */
 struct node *images_add(struct plan *plan, unsigned index, bool read_only, struct error *error);
 
-/* Unless --stack says what the layers are, replaces each base that is a container by its disk. */
+/* Whether the images may turn out to be the pieces of one. */
+bool images_may_join(const struct plan *plan);
+
+/*
+ * Leaves one base for each container that is split. Then, unless --stack says what the layers are,
+ * replaces each base that is a container by its disk.
+ */
 int images_open_containers(struct plan *plan, struct error *error);
 
 /* The words of --stack that lead to the base, or NULL if it is the image as it is. */

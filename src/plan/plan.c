@@ -131,14 +131,17 @@ static bool gathers(const struct stack *stack)
 static int check_image_count(const struct plan *plan, struct error *error)
 {
 	const struct setup *setup = &plan->setup;
+	const bool is_open = plan->base_count;
 
-	if (setup->image_count > 1 && !gathers(&plan->stack))
-		return error_set(error, ERROR_USAGE,
-				 "one image is enough, but both '%s' and '%s' were given; several "
-				 "are for the members of an array or a volume group",
-				 store_label(setup->images[0]).text,
-				 store_label(setup->images[1]).text);
-	return 0;
+	if (setup->image_count < 2 || plan->looks_further || plan->finds_volume ||
+	    gathers(&plan->stack) || (is_open ? plan->base_count == 1 : images_may_join(plan)))
+		return 0;
+	return error_set(
+		error, ERROR_USAGE,
+		"one image is enough, but both '%s' and '%s' were given; several are for the "
+		"members of an array or a volume group, or the pieces of one sparse image",
+		is_open ? node_name(plan->bases[0]) : store_label(setup->images[0]).text,
+		is_open ? node_name(plan->bases[1]) : store_label(setup->images[1]).text);
 }
 
 int plan_assign_options(struct plan *plan, struct error *error)
@@ -207,7 +210,8 @@ int plan_open_bases(struct plan *plan, bool read_only, struct error *error)
 	for (unsigned i = 0; setup->action != ACTION_CREATE && i < plan->stack.count; i++)
 		graph->read_only |= plan->stack.layers[i].format->sealer != NULL;
 	plan->base_count = (unsigned)max_u64(setup->image_count, 1);
-	if ((setup->image_count ? open_images : open_table)(plan, read_only, error) < 0)
+	if ((setup->image_count ? open_images : open_table)(plan, read_only, error) < 0 ||
+	    (plan->is_settled && check_image_count(plan, error) < 0))
 		return -1;
 	return plan_climb(plan, 0, NULL, NULL, error);
 }

@@ -362,6 +362,50 @@ static int note_stray(struct search *search, struct found *member, struct error 
 	return note_problem(search, member, error);
 }
 
+/* An image, or the disk in its container. */
+static bool is_image(const struct found *found)
+{
+	return !found->parent_count || found->layer->format->is_container;
+}
+
+/* Another image may be, or a partition of the same disk that holds nothing else. */
+static bool may_be_bare_member(const struct found *found, const struct found *first)
+{
+	if (!found->node || !found->is_examined || found->holds == first->holds)
+		return false;
+	if (is_image(first))
+		return is_image(found) && !found->is_entered;
+	return found->layer == first->layer && first->layer->format->is_range &&
+	       found->node->label && found->contents.class == CONTENTS_UNKNOWN;
+}
+
+/* For a group in which only that member has a signature. Gives 1. */
+static int gather_around(struct search *search, struct found *first, struct error *error)
+{
+	struct found **members;
+	struct layer *layer;
+	unsigned count = 1;
+
+	for (struct found *found = search->first; found; found = found->next)
+		count += may_be_bare_member(found, first);
+	members = arena_allocate(arena_of(search), count, sizeof(struct found *), error);
+	if (!members)
+		return -1;
+	members[0] = first;
+	count = 1;
+	for (struct found *found = search->first; found; found = found->next) {
+		if (may_be_bare_member(found, first))
+			members[count++] = found;
+	}
+	first->is_entered = true;
+	search->stack = first->stack;
+	layer = make_layer(search, members, count, error);
+	if (layer && check_headers(search, layer, error) == 0 &&
+	    add_groups(search, layer, members, true, error) == 0)
+		return 1;
+	return note_problem(search, first, error) < 0 ? -1 : 1;
+}
+
 /*
  * Puts together the groups of that format whose members have all been found. With takes_partial, no
  * more can be found, and it takes the others too. 1 if it looked at any member.
@@ -377,6 +421,8 @@ static int gather(struct search *search, const struct format *format, bool takes
 
 	for (struct found *found = search->first; found; found = found->next) {
 		if (found->holds == format && is_waiting(search, found)) {
+			if (format->has_bare_members)
+				return gather_around(search, found, error);
 			has_news |= takes_partial || !found->is_listed;
 			count++;
 		}

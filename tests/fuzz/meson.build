@@ -24,6 +24,8 @@ fuzz_targets = [
   ['lvm', plan_dep, 3000],
   ['exceptions', plan_dep, 3000],
   ['probe', plan_dep, 500],
+  ['sparse', plan_dep, 2000],
+  ['super', plan_dep, 2000],
   ['container', plan_dep, 3000],
 ]
 if optional['vhost-user'].found()

@@ -4,19 +4,6 @@
 #include "format/container/chain.h"
 #include "util/describe.h"
 
-static int check_place(const struct layer *layer, struct error *error)
-{
-	const struct node_store *store = layer->input->store;
-
-	if (!store || store->origin == STORE_IN_CONTAINER)
-		return error_set(
-			error, ERROR_USAGE,
-			"%s can only be the first layer of --stack, since a guest can write its "
-			"header anywhere else; copy it out with 'lamina read' first",
-			layer->format->name);
-	return 0;
-}
-
 /* Either may be true: a guest writes the start of a fixed VHD, and may write the end of a qcow2. */
 static int check_unambiguous(const struct layer *layer, struct error *error)
 {
@@ -38,7 +25,7 @@ static struct chain *load(struct layer *layer, struct error *error)
 {
 	struct chain *chain = layer->state;
 
-	if (chain || check_place(layer, error) < 0)
+	if (chain || layer_check_first(layer, error) < 0)
 		return chain;
 	chain = layer_allocate(layer, sizeof(*chain), error);
 	if (!chain)

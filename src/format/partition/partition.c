@@ -234,6 +234,7 @@ struct node *partition_add_node(struct setup *setup, struct partition_disk *disk
 			    disk->node->device->name, partition->number, other->number);
 	node->name = arena_print(arena, error, "partition %u of %s", partition->number,
 				 disk->node->device->name);
+	node->label = partition->name[0] ? partition->name : NULL;
 	node->table_name = arena_print(arena, error, "part%u", partition->number);
 	/* The number may since have been given to another range. */
 	node->identity =

@@ -7,7 +7,7 @@
  * 2. A partition table. Partitioning keeps the first 440 bytes, and so an old header's magic.
  * 3. A header at the start. A container's beats the first too, unless that is an exact fixed VHD.
  * 4. Whatever else libblkid knows.
- * 5. The second copy of a LUKS2 header.
+ * 5. The second copy of a super partition's geometry, or of a LUKS2 header.
  */
 #include "format/probe/probe.h"
 
@@ -252,7 +252,8 @@ static int judge(struct subject *subject, const struct ends *ends, struct conten
 		*contents = found;
 	} else if (table) {
 		contents_init(contents, table, "", 0);
-	} else if (!is_known && !signature_of_windows(ends, contents)) {
+	} else if (!is_known && !signature_of_windows(ends, contents) &&
+		   !signature_of_second_super(ends, contents)) {
 		find_second_luks(subject, contents);
 	}
 	contents->table = table;

@@ -17,6 +17,7 @@
 #define TYPE_LUKS "crypto_LUKS"
 #define TYPE_INTEGRITY "DM_integrity"
 #define TYPE_VDO "vdo"
+#define TYPE_SUPER "android_super"
 
 enum contents_class {
 	CONTENTS_UNKNOWN,

@@ -9,6 +9,8 @@
 
 #define TYPE_MD "linux_raid_member"
 #define MD_MAGIC 0xa92b4efcU
+#define SUPER_MAGIC "gDla\x34\0\0\0"
+#define SUPER_BACKUP_OFFSET (8 * KIB)
 #define VHD_FIXED 2
 #define VHD_CHECKSUM_OFFSET 64
 #define LUKS2_JSON_OFFSET (4 * KIB)
@@ -42,6 +44,7 @@ static const struct known_type {
 	{CONTENTS_MEMBER, .type = "zfs_member", "a member of a ZFS pool"},
 	{CONTENTS_MEMBER, .type = "LVM2_member", "an LVM physical volume"},
 	{CONTENTS_MEMBER, .type = TYPE_MD, "a member of an md RAID array"},
+	{CONTENTS_MEMBER, .type = TYPE_SUPER, "an Android super partition"},
 	{CONTENTS_TABLE, .type = "gpt", "a GPT partition table"},
 	{CONTENTS_TABLE, .type = "dos", "an MBR partition table"},
 	{CONTENTS_PLAIN, .type = "swap", "swap space"},
@@ -52,8 +55,7 @@ static const struct known_type {
 	{CONTENTS_CONTAINER, .type = "vhdx", "a VHDX image", .word = "vhdx"},
 	{CONTENTS_CONTAINER, .type = "vhd", "a VHD image", .word = "vhd"},
 	{CONTENTS_CONTAINER, .type = "vdi", "a VDI image", .word = "vdi"},
-	{CONTENTS_CONTAINER, .type = "android_sparse", "an Android sparse image",
-	 "unpack it with simg2img"},
+	{CONTENTS_CONTAINER, .type = "android_sparse", "an Android sparse image", .word = "sparse"},
 	{CONTENTS_CONTAINER, .type = "xz", "data compressed with xz", .word = "unpack", .is_expendable = true},
 	{CONTENTS_CONTAINER, .type = "zstd", "data compressed with zstd", .word = "unpack", .is_expendable = true},
 	{CONTENTS_CONTAINER, .type = "gzip", "data compressed with gzip", .word = "unpack", .is_expendable = true},
@@ -213,6 +215,8 @@ static const struct signature {
 	{"zstd", .magics = {{MAGIC(0, "\x50\x2a\x4d\x18")}, {MAGIC(12, "\x28\xb5\x2f\xfd")}}},
 	{"gzip", .magics = {{MAGIC(0, "\x1f\x8b\x08")}}},
 	{"bzip2", .magics = {{MAGIC(0, "BZh")}, {MAGIC(4, "1AY&SY")}}},
+	/* Last, since a container may store the start of its disk at this very offset. */
+	{TYPE_SUPER, .magics = {{MAGIC(4096, SUPER_MAGIC)}}},
 };
 /* clang-format on */
 
@@ -311,6 +315,14 @@ bool signature_of_windows(const struct ends *ends, struct contents *contents)
 		contents_init(contents, "exfat", "filesystem", UINT64_C(1) << (head[108] % 32));
 	else
 		return false;
+	return true;
+}
+
+bool signature_of_second_super(const struct ends *ends, struct contents *contents)
+{
+	if (!HAS(ends->head, SUPER_BACKUP_OFFSET, SUPER_MAGIC))
+		return false;
+	contents_init(contents, TYPE_SUPER, "", 0);
 	return true;
 }
 

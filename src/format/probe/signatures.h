@@ -22,6 +22,8 @@ struct ends {
 bool signature_at_start(const struct ends *ends, struct contents *contents);
 bool signature_at_end(const struct ends *ends, bool has_table, struct contents *contents);
 bool signature_of_windows(const struct ends *ends, struct contents *contents);
+/* This one needs 12 KiB of the head. */
+bool signature_of_second_super(const struct ends *ends, struct contents *contents);
 
 /* Whether it ends with a sound footer that gives its very size. */
 bool signature_of_fixed_vhd(const struct ends *ends);

@@ -34,7 +34,7 @@ def test_containers_are_named(lamina, kind, options, name):
 
 
 @pytest.mark.parametrize("name, start", [
-    ("Android sparse", b"\x3a\xff\x26\xed\1\0"),
+    ("QED", b"QED\0"),
     ("BitLocker", b"\xeb\x58\x90-FVE-FS-"), ("ntfs", b"\xeb\x52\x90NTFS    ")],
     ids=lambda value: value if isinstance(value, str) else "")
 def test_signatures_are_named(lamina, name, start):

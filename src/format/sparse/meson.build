@@ -1,0 +1,1 @@
+format_files += files('device.c', 'map.c', 'sparse.c')

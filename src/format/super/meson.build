@@ -1,0 +1,1 @@
+format_files += files('metadata.c', 'super.c')
