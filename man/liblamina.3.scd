@@ -405,6 +405,13 @@ standard output.
 Each file that is damaged gives a record in the list _problems_, with a _path_
 and a _message_. The job goes on, and then gives LAMINA_ERROR_DAMAGED.
 
+## A volume that is being served
+
+With the option _admin_ and an image of NULL, *lamina_describe*(),
+*lamina_resize*() and *lamina_copy_out*() work on the volume of a running
+*lamina serve --admin*. The copy is of one instant, and a record in the list
+_instant_ says when that is fixed.
+
 ## A file system that stays open
 
 *lamina_files_open*() opens the volume read-only and finds its file system. One

@@ -6,6 +6,13 @@ install_data('completion.bash', rename: 'lamina',
              install_dir: get_option('datadir') / 'bash-completion/completions')
 
 # systemd looks in lib, whatever libdir is.
-configure_file(input: 'lamina@.service.in', output: 'lamina@.service',
-               configuration: {'BINDIR': get_option('prefix') / get_option('bindir')},
-               install_dir: 'lib/systemd/system')
+foreach unit, privileges : {
+  'lamina@.service': import('fs').read('unprivileged.conf').strip(),
+  'lamina-root@.service': '# It runs as root, for --ublk and --mount. Otherwise use lamina@.service.',
+}
+  configure_file(input: 'lamina@.service.in', output: unit,
+                 configuration: {'BINDIR': get_option('prefix') / get_option('bindir'),
+                                 'PRIVILEGES': privileges},
+                 install_dir: 'lib/systemd/system')
+endforeach
+install_data('lamina.sysusers', rename: 'lamina.conf', install_dir: 'lib/sysusers.d')

@@ -11,6 +11,7 @@ BELOW: dict[str, list[str]] = {
     "work": ["util"],
     "crypto": ["util"],
     "stats": ["util"],
+    "admin": ["util"],
     "block": ["work", "stats"],
     "store": ["block", "crypto"],
     "target": ["block", "crypto"],
@@ -18,11 +19,11 @@ BELOW: dict[str, list[str]] = {
     "graph": ["store", "target"],
     "keys": ["store"],
     "format": ["graph", "keys"],
-    "plan": ["format", "files"],
+    "plan": ["format", "files", "admin"],
     "files": ["block", "crypto"],
     "library": ["plan"],
     "doctor": ["export"],
-    "cli": ["doctor"],
+    "cli": ["doctor", "admin"],
 }
 
 # In these folders each name is one store, target or export, and may not include another, but for

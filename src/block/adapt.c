@@ -10,7 +10,9 @@ static struct device *upper_or_close(struct device *upper, struct device *lower)
 {
 	struct error ignored;
 
-	if (!upper)
+	if (upper)
+		upper->wrapped = lower;
+	else
 		device_close(lower, &ignored);
 	return upper;
 }
@@ -33,4 +35,23 @@ struct device *device_adapt(struct device *device, struct error *error)
 	if (top && device->engine->meters && device->ops->kind)
 		top = upper_or_close(meter_open(top, device, error), top);
 	return top;
+}
+
+struct device *device_core(struct device *device)
+{
+	while (device->wrapped)
+		device = device->wrapped;
+	return device;
+}
+
+int device_grow(struct device *device, uint64_t size_bytes, struct error *error)
+{
+	struct device *core = device_core(device);
+
+	assert(size_bytes > device->size_bytes);
+	if (core->ops->grow(core, size_bytes, error) < 0)
+		return -1;
+	for (; device; device = device->wrapped)
+		device_set_size(device, size_bytes);
+	return 0;
 }

@@ -15,3 +15,12 @@
  * gives NULL and leaves the error alone, so that a constructor's result can be passed straight in.
  */
 struct device *device_adapt(struct device *device, struct error *error);
+
+/* The device that was adapted. */
+struct device *device_core(struct device *device);
+
+/*
+ * Lengthens an adapted store whose core can grow. The next flush makes that durable. Not on a
+ * worker, and with no request in flight.
+ */
+int device_grow(struct device *device, uint64_t size_bytes, struct error *error);

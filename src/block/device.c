@@ -29,6 +29,7 @@ void device_init_on(struct device *device, const struct device_ops *ops, const s
 {
 	*device = *lower;
 	device->ops = ops;
+	device->wrapped = NULL;
 	lay_out_requests(device, state_bytes, lower->request_bytes);
 }
 

@@ -31,13 +31,16 @@ struct device_ops {
 	int (*close)(struct device *device, struct error *error);
 	/* Optional. Not on a worker, at any time. Sets what it knows of stats/figures.h. */
 	void (*report)(struct device *device, struct figures *figures);
+	/* Optional, for a store. As device_grow, which then sets the size. */
+	int (*grow)(struct device *device, uint64_t size_bytes, struct error *error);
 };
 
-/* Constant once the device is open. */
+/* Constant once the device is open, except that the size of a served volume can grow. */
 struct device {
 	const struct device_ops *ops;
 	struct engine *engine;
-	const char *name; /* For messages: the image's, usually. Outlives the device. */
+	const char *name;	/* For messages: the image's, usually. Outlives the device. */
+	struct device *wrapped; /* Of an adapter: what is next inside it. Otherwise NULL. */
 
 	uint64_t size_bytes;	       /* Whole blocks. */
 	uint32_t block_bytes;	       /* A power of two. */
@@ -89,9 +92,22 @@ static inline uint32_t device_cost_ns(const struct device *device, uint64_t leng
 	return (uint32_t)min_u64(UINT32_MAX, length_bytes * device->cost_ns_per_kib / KIB);
 }
 
+/* For an export, whose device may grow at any time. It pairs with device_set_size. */
+static inline uint64_t device_size(const struct device *device)
+{
+	return __atomic_load_n(&device->size_bytes, __ATOMIC_ACQUIRE);
+}
+
+/* Any thread, once all devices below have that size. */
+static inline void device_set_size(struct device *device, uint64_t size_bytes)
+{
+	__atomic_store_n(&device->size_bytes, size_bytes, __ATOMIC_RELEASE);
+}
+
 static inline bool device_contains(const struct device *device, uint64_t offset_bytes,
 				   uint64_t length_bytes)
 {
-	return offset_bytes <= device->size_bytes &&
-	       length_bytes <= device->size_bytes - offset_bytes;
+	const uint64_t size_bytes = device_size(device);
+
+	return offset_bytes <= size_bytes && length_bytes <= size_bytes - offset_bytes;
 }

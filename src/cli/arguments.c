@@ -9,6 +9,8 @@
 
 const struct argument_spec argument_specs[ARGUMENT_COUNT] = {
 	[ARGUMENT_SOCKET] = {"socket", "PATH", "serve NBD on a Unix socket, of mode 0600"},
+	[ARGUMENT_READ_ONLY_SOCKET] = {"read-only-socket", "PATH",
+				       "the same, for clients that may not write"},
 	[ARGUMENT_LISTEN] = {"listen", "HOST:PORT", "serve NBD over TCP; port 0 picks a free one"},
 	[ARGUMENT_INSECURE] = {"insecure", NULL,
 			       "open --listen to all users and hosts, in the clear"},
@@ -17,7 +19,7 @@ const struct argument_spec argument_specs[ARGUMENT_COUNT] = {
 				       "require TLS, with the certificates in DIR"},
 	[ARGUMENT_TLS_ANY_CLIENT] = {"tls-any-client", NULL,
 				     "let in clients that have no certificate"},
-	[ARGUMENT_MOUNT] = {"mount", "FILE", "show the volume as FILE, through FUSE"},
+	[ARGUMENT_MOUNT] = {"mount", "PATH", "show the volume as a file, or in a folder, by FUSE"},
 	[ARGUMENT_MOUNT_ACCESS] = {"mount-access", "WHO", "let root, or all, open that file too"},
 	[ARGUMENT_MOUNT_FILES] = {"mount-files", "DIR",
 				  "show its files in DIR as $folder, read-only"},
@@ -29,6 +31,8 @@ const struct argument_spec argument_specs[ARGUMENT_COUNT] = {
 			     "share by weight=, class=, iops= and bandwidth="},
 	[ARGUMENT_RUN] = {"run", "COMMAND",
 			  "run a shell command with $uri, $file or $device, then stop"},
+	[ARGUMENT_ADMIN] = {"admin", "PATH",
+			    "the Unix socket for resize, read and info, of mode 0600"},
 	[ARGUMENT_CONTROL] = {"control", "PATH", "the Unix socket for stats and top, of mode 0600"},
 	[ARGUMENT_INTERVAL] = {"interval", "SECONDS", "the time that rates are for (default: 1)"},
 	[ARGUMENT_PROMETHEUS] = {"prometheus", NULL, "print metrics in Prometheus's text format"},
@@ -90,7 +94,7 @@ static int parse_option(struct arguments *arguments, const struct command *comma
 		value = words[used++];
 	if (own)
 		return add_own(arguments, own, value, error) < 0 ? -1 : used;
-	arguments->has_table |= strcmp(name, "table") == 0;
+	arguments->needs_no_image |= strcmp(name, "table") == 0 || strcmp(name, "admin") == 0;
 	if (strcmp(name, "stack") == 0)
 		arguments->stack = value;
 	if (lamina_options_set(arguments->options, name, value, &failure))
@@ -156,7 +160,8 @@ int arguments_parse(struct arguments *arguments, const struct command *command, 
 	if (command->verbs && !arguments->verb)
 		return error_set(error, ERROR_USAGE, "say what to do; usage: lamina %s %s",
 				 command->name, command->synopsis);
-	if (command->action && !arguments->has_table && (!arguments->image || !*arguments->image))
+	if (command->action && !arguments->needs_no_image &&
+	    (!arguments->image || !*arguments->image))
 		return error_set(error, ERROR_USAGE, "IMAGE is missing; usage: lamina %s %s",
 				 command->name, command->synopsis);
 	return 0;

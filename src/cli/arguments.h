@@ -13,6 +13,7 @@ struct verb;
 /* In the order of --help. */
 enum argument_id {
 	ARGUMENT_SOCKET,
+	ARGUMENT_READ_ONLY_SOCKET,
 	ARGUMENT_LISTEN,
 	ARGUMENT_INSECURE,
 	ARGUMENT_TLS_PSK,
@@ -26,6 +27,7 @@ enum argument_id {
 	ARGUMENT_VHOST_USER,
 	ARGUMENT_CLIENT,
 	ARGUMENT_RUN,
+	ARGUMENT_ADMIN,
 	ARGUMENT_CONTROL,
 	ARGUMENT_INTERVAL,
 	ARGUMENT_PROMETHEUS,
@@ -53,7 +55,7 @@ struct arguments {
 	const char *image;		/* The first. */
 	struct lamina_options *options; /* The other images, and the library's options. */
 	const char *stack;		/* The value of --stack, which is among those, or NULL. */
-	bool has_table;
+	bool needs_no_image;		/* --table or --admin stands in its place. */
 	struct argument {
 		enum argument_id id;
 		const char *value; /* A flag's is empty. */

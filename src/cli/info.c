@@ -92,9 +92,11 @@ const struct command info_command = {
 	.name = "info",
 	.synopsis = "IMAGE [VOLUME OPTIONS] [--json]",
 	.summary = "show what a volume's headers say",
-	.details = "Shows the volume's size and layers, and never changes the image.\n"
-		   "Of a whole disk it lists the partitions, and the --stack that opens each.\n"
-		   "It needs a key only to look at a layer that lies inside an encrypted one.\n",
+	.details =
+		"Shows the volume's size and layers, and never changes the image.\n"
+		"Of a whole disk it lists the partitions, and the --stack that opens each.\n"
+		"It needs a key only to look at a layer that lies inside an encrypted one.\n"
+		"With --admin PATH in place of IMAGE, it shows the volume of a running server.\n",
 	.example = "disk.luks --json",
 	.arguments = ARGUMENT_BIT(ARGUMENT_JSON),
 	.action = LAMINA_ACTION_DESCRIBE,

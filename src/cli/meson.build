@@ -11,7 +11,7 @@ cli_files = stats_files + files(
   'extract.c', 'ls.c', 'main.c', 'process.c', 'read.c', 'resize.c', 'scan.c', 'table.c', 'write.c',
   'header.c', 'key.c', 'reencrypt.c',
   'serve/export_files.c', 'serve/files_server.c',
-  'serve/call_filter.c',
+  'serve/admin.c', 'serve/backup_export.c', 'serve/call_filter.c',
   'serve/child.c', 'serve/client_option.c', 'serve/clients.c', 'serve/confine.c',
   'serve/export_fuse.c', 'serve/export_nbd.c', 'serve/export_ublk.c',
   'serve/export_vhost.c', 'serve/exports.c', 'serve/janitor.c', 'serve/notify.c', 'serve/serve.c',

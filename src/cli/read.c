@@ -30,6 +30,8 @@ static void print(const char *list, struct json_object *record)
 {
 	if (strcmp(list, "text") == 0)
 		print_text(json_object_object_get(record, "text"));
+	else if (strcmp(list, "instant") == 0)
+		message("copying the volume as it is at this instant");
 	else
 		message("unreadable: %" PRIu64 " bytes at offset %" PRIu64,
 			record_number(record, "length_bytes"),
@@ -46,7 +48,9 @@ const struct command read_command = {
 		"A regular FILE appears, or is replaced, only once it is whole; it has mode 0600,\n"
 		"and holes for zeros. A device or a pipe is written in place.\n"
 		"One that holds a volume, such as LUKS, is overwritten only with --force.\n"
-		"Damage stops the copy. With --salvage it goes on, and ends with status 6.\n",
+		"Damage stops the copy. With --salvage it goes on, and ends with status 6.\n"
+		"With --admin PATH in place of IMAGE, it copies a running server's volume as it\n"
+		"is at this instant. What clients overwrite meanwhile is kept in $TMPDIR.\n",
 	.example = "disk.luks --key-file key --output plain.img",
 	.action = LAMINA_ACTION_READ,
 	.call = lamina_copy_out,

@@ -15,6 +15,7 @@ struct listener {
 	bool is_tcp;
 	bool checks_users; /* Each client is to pass peer_judge, with judge_fd. */
 	int judge_fd;
+	bool read_only;	     /* For its owner to set: no client of it may change anything. */
 	bool has_one_client; /* The program that made it, which connects once. */
 	char *path;	     /* A Unix socket's, or NULL. */
 	char *address;	     /* A TCP socket's HOST:PORT as clients should name it, or NULL. */

@@ -8,7 +8,8 @@ export_files += files(
 export_deps = [block_dep, crypto_dep, json_dep]
 
 if optional['fuse'].found()
-  export_files += files('fuse/command.c', 'fuse/file.c', 'fuse/mount.c', 'fuse/server.c')
+  export_files += files(
+    'fuse/command.c', 'fuse/file.c', 'fuse/folder.c', 'fuse/mount.c', 'fuse/server.c')
   export_deps += optional['fuse'].partial_dependency(compile_args: true, includes: true)
 endif
 

@@ -127,6 +127,9 @@ struct format {
 	struct node *(*open)(struct layer *layer, struct error *error);
 	/* Adds what it can without a key, and "size_bytes" if that is known. */
 	int (*describe)(struct layer *layer, struct json_object *object, struct error *error);
+	/* Optional. The same while its node is in use: it opens nothing, and asks for no key. */
+	int (*describe_in_use)(struct layer *layer, struct json_object *object,
+			       struct error *error);
 	/* Optional. Hands what is wrong with its headers to check_report, which is no error. */
 	int (*check)(struct layer *layer, struct check *check, struct error *error);
 	/* Optional. Gives its parts in order, in the arena. The layer has no argument. */

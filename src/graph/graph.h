@@ -100,6 +100,9 @@ struct node *graph_add_store(struct graph *graph, const char *image, bool read_o
 struct node *graph_adopt_store(struct graph *graph, const char *image, struct device *device,
 			       struct error *error);
 
+/* The same for a device that stays its owner's, and outlives the graph's devices. */
+struct node *graph_borrow_store(struct graph *graph, struct device *device, struct error *error);
+
 /* The caller fills the parameters and the inputs, which start zeroed. */
 struct node *graph_add_line(struct graph *graph, const struct target *target, uint64_t size_bytes,
 			    unsigned input_count, struct error *error);
@@ -140,6 +143,9 @@ int graph_flush(struct graph *graph, struct error *error);
  */
 int graph_resize_store(struct graph *graph, struct node *node, uint64_t size_bytes,
 		       struct error *error);
+
+/* The same in place, while no device is open on top of it. It needs no path, and never shrinks. */
+int graph_grow_store(struct node *node, uint64_t size_bytes, struct error *error);
 
 /* The node itself, unless it is an open store that another had opened first. */
 static inline struct node *node_resolve(struct node *node)

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "block/adapt.h"
+#include "block/blocking.h"
 #include "graph/internal.h"
 #include "store/file.h"
 
@@ -62,6 +63,16 @@ struct node *graph_adopt_store(struct graph *graph, const char *image, struct de
 	return keep_store(graph, node, device, error) ? node : NULL;
 }
 
+struct node *graph_borrow_store(struct graph *graph, struct device *device, struct error *error)
+{
+	struct node *node = graph_add_store(graph, device->name, false, error);
+
+	if (!node || !graph_keep_device(graph, node, device, true, error))
+		return NULL;
+	node->line.size_bytes = device->size_bytes;
+	return node;
+}
+
 static struct node *find_open(const struct graph *graph, const struct node_store *store)
 {
 	for (struct node *other = graph->stores; other; other = other->store->next) {
@@ -106,10 +117,8 @@ int graph_resize_store(struct graph *graph, struct node *node, uint64_t size_byt
 	int fd;
 
 	if (!store || !S_ISREG(store->file.st_mode))
-		return error_set(error, ERROR_IO,
-				 "no space on %s: it holds %" PRIu64 " bytes, and %" PRIu64
-				 " are needed; enlarge it first",
-				 node_name(node), node->line.size_bytes, size_bytes);
+		return store_refuse_growth(node_name(node), node->line.size_bytes, size_bytes,
+					   error);
 	/* The old device stays open, and keeps the lock. */
 	fd = open(store->image, O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
 	if (fd >= 0 && fstat(fd, &file) == 0 && !store_same_file(&file, &store->file))
@@ -125,4 +134,16 @@ int graph_resize_store(struct graph *graph, struct node *node, uint64_t size_byt
 	if (fd >= 0)
 		close(fd);
 	return keep_store(graph, node, device_adapt(device, error), error) ? 0 : -1;
+}
+
+int graph_grow_store(struct node *node, uint64_t size_bytes, struct error *error)
+{
+	node = node_resolve(node);
+	if (node->store->origin != STORE_AS_NAMED || !device_core(node->device)->ops->grow)
+		return store_refuse_growth(node_name(node), node->line.size_bytes, size_bytes,
+					   error);
+	if (device_grow(node->device, size_bytes, error) < 0)
+		return -1;
+	node->line.size_bytes = size_bytes;
+	return device_flush(node->device, error);
 }

@@ -137,6 +137,13 @@ static int record_secret(void *context, const char *name, const struct secret *t
 	return call->is_cancelled ? error_set(error, ERROR_CANCELLED, "cancelled") : 0;
 }
 
+void call_set_record(struct library_call *call, lamina_record_function *function, void *context)
+{
+	call->record = function;
+	call->record_context = context;
+	call->plan.setup.hooks.record = function ? record : NULL;
+}
+
 int call_start(struct library_call *call, enum action action, const char *image,
 	       const struct lamina_options *options, struct error *error)
 {

@@ -34,7 +34,7 @@ struct lamina_options {
 	struct arena arena;
 	struct callbacks callbacks;
 	struct lamina_workers *workers;
-	bool is_metered;
+	bool is_metered, allows_admin;
 };
 
 struct lamina_workers {
@@ -61,11 +61,23 @@ struct lamina_volume {
 	struct library_call call;
 	struct served_volume served;
 	struct intake *intake;
+
+	/* Only with library_allow_admin. The last two change, on the thread that does its work. */
+	struct device *valve; /* Then also the device that is served. */
+	struct json_object *headers;
+	struct backup *backup;
 };
+
+/* Puts a valve on the open device, and gets ready for what the admin socket may ask. */
+struct device *library_prepare_admin(struct lamina_volume *volume, struct device *device,
+				     struct error *error);
 
 /* The call starts zeroed, apart from its record function. End its plan even after a failure. */
 int call_start(struct library_call *call, enum action action, const char *image,
 	       const struct lamina_options *options, struct error *error);
+
+/* Where the records of a call that has started go from now on. NULL drops them. */
+void call_set_record(struct library_call *call, lamina_record_function *function, void *context);
 
 /* Hands the caller a copy of the failure, if it wants one, and returns the kind. */
 int library_fail(const struct error *failure, struct lamina_error **error);

@@ -1,6 +1,6 @@
 library_static = static_library('library',
   'actions.c', 'call.c', 'callback.c', 'error.c', 'files.c', 'intake.c', 'options.c', 'requests.c',
-  'volume.c',
+  'served.c', 'volume.c',
   dependencies: plan_dep)
 library_dep = declare_dependency(link_with: library_static, dependencies: plan_dep)
 

@@ -156,6 +156,11 @@ void library_meter(struct lamina_options *options)
 	options->is_metered = true;
 }
 
+void library_allow_admin(struct lamina_options *options)
+{
+	options->allows_admin = true;
+}
+
 int lamina_option_takes_value(const char *name)
 {
 	const struct option_spec *spec = options_find(name);

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Opening and closing. */
+#include <json.h>
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -13,6 +14,8 @@
 static int free_volume(struct lamina_volume *volume, int status, struct error *error)
 {
 	file_system_close(volume->files.fs);
+	json_object_put(volume->headers);
+	status = device_close_after(volume->valve, status, error);
 	status = plan_end(&volume->call.plan, status, error);
 	intake_destroy(volume->intake);
 	free(volume);
@@ -38,6 +41,10 @@ static int set_up(struct lamina_volume *volume, enum action action, const char *
 	}
 	if (!device || graph_identify(&plan->setup.graph, plan_top(plan), &identity, error) < 0 ||
 	    graph_traits(&plan->setup.graph, plan_top(plan), &traits, error) < 0)
+		return -1;
+	if (options && options->allows_admin)
+		device = library_prepare_admin(volume, device, error);
+	if (!device)
 		return -1;
 	plan_forget_keys(plan);
 	volume->served = (struct served_volume){device, identity.image, identity.contents,
@@ -111,7 +118,7 @@ int lamina_volume_close(struct lamina_volume *volume, struct lamina_error **erro
 
 uint64_t lamina_volume_size(const struct lamina_volume *volume)
 {
-	return volume->served.device->size_bytes;
+	return device_size(volume->served.device);
 }
 
 uint32_t lamina_volume_block_size(const struct lamina_volume *volume)

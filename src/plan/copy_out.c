@@ -13,6 +13,7 @@
 #include "format/probe/refuse.h"
 #include "plan/actions.h"
 #include "plan/files.h"
+#include "plan/served/ask.h"
 #include "store/file.h"
 #include "util/describe.h"
 
@@ -177,6 +178,20 @@ static int check_harm(const struct setup *setup, uint64_t size_bytes, struct err
 	return status;
 }
 
+/* The record tells whoever has frozen a file system that it may thaw. */
+static int copy_instant(struct setup *setup, struct device *from, struct error *error)
+{
+	struct json_object *item;
+
+	if (check_harm(setup, from->size_bytes, error) < 0)
+		return -1;
+	item = json_object_new_object();
+	if (setup_record(setup, "instant", item,
+			 item && describe_number(item, "size_bytes", from->size_bytes), error) < 0)
+		return -1;
+	return copy(setup, from, error);
+}
+
 int plan_copy_out(struct plan *plan, struct error *error)
 {
 	struct setup *setup = &plan->setup;
@@ -184,6 +199,8 @@ int plan_copy_out(struct plan *plan, struct error *error)
 
 	if (choose_output(setup, error) < 0)
 		return -1;
+	if (option_given(&setup->options, "admin"))
+		return ask_for_backup(setup, copy_instant, error);
 	if (option_given(&setup->options, "path"))
 		return plan_copy_file_out(plan, check_harm, error);
 	from = plan_open(plan, error);

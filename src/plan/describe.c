@@ -7,6 +7,7 @@
 #include "graph/walk.h"
 #include "plan/actions.h"
 #include "plan/images.h"
+#include "plan/served/ask.h"
 #include "util/describe.h"
 
 /* The volume's size is that of the last layer described, and null if that is not known. */
@@ -171,6 +172,8 @@ static int describe(struct plan *plan, struct json_object *head, struct json_obj
 	struct setup *setup = &plan->setup;
 	const struct format *parts = NULL;
 
+	if (option_given(&setup->options, "admin"))
+		return ask_server(setup, ADMIN_INFO, error);
 	plan->only_looks = true;
 	if (setup_guard_standard_output(setup, error) < 0 ||
 	    plan_open_bases(plan, true, error) < 0 ||

@@ -11,6 +11,8 @@
 
 /* clang-format off */
 const struct option_spec action_options[] = {
+	{"admin", "PATH", OPTION_IS_PATH, ACTION_READ | ACTION_RESIZE | ACTION_DESCRIBE,
+	 .help = "in place of IMAGE: the server with that --admin socket"},
 	{"path", "PATH", OPTION_IS_TEXT, ACTION_READ | ACTION_LIST | ACTION_EXTRACT,
 	 .help = "a file or folder in the volume's file system"},
 	{"recursive", NULL, OPTION_IS_FLAG, ACTION_LIST,

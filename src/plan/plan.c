@@ -13,6 +13,7 @@
 #include "plan/find.h"
 #include "plan/guard.h"
 #include "plan/images.h"
+#include "plan/served/ask.h"
 #include "plan/snapshot.h"
 #include "plan/table/partitions.h"
 #include "plan/table/table.h"
@@ -48,6 +49,8 @@ static int check_source(const struct setup *setup, struct error *error)
 {
 	const bool has_table = option_given(&setup->options, "table");
 
+	if (option_given(&setup->options, "admin"))
+		return ask_check_options(setup, error);
 	if (!setup->image_count && !has_table)
 		return error_set(error, ERROR_USAGE, "the image is missing; name one, or a table");
 	if (!has_table && option_given(&setup->options, "table-name"))
@@ -201,6 +204,8 @@ int plan_open_bases(struct plan *plan, bool read_only, struct error *error)
 	struct setup *setup = &plan->setup;
 	struct graph *graph = &setup->graph;
 
+	if (option_given(&setup->options, "admin"))
+		return error_set(error, ERROR_USAGE, "this cannot be done through --admin");
 	/* Where it can be, wrong usage is reported before the image is touched. */
 	if (plan->is_settled && plan_assign_options(plan, error) < 0)
 		return -1;
@@ -423,7 +428,10 @@ struct device *plan_open(struct plan *plan, struct error *error)
 void plan_forget_keys(struct plan *plan)
 {
 	credentials_forget(&plan->setup.credentials);
-	graph_forget_keys(&plan->setup.graph);
+	if (plan->keeps_volume_keys)
+		secret_wipe_traces();
+	else
+		graph_forget_keys(&plan->setup.graph);
 	if (plan->setup.graph.has_used_keys && !secret_all_locked())
 		engine_warn(plan->engine, "keys could not be locked in memory, and may reach swap; "
 					  "raise 'ulimit -l'");

@@ -39,6 +39,7 @@ struct plan {
 	bool only_looks; /* Set by an action that goes on when a container does not open. */
 	bool is_settled; /* The options have said which layers there are. */
 	bool is_assigned;
+	bool keeps_volume_keys; /* Its layers may have to be opened again, in order to grow. */
 	/* Set by --volume. An action that sets it without that option gets the only file system. */
 	bool finds_volume;
 	const char *volume_name; /* For a scan: the full name of the volume that was found. */

@@ -10,6 +10,7 @@
 
 #include "block/adapt.h"
 #include "crypto/secret.h"
+#include "crypto/sector_cipher.h"
 #include "store/file.h"
 #include "target/crypt/crypt.h"
 #include "target/snapshot/snapshot.h"
@@ -24,25 +25,21 @@ static int get_random(void *bytes, size_t length, struct error *error)
 	return 0;
 }
 
-static struct node *add_file(struct graph *graph, struct error *error)
+static struct node *add_file(struct graph *graph, int fd, struct error *error)
 {
 	const char *folder = arena_print(&graph->arena, error, "%s", file_temporary_folder());
-	int fd = folder ? file_open_temporary(error) : -1;
-	struct device *file;
+	const struct file_store_options options = {.grows_to_bytes = SCRATCH_STORE_BYTES};
+	struct device *file = folder ? file_store_on(graph->context.engine, fd,
+						     "the snapshot's file", &options, error)
+				     : NULL;
 
-	if (fd < 0)
-		return NULL;
-	file = file_store_on(graph->context.engine, fd, "the snapshot's file",
-			     &(struct file_store_options){.grows_to_bytes = SCRATCH_STORE_BYTES},
-			     error);
-	close(fd);
 	return graph_adopt_store(graph, folder, device_adapt(file, error), error);
 }
 
-static struct node *add_store(struct graph *graph, struct error *error)
+static struct node *add_store(struct graph *graph, int fd, struct error *error)
 {
 	struct secret *key = graph_keep_key(graph, secret_new(KEY_BYTES, error), error);
-	struct node *file = key ? add_file(graph, error) : NULL;
+	struct node *file = key ? add_file(graph, fd, error) : NULL;
 	struct node *node =
 		file ? graph_add_line(graph, &crypt_target, SCRATCH_STORE_BYTES, 1, error) : NULL;
 	uint64_t run;
@@ -60,10 +57,10 @@ static struct node *add_store(struct graph *graph, struct error *error)
 	return node->identity ? node : NULL;
 }
 
-static struct node *add_snapshot(struct graph *graph, struct node *origin, struct error *error)
+struct node *snapshot_add(struct graph *graph, struct node *origin, int fd, struct error *error)
 {
 	const uint64_t size_bytes = origin->device->size_bytes;
-	struct node *store = add_store(graph, error);
+	struct node *store = add_store(graph, fd, error);
 	struct node *node =
 		store ? graph_add_line(graph, &scratch_target, size_bytes, SNAPSHOT_INPUTS, error)
 		      : NULL;
@@ -72,15 +69,37 @@ static struct node *add_snapshot(struct graph *graph, struct node *origin, struc
 		return NULL;
 	node->line.inputs[SNAPSHOT_ORIGIN].node = origin;
 	node->line.inputs[SNAPSHOT_STORE].node = store;
-	return size_bytes % SCRATCH_CHUNK_BYTES
-		       ? graph_add_linear(graph, node, 0, size_bytes, error)
-		       : node;
+	return node;
+}
+
+int snapshot_load_cipher(struct error *error)
+{
+	struct secret *key = secret_new(KEY_BYTES, error);
+	const struct sector_cipher_spec spec = {
+		.name = CIPHER, .key = key, .sector_bytes = SCRATCH_CHUNK_BYTES, .contexts = 1};
+	struct sector_cipher *cipher = key && get_random(key->bytes, key->length, error) == 0
+					       ? sector_cipher_new(&spec, error)
+					       : NULL;
+
+	secret_free(key);
+	if (!cipher)
+		return -1;
+	sector_cipher_free(cipher);
+	return 0;
 }
 
 struct node *snapshot_open_over(struct graph *graph, struct node *origin, struct error *error)
 {
-	struct node *node = add_snapshot(graph, origin, error);
+	const uint64_t size_bytes = origin->device->size_bytes;
+	const int fd = file_open_temporary(error);
+	struct node *node;
 
+	if (fd < 0)
+		return NULL;
+	node = snapshot_add(graph, origin, fd, error);
+	close(fd);
+	if (node && size_bytes % SCRATCH_CHUNK_BYTES)
+		node = graph_add_linear(graph, node, 0, size_bytes, error);
 	graph->read_only = false;
 	if (node && !graph_open(graph, node, error))
 		node = NULL;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The file store: a regular file or a block device. Its size is fixed when it is opened. */
+/* The file store: a regular file or a block device. Only device_grow changes its size. */
 #pragma once
 
 #include "block/device.h"

@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <inttypes.h>
 #include <linux/fs.h>
 #include <stdio.h>
 #include <string.h>
@@ -149,6 +150,31 @@ struct device *store_open(struct engine *engine, const char *name,
 		return NULL;
 	}
 	return device_adapt(kind->open(engine, name, &remote, error), error);
+}
+
+struct device *store_open_socket(struct engine *engine, int fd, const char *name,
+				 const struct store_options *options, struct error *error)
+{
+#if HAVE_NBD_STORE
+	struct store_label label;
+	const struct remote_options remote = for_remote(name, options, &label);
+
+	return device_adapt(nbd_store_open_own(engine, fd, NULL, &remote, error), error);
+#else
+	close(fd);
+	error_format(error, ERROR_UNSUPPORTED,
+		     "this needs the NBD store; rebuild with -Dnbd-store=enabled");
+	return NULL;
+#endif
+}
+
+int store_refuse_growth(const char *name, uint64_t size_bytes, uint64_t needed_bytes,
+			struct error *error)
+{
+	return error_set(error, ERROR_IO,
+			 "no space on %s: it holds %" PRIu64 " bytes, and %" PRIu64
+			 " are needed; enlarge it first",
+			 name, size_bytes, needed_bytes);
 }
 
 int store_can_create(struct engine *engine, const char *name, const struct store_options *options,

@@ -28,6 +28,14 @@ struct store_label store_label(const char *name);
 struct device *store_open(struct engine *engine, const char *name,
 			  const struct store_options *options, struct error *error);
 
+/* An adapted store on a connected socket that speaks NBD. It takes the socket over. */
+struct device *store_open_socket(struct engine *engine, int fd, const char *name,
+				 const struct store_options *options, struct error *error);
+
+/* For a store that only its user can enlarge. Gives -1. */
+int store_refuse_growth(const char *name, uint64_t size_bytes, uint64_t needed_bytes,
+			struct error *error);
+
 /* Not for a path. Whether there is no such disk, and its store can make one: 1, 0, or -1. */
 int store_can_create(struct engine *engine, const char *name, const struct store_options *options,
 		     struct error *error);

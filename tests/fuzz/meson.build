@@ -6,6 +6,7 @@ images_dep = declare_dependency(
 fuzz_targets = [
   ['text', [plan_dep, export_dep], 50000],
   ['control', [plan_dep, export_dep], 2000, stats_files],
+  ['admin', admin_dep, 20000],
   ['table', plan_dep, 30000],
   ['files', [files_dep, images_dep], 600],
   ['nbd', [export_dep, memory_device_dep], 3000],

@@ -104,13 +104,27 @@ static _Noreturn void execute(const char *command, char *const *entries, const i
 	_exit(STATUS_NOT_RUN);
 }
 
+/*
+ * As waitpid with WNOHANG. The first process of a container inherits every orphan there, and must
+ * reap them. The server's own helpers end only with it, and do not mind being reaped here.
+ */
+static pid_t reap(pid_t child, int *status)
+{
+	pid_t ended;
+
+	do
+		ended = waitpid(getpid() == 1 ? -1 : child, status, WNOHANG);
+	while (ended > 0 && ended != child);
+	return ended;
+}
+
 /* Signals are sent to recipient, which is the child or its group. */
 static int supervise(pid_t child, pid_t recipient, const sigset_t *awaited, struct error *error)
 {
 	for (;;) {
 		siginfo_t received;
 		int status;
-		pid_t ended = waitpid(child, &status, WNOHANG);
+		pid_t ended = reap(child, &status);
 
 		if (ended < 0)
 			return error_set_errno(error, errno, "cannot wait for the command");
@@ -193,4 +207,20 @@ int child_run(const struct child *child, const struct child_signals *signals, st
 			   error);
 	alarm(0);
 	return status;
+}
+
+void child_await_stop(const struct child_signals *signals)
+{
+	const bool is_first = getpid() == 1;
+	sigset_t awaited = signals->stopping;
+	int number;
+
+	if (is_first)
+		sigaddset(&awaited, SIGCHLD);
+	pthread_sigmask(SIG_BLOCK, &awaited, NULL);
+	do {
+		if (is_first)
+			reap(0, NULL);
+		number = sigwaitinfo(&awaited, NULL);
+	} while (number == SIGCHLD || (number < 0 && errno == EINTR));
 }

@@ -26,3 +26,6 @@ int child_prepare(struct child *child, const char *command, const struct exports
 
 /* Lets the command start, and waits for it. Returns its exit status as a shell gives it, or -1. */
 int child_run(const struct child *child, const struct child_signals *signals, struct error *error);
+
+/* For a server that has no command: waits for a signal to stop. As PID 1, it too reaps orphans. */
+void child_await_stop(const struct child_signals *signals);

@@ -72,6 +72,7 @@ void clients_add_export(struct clients *clients, const char *name, unsigned port
 int clients_open(struct clients *clients, struct device *device, struct error *error)
 {
 	clients->shared = device;
+	clients->size_bytes = device->size_bytes;
 	if (clients->wants_fair) {
 		struct fair_terms terms[CLIENTS_MAX];
 
@@ -111,6 +112,20 @@ int clients_port(struct clients *clients, const char *name, struct export_port *
 	port->budget_bytes /= clients->port_count;
 	port->budget = work_budget_divide(port->budget, port->budget_bytes);
 	return port->budget ? 0 : error_no_memory(error);
+}
+
+bool clients_follow_growth(struct clients *clients)
+{
+	if (clients->size_bytes == clients->shared->size_bytes)
+		return false;
+	clients->size_bytes = clients->shared->size_bytes;
+	for (unsigned i = 0; i < clients->count; i++) {
+		if (clients->fair)
+			device_set_size(fair_device(clients->fair, i), clients->size_bytes);
+		if (clients->list[i].wrapper)
+			device_set_size(clients->list[i].wrapper, clients->size_bytes);
+	}
+	return true;
 }
 
 void clients_hurry(struct clients *clients)

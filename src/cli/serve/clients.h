@@ -25,6 +25,7 @@ struct client {
 /* Starts zeroed. */
 struct clients {
 	struct device *shared; /* The volume's. */
+	uint64_t size_bytes;   /* Its size, as far as the clients know. */
 	bool wants_fair;
 	struct fair *fair;
 	struct client list[CLIENTS_MAX];
@@ -47,6 +48,9 @@ int clients_open(struct clients *clients, struct device *device, struct error *e
 /* Once for each port that was announced, and for each client that is no export. */
 int clients_port(struct clients *clients, const char *name, struct export_port *port,
 		 struct error *error);
+
+/* Gives each client's device the volume's size. False if they had it already. */
+bool clients_follow_growth(struct clients *clients);
 
 /* The exports are about to stop, and nobody's limits are to hold that up. */
 void clients_hurry(struct clients *clients);

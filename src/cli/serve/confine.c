@@ -141,6 +141,7 @@ void confine_server(const struct arguments *arguments, const struct exports *exp
 		const struct argument *given = &arguments->given[i];
 
 		if (given->id == ARGUMENT_SOCKET || given->id == ARGUMENT_VHOST_USER ||
+		    given->id == ARGUMENT_READ_ONLY_SOCKET || given->id == ARGUMENT_ADMIN ||
 		    given->id == ARGUMENT_CONTROL)
 			janitor_note(given->value);
 	}

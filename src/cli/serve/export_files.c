@@ -22,6 +22,7 @@ static void *prepare(const struct arguments *arguments, struct error *error)
 	const struct fuse_mount_options options = {
 		.path = argument(arguments, ARGUMENT_MOUNT_FILES),
 		.is_folder = true,
+		.ignores_modes = true,
 		.read_only = true,
 	};
 	struct files_state *state;

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* --mount: a FUSE mount and a server for each time that it is given. */
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -27,6 +28,14 @@ struct fuse_state {
 	atomic_uint ended_count;
 };
 
+/* A final slash asks for a new folder. */
+static bool names_folder(const char *path)
+{
+	struct stat status;
+
+	return stat(path, &status) == 0 ? S_ISDIR(status.st_mode) : path[strlen(path) - 1] == '/';
+}
+
 static int set_up(struct fuse_state *state, const struct arguments *arguments, struct error *error)
 {
 	const char *access = argument(arguments, ARGUMENT_MOUNT_ACCESS);
@@ -44,6 +53,7 @@ static int set_up(struct fuse_state *state, const struct arguments *arguments, s
 		state->count++;
 		file->state = state;
 		file->options.path = arguments->given[i].value;
+		file->options.is_folder = names_folder(file->options.path);
 		file->options.shared = access;
 		if (fuse_mount_check(&file->options, error) < 0)
 			return -1;
@@ -81,9 +91,11 @@ static int start_file(struct mounted_file *file, const struct export_port *port,
 	struct fuse_server_options options = {
 		.port = *port,
 		.permissions = file->state->permissions,
+		.is_in_folder = file->options.is_folder,
 		.ended = unmounted,
 		.context = file,
 	};
+	char *path;
 
 	file->options.read_only = port->device->read_only;
 	file->mount = fuse_mount_open(&file->options, error);
@@ -93,8 +105,10 @@ static int start_file(struct mounted_file *file, const struct export_port *port,
 	file->server = fuse_server_start(&options, error);
 	if (!file->server)
 		return -1;
-	return exports_announce(file->state->exports, "file", strdup(fuse_mount_path(file->mount)),
-				error);
+	if (asprintf(&path, "%s%s", fuse_mount_path(file->mount),
+		     options.is_in_folder ? "/" FUSE_FILE_NAME : "") < 0)
+		path = NULL;
+	return exports_announce(file->state->exports, "file", path, error);
 }
 
 static int start(void *context, struct exports *exports, struct error *error)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* --socket, --listen, inherited sockets and the private socket of --run: one NBD server's. */
+/* One NBD server, for the sockets that options name, those inherited, and the one of --run. */
 #include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -98,8 +98,22 @@ static int announce(struct nbd_state *state, struct exports *exports, struct lis
 
 	if (add(state, listener) < 0)
 		return -1;
-	return exports_announce(exports, "uri", nbd_uri(listener, state->options.tls, psk_file),
-				error);
+	return exports_announce(exports, listener->read_only ? READ_ONLY_URI : "uri",
+				nbd_uri(listener, state->options.tls, psk_file), error);
+}
+
+static bool is_socket(const struct argument *given)
+{
+	return given->id == ARGUMENT_SOCKET || given->id == ARGUMENT_READ_ONLY_SOCKET;
+}
+
+static struct listener *listen_at(const struct argument *given, struct error *error)
+{
+	struct listener *listener = listener_open_unix(given->value, error);
+
+	if (listener)
+		listener->read_only = given->id == ARGUMENT_READ_ONLY_SOCKET;
+	return listener;
 }
 
 static int open_listeners(struct nbd_state *state, struct exports *exports, struct error *error)
@@ -111,9 +125,8 @@ static int open_listeners(struct nbd_state *state, struct exports *exports, stru
 	for (unsigned i = 0; status == 0 && i < arguments->count; i++) {
 		const struct argument *given = &arguments->given[i];
 
-		if (given->id == ARGUMENT_SOCKET)
-			status = announce(state, exports, listener_open_unix(given->value, error),
-					  error);
+		if (is_socket(given))
+			status = announce(state, exports, listen_at(given, error), error);
 		else if (given->id == ARGUMENT_LISTEN)
 			status = announce(
 				state, exports,
@@ -191,7 +204,7 @@ static int check_addresses(const struct nbd_state *state, struct error *error)
 	for (unsigned i = 0; i < state->arguments->count; i++) {
 		const struct argument *given = &state->arguments->given[i];
 
-		if (given->id == ARGUMENT_SOCKET && listener_check_unix(given->value, error) < 0)
+		if (is_socket(given) && listener_check_unix(given->value, error) < 0)
 			return -1;
 		if (given->id == ARGUMENT_LISTEN &&
 		    listener_check_tcp(given->value, state->may_leave_loopback, error) < 0)
@@ -295,7 +308,8 @@ static int start(void *context, struct exports *exports, struct error *error)
 const struct export_kind nbd_export = {
 	.name = "NBD",
 	.client = "nbd",
-	.arguments = ARGUMENT_BIT(ARGUMENT_SOCKET) | ARGUMENT_BIT(ARGUMENT_LISTEN),
+	.arguments = ARGUMENT_BIT(ARGUMENT_SOCKET) | ARGUMENT_BIT(ARGUMENT_READ_ONLY_SOCKET) |
+		     ARGUMENT_BIT(ARGUMENT_LISTEN),
 	.settings = ARGUMENT_BIT(ARGUMENT_INSECURE) | ARGUMENT_BIT(ARGUMENT_TLS_PSK) |
 		    ARGUMENT_BIT(ARGUMENT_TLS_CERTIFICATES) | ARGUMENT_BIT(ARGUMENT_TLS_ANY_CLIENT),
 	.is_inherited = is_inherited,

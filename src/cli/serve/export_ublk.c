@@ -80,6 +80,16 @@ static int start(void *context, struct exports *exports, struct error *error)
 	return exports_announce(exports, "device", strdup(ublk_server_path(state->server)), error);
 }
 
+static int check_growth(void *state, uint64_t size_bytes, struct error *error)
+{
+	return ublk_server_check_growth(((struct ublk_state *)state)->server, size_bytes, error);
+}
+
+static int grown(void *state, struct error *error)
+{
+	return ublk_server_grow(((struct ublk_state *)state)->server, error);
+}
+
 static void stop(void *context)
 {
 	struct ublk_state *state = context;
@@ -107,6 +117,8 @@ const struct export_kind ublk_export = {
 	.prepare = prepare,
 #if HAVE_UBLK
 	.start = start,
+	.check_growth = check_growth,
+	.grown = grown,
 	.stop = stop,
 #endif
 };

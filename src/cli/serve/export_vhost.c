@@ -71,6 +71,15 @@ static int start(void *context, struct exports *exports, struct error *error)
 	return 0;
 }
 
+static int grown(void *context, struct error *error)
+{
+	struct vhost_state *state = context;
+
+	for (unsigned i = 0; i < state->count; i++)
+		vhost_server_grow(state->sockets[i].server);
+	return 0;
+}
+
 static void stop(void *context)
 {
 	struct vhost_state *state = context;
@@ -104,6 +113,7 @@ const struct export_kind vhost_export = {
 #if HAVE_VHOST_USER
 	.port_count = port_count,
 	.start = start,
+	.grown = grown,
 	.stop = stop,
 #endif
 };

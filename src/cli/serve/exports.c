@@ -103,6 +103,32 @@ int exports_start(struct exports *exports, struct device *device, struct error *
 	return 0;
 }
 
+int exports_check_growth(struct exports *exports, uint64_t size_bytes, struct error *error)
+{
+	if (size_bytes <= exports->volume->device->size_bytes)
+		return 0;
+	for (size_t i = 0; i < ARRAY_LENGTH(export_kinds); i++) {
+		if (exports->states[i] && export_kinds[i]->check_growth &&
+		    export_kinds[i]->check_growth(exports->states[i], size_bytes, error) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+int exports_follow_growth(struct exports *exports, struct error *error)
+{
+	int status = 0;
+
+	if (!clients_follow_growth(&exports->clients))
+		return 0;
+	for (size_t i = 0; i < ARRAY_LENGTH(export_kinds); i++) {
+		if (exports->states[i] && export_kinds[i]->grown &&
+		    export_kinds[i]->grown(exports->states[i], error) < 0)
+			status = -1;
+	}
+	return status;
+}
+
 void exports_stop(struct exports *exports)
 {
 	clients_hurry(&exports->clients);

@@ -10,6 +10,9 @@
 #include "cli/serve/clients.h"
 #include "library/private.h"
 
+/* The variable of an endpoint through which nothing can write. */
+#define READ_ONLY_URI "read_only_uri"
+
 /* A place where clients find the volume. */
 struct endpoint {
 	const char *variable; /* The name that --run gives it. */
@@ -40,6 +43,10 @@ struct export_kind {
 	unsigned (*port_count)(const void *state);
 	/* Takes its ports from the clients, and returns once it serves. */
 	int (*start)(void *state, struct exports *exports, struct error *error);
+	/* Optional. An error if its clients could not be told of that size, which is larger. */
+	int (*check_growth)(void *state, uint64_t size_bytes, struct error *error);
+	/* Optional. Tells them that their device has grown. */
+	int (*grown)(void *state, struct error *error);
 	/* Finishes what is in flight, if it has started, and frees the state. */
 	void (*stop)(void *state);
 };
@@ -56,6 +63,11 @@ int exports_prepare(struct exports *exports, const struct arguments *arguments,
 		    struct error *error);
 
 int exports_start(struct exports *exports, struct device *device, struct error *error);
+
+/* These two are for one thread at a time, between the start and the stop. */
+int exports_check_growth(struct exports *exports, uint64_t size_bytes, struct error *error);
+/* If the volume has grown, lets every client use the new space. */
+int exports_follow_growth(struct exports *exports, struct error *error);
 
 void exports_stop(struct exports *exports);
 

@@ -87,7 +87,7 @@ static void extent_done(struct request *request)
 static void set_range(struct fuse_command *command, enum request_op op, uint64_t offset_bytes,
 		      uint64_t length_bytes)
 {
-	uint64_t size_bytes = command->server->device->size_bytes;
+	uint64_t size_bytes = device_size(command->server->device);
 	struct request *request = &command->request;
 
 	request->op = op;

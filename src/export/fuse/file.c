@@ -31,25 +31,32 @@ static void answer_init(const struct fuse_server *server, const struct fuse_mess
 	fuse_server_reply(server, message->header.unique, 0, &body, sizeof(body));
 }
 
-/* They are never cached, so stat tells whether the server is still there. */
-static void answer_attributes(const struct fuse_server *server, uint64_t unique)
+struct fuse_attr fuse_file_attributes(const struct fuse_server *server)
 {
 	const struct device *device = server->device;
+	const uint64_t size_bytes = device_size(device);
 	const mode_t writing = S_IWUSR | S_IWGRP | S_IWOTH;
-	const struct fuse_attr_out body = {
-		.attr.ino = FUSE_ROOT_ID,
-		.attr.size = device->size_bytes,
-		.attr.blocks = round_up(device->size_bytes, STAT_BLOCK_BYTES) / STAT_BLOCK_BYTES,
-		.attr.atime = (uint64_t)server->start_time,
-		.attr.mtime = (uint64_t)server->start_time,
-		.attr.ctime = (uint64_t)server->start_time,
-		.attr.mode = S_IFREG |
-			     (server->options.permissions & ~(device->read_only ? writing : 0)),
-		.attr.nlink = 1,
-		.attr.uid = getuid(),
-		.attr.gid = getgid(),
-		.attr.blksize = (uint32_t)max_u64(4 * KIB, device->natural_block_bytes),
+
+	return (struct fuse_attr){
+		.ino = server->options.is_in_folder ? FILE_IN_FOLDER_ID : FUSE_ROOT_ID,
+		.size = size_bytes,
+		.blocks = round_up(size_bytes, STAT_BLOCK_BYTES) / STAT_BLOCK_BYTES,
+		.atime = (uint64_t)server->start_time,
+		.mtime = (uint64_t)server->start_time,
+		.ctime = (uint64_t)server->start_time,
+		.mode = S_IFREG |
+			(server->options.permissions & ~(device->read_only ? writing : 0)),
+		.nlink = 1,
+		.uid = getuid(),
+		.gid = getgid(),
+		.blksize = (uint32_t)max_u64(4 * KIB, device->natural_block_bytes),
 	};
+}
+
+/* They are never cached, so stat tells whether the server is still there, and its size by now. */
+static void answer_attributes(const struct fuse_server *server, uint64_t unique)
+{
+	const struct fuse_attr_out body = {.attr = fuse_file_attributes(server)};
 
 	fuse_server_reply(server, unique, 0, &body, sizeof(body));
 }
@@ -60,7 +67,7 @@ static void answer_change(const struct fuse_server *server, const struct fuse_me
 	const struct fuse_setattr_in *change = &message->setattr;
 
 	if ((change->valid & (FATTR_MODE | FATTR_UID | FATTR_GID)) ||
-	    ((change->valid & FATTR_SIZE) && change->size != server->device->size_bytes))
+	    ((change->valid & FATTR_SIZE) && change->size != device_size(server->device)))
 		fuse_server_reply(server, message->header.unique, -EPERM, NULL, 0);
 	else
 		answer_attributes(server, message->header.unique);
@@ -83,7 +90,7 @@ static void answer_statfs(const struct fuse_server *server, uint64_t unique)
 {
 	const uint32_t block_bytes = 4 * KIB;
 	const struct fuse_statfs_out body = {
-		.st.blocks = round_up(server->device->size_bytes, block_bytes) / block_bytes,
+		.st.blocks = round_up(device_size(server->device), block_bytes) / block_bytes,
 		.st.files = 1,
 		.st.bsize = block_bytes,
 		.st.frsize = block_bytes,
@@ -97,6 +104,8 @@ bool fuse_file_answer(const struct fuse_server *server, const struct fuse_messag
 {
 	uint64_t unique = message->header.unique;
 
+	if (server->options.is_in_folder && fuse_folder_answer(server, message))
+		return true;
 	switch (message->header.opcode) {
 	case FUSE_READ:
 	case FUSE_WRITE:

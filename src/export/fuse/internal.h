@@ -18,6 +18,8 @@
 #include "work/loop.h"
 #include "work/memory/budget.h"
 
+#define FILE_IN_FOLDER_ID 2
+
 /* A request, but for a write's payload. */
 struct fuse_message {
 	struct fuse_in_header header;
@@ -28,6 +30,7 @@ struct fuse_message {
 		struct fuse_write_in write;
 		struct fuse_fallocate_in fallocate;
 		struct fuse_lseek_in lseek;
+		char name[sizeof(FUSE_FILE_NAME)]; /* The start of one that is looked up. */
 	};
 };
 
@@ -73,6 +76,10 @@ void fuse_server_finish(struct fuse_command *command, int status, const void *bo
 
 /* file.c. Answers a request that does not need the device, and returns false for any other. */
 bool fuse_file_answer(const struct fuse_server *server, const struct fuse_message *message);
+struct fuse_attr fuse_file_attributes(const struct fuse_server *server);
+
+/* folder.c. Answers a request about the folder around the file, and returns false for any other. */
+bool fuse_folder_answer(const struct fuse_server *server, const struct fuse_message *message);
 
 /* command.c. Fills in the request, but for its data. Returns 0 or a negative errno. */
 int fuse_command_parse(struct fuse_command *command, const struct fuse_message *message);

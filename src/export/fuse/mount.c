@@ -4,6 +4,7 @@
 #define FUSE_USE_VERSION 35
 
 #include <dirent.h>
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <fuse_lowlevel.h>
@@ -22,14 +23,21 @@
 #define INSTEAD "or serve NBD with --socket"
 
 #if FUSE_VERSION >= FUSE_MAKE_VERSION(3, 17)
-#define LIBRARY_FILE "libfuse3.so.4"
 /* These headers make it a macro, and the library still has the function. */
 #undef fuse_session_new
 struct fuse_session *fuse_session_new(struct fuse_args *, const struct fuse_lowlevel_ops *, size_t,
 				      void *);
-#else
-#define LIBRARY_FILE "libfuse3.so.3"
 #endif
+
+/* libfuse 3.17 changed its soname, and none of the calls below. So either will do for any build. */
+static const char *library_file(void)
+{
+	static const char *const files[] = {"libfuse3.so.3", "libfuse3.so.4"};
+	const bool is_new = FUSE_VERSION >= FUSE_MAKE_VERSION(3, 17);
+
+	return !dlopen(files[is_new], RTLD_NOW) && dlopen(files[!is_new], RTLD_NOW) ? files[!is_new]
+										    : files[is_new];
+}
 
 /* clang-format off */
 #define FUNCTIONS(EACH) \
@@ -37,7 +45,7 @@ struct fuse_session *fuse_session_new(struct fuse_args *, const struct fuse_lowl
 	EACH(fuse_session_mount) EACH(fuse_session_new) EACH(fuse_session_unmount) \
 	EACH(fuse_set_log_func)
 /* clang-format on */
-LIBRARY_DEFINE(lib, LIBRARY_FILE, FUNCTIONS);
+LIBRARY_DEFINE(lib, library_file(), FUNCTIONS);
 
 /*
  * Unmounts the file $1 once its server has gone: by a crash, or by a stop, since a confined server
@@ -111,9 +119,11 @@ static int check_path(const struct fuse_mount_options *options, struct error *er
 				 "%s is not a folder; --mount-files takes the name of a new one",
 				 path);
 	if (!options->is_folder && !S_ISREG(status.stx_mode))
-		return error_set(error, ERROR_USAGE,
-				 "%s is not a regular file; --mount takes the name of a new file",
-				 path);
+		return error_set(
+			error, ERROR_USAGE,
+			"%s is neither a regular file nor a folder; --mount takes an empty "
+			"one, or a new name",
+			path);
 	if (status.stx_attributes & STATX_ATTR_MOUNT_ROOT)
 		return error_set(error, ERROR_BUSY,
 				 "%s is mounted already; unmount it or choose another path", path);
@@ -259,8 +269,8 @@ static int start_session(struct fuse_mount *mount, const struct fuse_mount_optio
 	struct fuse_args arguments = FUSE_ARGS_INIT(ARRAY_LENGTH(words), words);
 
 	snprintf(list, sizeof(list), "-ofsname=lamina,%s%s%s",
-		 options->is_folder ? "" : "default_permissions,", options->read_only ? "ro" : "rw",
-		 options->shared ? ",allow_other" : "");
+		 options->ignores_modes ? "" : "default_permissions,",
+		 options->read_only ? "ro" : "rw", options->shared ? ",allow_other" : "");
 	snprintf(complaint, sizeof(complaint), "fusermount3 refused");
 	lib.fuse_set_log_func(note_complaint);
 	mount->session =
@@ -269,9 +279,11 @@ static int start_session(struct fuse_mount *mount, const struct fuse_mount_optio
 	if (!mount->session)
 		return error_no_memory(error);
 	if (lib.fuse_session_mount(mount->session, mount->path))
-		return error_set(error, ERROR_DENIED,
-				 "cannot mount on %s (%s); choose another place, " INSTEAD,
-				 options->path, complaint);
+		return error_set(error, ERROR_DENIED, "cannot mount on %s (%s); %s, " INSTEAD,
+				 options->path, complaint,
+				 options->is_folder
+					 ? "choose another place, such as your home folder"
+					 : "name an empty folder, as AppArmor may demand");
 	mount->is_mounted = true;
 	if (fcntl(fuse_mount_fd(mount), F_SETFL, O_NONBLOCK))
 		return error_set_errno(error, errno, "cannot set up /dev/fuse");

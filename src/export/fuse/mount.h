@@ -9,7 +9,8 @@
 
 struct fuse_mount_options {
 	const char *path; /* Missing, or empty. */
-	bool is_folder;	  /* The modes in it then keep nothing from the user. */
+	bool is_folder;
+	bool ignores_modes; /* Those of its files keep nothing from the user. */
 	bool read_only;
 	bool shared; /* The file's mode decides who may open it. Otherwise not even root may. */
 };

@@ -11,10 +11,13 @@
 
 #include "export/port.h"
 
+#define FUSE_FILE_NAME "volume"
+
 struct fuse_server_options {
 	struct export_port port;
 	int fd;		    /* Non-blocking. Stays the caller's. */
 	mode_t permissions; /* Those for writing are dropped if the device is read-only. */
+	bool is_in_folder;  /* The mount is a folder, which holds it as FUSE_FILE_NAME. */
 	/* On a worker, at most once: the kernel has ended the connection, as unmounting does. */
 	void (*ended)(void *context);
 	void *context;

@@ -53,7 +53,7 @@ static int refusal_of(const struct nbd_connection *connection, const struct nbd_
 		return -ESHUTDOWN;
 	if (!kind || !kind->known || (wire->flags & ~(kind->flags | NBD_CMD_FLAG_FUA)))
 		return -EINVAL;
-	if (kind->modifies && connection->port.device->read_only)
+	if (kind->modifies && connection->read_only)
 		return -EROFS;
 	if (kind->has_payload && wire->length_bytes > NBD_PAYLOAD_MAX_BYTES)
 		return -EINVAL;

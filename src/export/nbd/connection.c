@@ -268,7 +268,7 @@ static void start(struct work_task *task)
 }
 
 bool nbd_connection_create(struct nbd_server *server, const struct nbd_server_options *options,
-			   int fd, unsigned worker)
+			   int fd, unsigned worker, bool read_only)
 {
 	struct nbd_connection *connection = malloc(sizeof(*connection));
 
@@ -280,6 +280,7 @@ bool nbd_connection_create(struct nbd_server *server, const struct nbd_server_op
 	connection->port = options->names[0].port;
 	connection->worker = worker;
 	connection->fd = fd;
+	connection->read_only = read_only || connection->port.device->read_only;
 	connection->start.run = start;
 	connection->timer.expired = timer_expired;
 	connection->gate_wait.task.run = gate_passed;

@@ -157,13 +157,13 @@ static uint8_t *put_export(uint8_t *at, const struct nbd_connection *connection)
 
 	if (connection->structured_replies)
 		flags |= NBD_FLAG_SEND_DF;
-	if (device->read_only)
+	if (connection->read_only)
 		flags |= NBD_FLAG_READ_ONLY;
 	else
 		flags |= NBD_FLAG_SEND_WRITE_ZEROES | NBD_FLAG_SEND_FAST_ZERO;
-	if (!device->read_only && device->discards)
+	if (!connection->read_only && device->discards)
 		flags |= NBD_FLAG_SEND_TRIM;
-	return put_be16(put_be64(at, device->size_bytes), flags);
+	return put_be16(put_be64(at, device_size(device)), flags);
 }
 
 /* This option has no way to refuse but to hang up. */

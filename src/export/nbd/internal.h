@@ -59,6 +59,7 @@ struct nbd_connection {
 	struct work_timer timer; /* For the handshake, then a stalled client, then the drain. */
 	uint64_t checked_bytes;	 /* The stream's moved_bytes when the timer was started. */
 	bool stopping;
+	bool read_only; /* The device is, or the socket that the client came by. */
 	struct sender sender;
 
 	struct nbd_handshake *handshake; /* NULL once requests flow. */
@@ -96,7 +97,7 @@ struct nbd_gate *nbd_server_gate(struct nbd_server *server, const struct nbd_nam
 
 /* connection.c. Creating is for any worker, and takes the socket unless it fails. */
 bool nbd_connection_create(struct nbd_server *server, const struct nbd_server_options *options,
-			   int fd, unsigned worker);
+			   int fd, unsigned worker, bool read_only);
 void nbd_connection_stop(struct nbd_connection *connection);
 /* The handshake is over. */
 void nbd_connection_serve(struct nbd_connection *connection, const struct nbd_name *name);

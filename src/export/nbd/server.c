@@ -138,7 +138,8 @@ static void take_client(struct acceptor *acceptor, int fd)
 	if (worker == WORK_NO_WORKER) {
 		note_refusal(acceptor, "the limit is " TEXT_OF(CONNECTIONS_MAX) " connections");
 		close(fd);
-	} else if (!nbd_connection_create(server, &server->options, fd, worker)) {
+	} else if (!nbd_connection_create(server, &server->options, fd, worker,
+					  acceptor->listener->read_only)) {
 		note_refusal(acceptor, "out of memory");
 		release_place(server, worker);
 		close(fd);
@@ -202,8 +203,8 @@ struct nbd_server *nbd_server_start(const struct nbd_server_options *options, st
 	struct listener *const *listeners = options->listeners;
 	struct nbd_server *server =
 		calloc(1, sizeof(*server) + engine->options.threads * sizeof(server->parts[0]));
-	struct acceptor *acceptors =
-		calloc(options->listener_count, LISTENER_SOCKETS_MAX * sizeof(*acceptors));
+	struct acceptor *acceptors = calloc(max_u64(options->listener_count, 1),
+					    LISTENER_SOCKETS_MAX * sizeof(*acceptors));
 
 	if (!server || !acceptors) {
 		free(server);
@@ -228,6 +229,20 @@ struct nbd_server *nbd_server_start(const struct nbd_server_options *options, st
 			};
 	engine_call(engine, 0, start_accepting, server);
 	return server;
+}
+
+int nbd_server_take(struct nbd_server *server, int fd, struct error *error)
+{
+	const unsigned worker = reserve_place(server);
+
+	if (worker != WORK_NO_WORKER) {
+		tune_socket(fd, false);
+		if (nbd_connection_create(server, &server->options, fd, worker, false))
+			return 0;
+		release_place(server, worker);
+	}
+	close(fd);
+	return error_no_memory(error);
 }
 
 static void stop_connections(void *argument)

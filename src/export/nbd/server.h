@@ -32,6 +32,9 @@ struct nbd_server_options {
 
 struct nbd_server *nbd_server_start(const struct nbd_server_options *options, struct error *error);
 
+/* Serves a client on a Unix socket that is connected and non-blocking. It takes the socket over. */
+int nbd_server_take(struct nbd_server *server, int fd, struct error *error);
+
 /*
  * Takes no more connections or requests, finishes the requests in flight, disconnects every client
  * and frees the server. It does not flush.

@@ -31,14 +31,14 @@ void ublk_prepare_entry(struct io_uring_sqe *entry, int fd, unsigned op, const v
 }
 
 static int send_command(struct ublk_control *control, unsigned op, uint32_t number, void *data,
-			uint16_t data_bytes)
+			uint16_t data_bytes, uint64_t argument)
 {
 	const struct ublksrv_ctrl_cmd command = {
 		.dev_id = number,
 		.queue_id = UINT16_MAX,
 		.len = data_bytes,
 		.addr = (uintptr_t)data,
-		.data[0] = (uint32_t)getpid(), /* Only for starting and recovering. */
+		.data[0] = argument,
 	};
 	struct io_uring_sqe *entry = io_uring_get_sqe(&control->ring);
 	int result;
@@ -74,7 +74,14 @@ static int take_result(struct ublk_control *control, struct __kernel_timespec *t
 int ublk_control_call(struct ublk_control *control, unsigned op, uint32_t number, void *data,
 		      uint16_t data_bytes)
 {
-	int result = send_command(control, op, number, data, data_bytes);
+	int result = send_command(control, op, number, data, data_bytes, 0);
+
+	return result ? result : take_result(control, NULL);
+}
+
+int ublk_control_set_size(struct ublk_control *control, uint32_t number, uint64_t sectors)
+{
+	int result = send_command(control, CONTROL_UPDATE_SIZE, number, NULL, 0, sectors);
 
 	return result ? result : take_result(control, NULL);
 }
@@ -94,7 +101,8 @@ int ublk_control_await(struct ublk_control *control, unsigned op, uint32_t numbe
 		       bool (*gives_up)(void *context), void *context)
 {
 	struct __kernel_timespec timeout = {.tv_nsec = PATIENCE_NS};
-	int result = send_command(control, op, number, NULL, 0);
+	/* Starting and recovering take the server's process. */
+	int result = send_command(control, op, number, NULL, 0, (uint32_t)getpid());
 
 	if (result)
 		return result;
@@ -134,7 +142,6 @@ static int open_driver(struct ublk_control *control, struct error *error)
 int ublk_control_open(struct ublk_control *control, struct error *error)
 {
 	const char *loop = getenv("LAMINA_LOOP");
-	uint64_t features = 0;
 	int status;
 
 	if (loop && strcmp(loop, "epoll") == 0)
@@ -149,9 +156,10 @@ int ublk_control_open(struct ublk_control *control, struct error *error)
 				 "--ublk needs io_uring (%s); allow it, " INSTEAD,
 				 strerror(-status));
 	}
-	ublk_control_call(control, CONTROL_GET_FEATURES, UBLK_ANY_NUMBER, &features,
-			  sizeof(features));
-	if (features & UBLK_F_USER_COPY)
+	control->features = 0;
+	ublk_control_call(control, CONTROL_GET_FEATURES, UBLK_ANY_NUMBER, &control->features,
+			  sizeof(control->features));
+	if (control->features & UBLK_F_USER_COPY)
 		return 0;
 	ublk_control_close(control);
 	return error_set(error, ERROR_UNSUPPORTED,

@@ -16,6 +16,12 @@
 #endif
 #define CONTROL_GET_FEATURES _IOR('u', 0x13, struct ublksrv_ctrl_cmd)
 
+/* From Linux 6.16. */
+#ifndef UBLK_F_UPDATE_SIZE
+#define UBLK_F_UPDATE_SIZE (1ULL << 10)
+#endif
+#define CONTROL_UPDATE_SIZE _IOWR('u', 0x15, struct ublksrv_ctrl_cmd)
+
 /* The numbers in the form that every kernel since then takes. */
 #define CONTROL_QUERY(name) _IOR('u', UBLK_CMD_##name, struct ublksrv_ctrl_cmd)
 #define CONTROL_CHANGE(name) _IOWR('u', UBLK_CMD_##name, struct ublksrv_ctrl_cmd)
@@ -26,6 +32,7 @@
 struct ublk_control {
 	int fd;
 	struct io_uring ring;
+	uint64_t features; /* The driver's. */
 };
 
 /* Fails, and says what is missing, wherever this process could not make a device. */
@@ -35,6 +42,8 @@ void ublk_control_close(struct ublk_control *control);
 /* These return 0 or a negative errno. number is the device's. */
 int ublk_control_call(struct ublk_control *control, unsigned op, uint32_t number, void *data,
 		      uint16_t data_bytes);
+
+int ublk_control_set_size(struct ublk_control *control, uint32_t number, uint64_t sectors);
 
 /*
  * For a command with no data that may wait for ever. Asks gives_up several times a second, and

@@ -78,7 +78,8 @@ static int add(struct ublk_disk *disk, struct ublk_control *control,
 		.queue_depth = UBLK_QUEUE_DEPTH,
 		.max_io_buf_bytes = UBLK_PAYLOAD_MAX_BYTES,
 		.dev_id = UBLK_ANY_NUMBER,
-		.flags = UBLK_F_USER_COPY | (options->recovers ? RECOVERY_FLAGS : 0),
+		.flags = UBLK_F_USER_COPY | (control->features & UBLK_F_UPDATE_SIZE) |
+			 (options->recovers ? RECOVERY_FLAGS : 0),
 		.ublksrv_flags = marks_of(options),
 	};
 	int status = ublk_control_call(control, CONTROL_CHANGE(ADD_DEV), info.dev_id, &info,

@@ -189,6 +189,38 @@ const char *ublk_server_path(const struct ublk_server *server)
 	return server->disk.path;
 }
 
+int ublk_server_check_growth(const struct ublk_server *server, uint64_t size_bytes,
+			     struct error *error)
+{
+	if (!atomic_load(&server->tags))
+		return 0;
+	if (!(server->control.features & UBLK_F_UPDATE_SIZE))
+		return error_set(
+			error, ERROR_UNSUPPORTED,
+			"%s cannot grow before Linux 6.16; stop the server, and resize the "
+			"image",
+			server->disk.path);
+	if (size_bytes % server->options.sector_bytes)
+		return error_set(error, ERROR_USAGE,
+				 "--size must be whole sectors of %s: a multiple of %" PRIu32
+				 " bytes",
+				 server->disk.path, server->options.sector_bytes);
+	return 0;
+}
+
+int ublk_server_grow(struct ublk_server *server, struct error *error)
+{
+	const uint64_t sectors = device_size(server->options.port.device) / UBLK_SECTOR_BYTES;
+	/* If someone else has removed it, its number may be another device's by now. */
+	const int status = has_ended(server) ? 0
+					     : ublk_control_set_size(&server->control,
+								     server->disk.number, sectors);
+
+	return status ? error_set_errno(error, status, "the volume has grown, but %s has not",
+					server->disk.path)
+		      : 0;
+}
+
 /*
  * Removal does this too, but on a disk that can be recovered the kernel fails those writes. Only
  * sync reaches the file systems and partitions on it, wherever they are mounted.

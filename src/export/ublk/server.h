@@ -26,5 +26,12 @@ struct ublk_server *ublk_server_start(const struct ublk_server_options *options,
 /* The block device's. */
 const char *ublk_server_path(const struct ublk_server *server);
 
+/* An error if the block device could not be given that size. */
+int ublk_server_check_growth(const struct ublk_server *server, uint64_t size_bytes,
+			     struct error *error);
+
+/* Gives it the size that the port's device has now. */
+int ublk_server_grow(struct ublk_server *server, struct error *error);
+
 /* Writes back what the kernel has cached, removes the block device, and frees the server. */
 void ublk_server_stop(struct ublk_server *server);

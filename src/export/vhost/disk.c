@@ -33,7 +33,7 @@ struct virtio_blk_config vhost_disk_config(const struct device *device, uint32_t
 	uint16_t block_sectors = (uint16_t)(physical_bytes / sector_bytes);
 
 	return (struct virtio_blk_config){
-		.capacity = htole64(device->size_bytes / VHOST_SECTOR_BYTES),
+		.capacity = htole64(device_size(device) / VHOST_SECTOR_BYTES),
 		.size_max = htole32(SEGMENT_MAX_BYTES),
 		.seg_max = htole32(SEGMENTS_MAX),
 		.blk_size = htole32(sector_bytes),
@@ -53,7 +53,7 @@ struct virtio_blk_config vhost_disk_config(const struct device *device, uint32_t
 static int set_range(const struct device *device, struct request *request, uint64_t sector,
 		     uint64_t length_bytes, uint64_t limit_bytes)
 {
-	if (sector > device->size_bytes / VHOST_SECTOR_BYTES || length_bytes > limit_bytes ||
+	if (sector > device_size(device) / VHOST_SECTOR_BYTES || length_bytes > limit_bytes ||
 	    length_bytes % VHOST_SECTOR_BYTES ||
 	    !device_contains(device, sector * VHOST_SECTOR_BYTES, length_bytes) ||
 	    (device->read_only && request_modifies(request)))

@@ -20,6 +20,7 @@
 struct vhost_server {
 	struct vhost_server_options options;
 	pthread_t thread;
+	int growth_fd;		       /* An eventfd, which any thread may write. */
 	struct vhost_channel channel;  /* Its fd is -1 between sessions. */
 	struct vhost_session *session; /* NULL between sessions. */
 	bool refusing; /* The last front end was turned away, and the user has been told. */
@@ -74,11 +75,16 @@ static void *serve(void *argument)
 	for (;;) {
 		struct pollfd fds[] = {{.fd = server->channel.stop_fd, .events = POLLIN},
 				       {.fd = server->options.listener->fds[0], .events = POLLIN},
-				       {.fd = server->channel.fd, .events = POLLIN}};
+				       {.fd = server->channel.fd, .events = POLLIN},
+				       {.fd = server->growth_fd, .events = POLLIN}};
+		eventfd_t count;
 
 		poll(fds, ARRAY_LENGTH(fds), -1);
 		if (fds[0].revents)
 			break;
+		if (fds[3].revents && eventfd_read(server->growth_fd, &count) == 0 &&
+		    server->session)
+			vhost_session_announce_size(server->session);
 		if (fds[2].revents && !vhost_session_step(server->session))
 			end_session(server);
 		else if (!fds[2].revents && fds[1].revents)
@@ -86,6 +92,15 @@ static void *serve(void *argument)
 	}
 	end_session(server);
 	return NULL;
+}
+
+static void destroy(struct vhost_server *server)
+{
+	if (server->channel.stop_fd >= 0)
+		close(server->channel.stop_fd);
+	if (server->growth_fd >= 0)
+		close(server->growth_fd);
+	free(server);
 }
 
 struct vhost_server *vhost_server_start(const struct vhost_server_options *options,
@@ -100,24 +115,27 @@ struct vhost_server *vhost_server_start(const struct vhost_server_options *optio
 	}
 	*server = (struct vhost_server){
 		.options = *options,
+		.growth_fd = eventfd(0, EFD_CLOEXEC),
 		.channel = {.fd = -1, .stop_fd = eventfd(0, EFD_CLOEXEC)},
 	};
-	code = server->channel.stop_fd < 0
+	code = server->channel.stop_fd < 0 || server->growth_fd < 0
 		       ? errno
 		       : work_os_thread_start(&server->thread, "lamina-vhost", serve, server);
 	if (!code)
 		return server;
 	error_format_errno(error, errno_of_start(code), "cannot serve %s", options->listener->path);
-	if (server->channel.stop_fd >= 0)
-		close(server->channel.stop_fd);
-	free(server);
+	destroy(server);
 	return NULL;
+}
+
+void vhost_server_grow(struct vhost_server *server)
+{
+	eventfd_write(server->growth_fd, 1);
 }
 
 void vhost_server_stop(struct vhost_server *server)
 {
 	eventfd_write(server->channel.stop_fd, 1);
 	work_os_thread_join(server->thread);
-	close(server->channel.stop_fd);
-	free(server);
+	destroy(server);
 }

@@ -19,5 +19,8 @@ struct vhost_server_options {
 struct vhost_server *vhost_server_start(const struct vhost_server_options *options,
 					struct error *error);
 
+/* The port's device has grown. The guest is told soon. */
+void vhost_server_grow(struct vhost_server *server);
+
 /* Answers the requests that it has taken, disconnects and frees the server. */
 void vhost_server_stop(struct vhost_server *server);

@@ -7,6 +7,7 @@
 #include <linux/virtio_ring.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -17,6 +18,7 @@
 #define PROTOCOL_FEATURES                                                                          \
 	(VHOST_BIT(VHOST_PROTOCOL_F_MQ) | VHOST_BIT(VHOST_PROTOCOL_F_REPLY_ACK) |                  \
 	 VHOST_BIT(VHOST_PROTOCOL_F_CONFIG) | VHOST_BIT(VHOST_PROTOCOL_F_INFLIGHT_SHMFD) |         \
+	 VHOST_BIT(VHOST_PROTOCOL_F_BACKEND_REQ) |                                                 \
 	 VHOST_BIT(VHOST_PROTOCOL_F_CONFIGURE_MEM_SLOTS))
 
 /* Others that were not offered do no harm: a guest may have agreed them with an earlier server. */
@@ -39,6 +41,9 @@ struct vhost_session {
 	enum vhost_cache cache;
 	bool has_cached; /* A queue has run without forcing its writes. */
 	bool is_exposed; /* The death of this process could lose writes that were answered. */
+	int notice_fd;	 /* Where the front end takes messages from this side, or -1. */
+	/* The size that it has read, and the last that it has been asked to read. */
+	uint64_t known_bytes, announced_bytes;
 	struct vhost_inflight inflight;
 	struct queue_slot slots[VHOST_QUEUES_MAX];
 	struct vhost_memory memory;
@@ -241,6 +246,7 @@ static int stop_ring(struct exchange *exchange)
 	const struct vhost_queue *queue = exchange->slot->queue;
 
 	exchange->slot->is_started = false;
+	exchange->session->announced_bytes = 0;
 	exchange->reply.payload.state.index = queue->index;
 	exchange->reply.payload.state.number = queue->ring.next_available;
 	exchange->reply.header.payload_bytes = sizeof(exchange->reply.payload.state);
@@ -297,6 +303,40 @@ static int set_error_fd(struct exchange *exchange)
 	return take_eventfd(exchange, &exchange->slot->queue->error_fd);
 }
 
+static int set_notice_fd(struct exchange *exchange)
+{
+	struct vhost_session *session = exchange->session;
+
+	if (expect_fds(exchange, 1) < 0)
+		return -1;
+	if (session->notice_fd >= 0)
+		close(session->notice_fd);
+	session->notice_fd = exchange->request.fds[0];
+	exchange->request.fds[0] = -1;
+	return 0;
+}
+
+static bool has_started(const struct vhost_session *session)
+{
+	for (unsigned i = 0; i < VHOST_QUEUES_MAX; i++) {
+		if (session->slots[i].is_started)
+			return true;
+	}
+	return false;
+}
+
+/* QEMU ignores the message while its guest is not using the disk, and before 7.2 it crashes. */
+void vhost_session_announce_size(struct vhost_session *session)
+{
+	const struct vhost_header notice = {VHOST_BACKEND_CONFIG_CHANGE, VHOST_FLAG_VERSION, 0};
+	const uint64_t size_bytes = device_size(session->device);
+
+	if (session->notice_fd >= 0 && size_bytes != session->known_bytes &&
+	    size_bytes != session->announced_bytes && has_started(session) &&
+	    send(session->notice_fd, &notice, sizeof(notice), MSG_DONTWAIT | MSG_NOSIGNAL) > 0)
+		session->announced_bytes = size_bytes;
+}
+
 static void set_cache(struct vhost_session *session, enum vhost_cache cache)
 {
 	session->cache = cache;
@@ -326,8 +366,12 @@ static int get_config(struct exchange *exchange)
 
 	if (check_config_range(exchange) < 0)
 		return -1;
-	if (session->cache == VHOST_CACHE_UNKNOWN)
+	/* A guest that is running may have turned the cache off under an earlier server. */
+	if (session->cache == VHOST_CACHE_UNKNOWN && !session->announced_bytes)
 		set_cache(session, VHOST_CACHE_WRITE_BACK);
+	/* QEMU reads all of it, and the size is its first field. */
+	if (exchange->request.payload.config.offset_bytes == 0)
+		session->known_bytes = device_size(session->device);
 	space.fields = vhost_disk_config(session->device, session->options->sector_bytes,
 					 session->cache == VHOST_CACHE_WRITE_BACK);
 	*payload = exchange->request.payload;
@@ -422,6 +466,7 @@ static const struct message_kind kinds[] = {
 	[VHOST_SET_PROTOCOL_FEATURES] = {ignore, PAYLOAD_BYTES(number), HALTS_NONE},
 	[VHOST_GET_QUEUE_NUM] = {get_queue_count, 0, HALTS_NONE},
 	[VHOST_SET_VRING_ENABLE] = {enable_ring, PAYLOAD_BYTES(state), HALTS_INDEXED},
+	[VHOST_SET_BACKEND_REQ_FD] = {set_notice_fd, 0, HALTS_NONE},
 	[VHOST_GET_CONFIG] = {get_config, CONFIG_HEADER_BYTES, HALTS_NONE},
 	[VHOST_SET_CONFIG] = {set_config, CONFIG_HEADER_BYTES, HALTS_ALL},
 	/* Some front ends send the structure's padding, and some do not. */
@@ -519,6 +564,8 @@ bool vhost_session_step(struct vhost_session *session)
 	if (status < 0 && exchange.error.kind != ERROR_NONE)
 		engine_warn(session->device->engine, "disconnecting a vhost-user front end: %s",
 			    exchange.error.message);
+	if (status == 0)
+		vhost_session_announce_size(session);
 	return status == 0;
 }
 
@@ -532,6 +579,8 @@ struct vhost_session *vhost_session_create(const struct vhost_server_options *op
 	session->options = options;
 	session->device = options->port.device;
 	session->channel = channel;
+	session->notice_fd = -1;
+	session->known_bytes = device_size(session->device);
 	return session;
 }
 
@@ -549,5 +598,7 @@ void vhost_session_destroy(struct vhost_session *session)
 	}
 	vhost_memory_remove_all(&session->memory);
 	vhost_mapping_close(&session->memory.inflight);
+	if (session->notice_fd >= 0)
+		close(session->notice_fd);
 	free(session);
 }

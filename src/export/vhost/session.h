@@ -12,5 +12,8 @@ struct vhost_session *vhost_session_create(const struct vhost_server_options *op
 /* Handles one message. False if the session is over; the user has then been told of any fault. */
 bool vhost_session_step(struct vhost_session *session);
 
+/* If the device has grown, has the front end tell its guest: now, or once that uses the disk. */
+void vhost_session_announce_size(struct vhost_session *session);
+
 /* Answers the requests that were taken first. */
 void vhost_session_destroy(struct vhost_session *session);

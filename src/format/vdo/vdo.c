@@ -98,6 +98,11 @@ static int vdo_describe(struct layer *layer, struct json_object *object, struct 
 				 error);
 }
 
+static int vdo_describe_in_use(struct layer *layer, struct json_object *object, struct error *error)
+{
+	return vdo_report_in_use(layer->node->device, object, error);
+}
+
 const struct format vdo_format = {
 	.name = "vdo",
 	.options = options,
@@ -105,6 +110,7 @@ const struct format vdo_format = {
 	.signature_title = "VDO signature",
 	.open = vdo_open,
 	.describe = vdo_describe,
+	.describe_in_use = vdo_describe_in_use,
 	.maker = &vdo_maker,
 	.grower = &vdo_grower,
 };

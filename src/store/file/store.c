@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "store/file/internal.h"
+#include "store/store.h"
 #include "work/memory/buffers.h"
 #include "work/memory/per_worker.h"
 
@@ -69,11 +70,38 @@ static int file_close(struct device *device, struct error *error)
 	return status;
 }
 
+/* Someone may have made it longer already, and what they added is not cut off. */
+static int file_grow(struct device *device, uint64_t size_bytes, struct error *error)
+{
+	struct file_store *store = CONTAINER_OF(device, struct file_store, device);
+	const off_t length_bytes = lseek(store->fd, 0, SEEK_END);
+
+	if (length_bytes < 0)
+		return error_set_errno(error, errno, "cannot get the size of %s", store->name);
+	file_check_length(store);
+	if (atomic_load(&store->intact_bytes) < device->size_bytes)
+		return error_set(error, ERROR_IO,
+				 "%s was cut short while in use, so it cannot grow", store->name);
+	if (store->is_block_device && (uint64_t)length_bytes < size_bytes)
+		return store_refuse_growth(store->name, (uint64_t)length_bytes, size_bytes, error);
+	if (size_bytes % device->block_bytes)
+		return error_set(error, ERROR_USAGE,
+				 "%s works in blocks of %" PRIu32
+				 " bytes, so it cannot have %" PRIu64,
+				 store->name, device->block_bytes, size_bytes);
+	if ((uint64_t)length_bytes < size_bytes && ftruncate(store->fd, (off_t)size_bytes) < 0)
+		return error_set_errno(error, errno, "cannot make %s %" PRIu64 " bytes long",
+				       store->name, size_bytes);
+	atomic_store(&store->intact_bytes, size_bytes);
+	return 0;
+}
+
 static const struct device_ops file_ops = {
 	.kind = "file",
 	.is_store = true,
 	.submit = file_submit,
 	.close = file_close,
+	.grow = file_grow,
 };
 
 static enum file_medium medium_of_file(int fd)

@@ -42,11 +42,6 @@ struct nbd_store {
 	bool server_is_stopping;
 };
 
-/* A store on a connected socket, which this takes over. After a failure, the server is not stopped.
- */
-struct device *nbd_store_open_own(struct engine *engine, int fd, struct local_server *server,
-				  const struct remote_options *options, struct error *error);
-
 /* Refuses a URI whose protection would be less than it seems. The device gives the name to show. */
 int nbd_store_check_uri(const struct device *device, const char *uri, struct error *error);
 

@@ -1,1 +1,1 @@
-target_files += files('changes.c', 'exceptions.c', 'scratch.c', 'snapshot.c')
+target_files += files('changes.c', 'exceptions.c', 'instant.c', 'scratch.c', 'snapshot.c')

@@ -9,6 +9,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "block/adapt.h"
 #include "block/range_lock.h"
 #include "target/snapshot/changes.h"
 #include "target/snapshot/snapshot.h"
@@ -145,6 +146,12 @@ static void scratch_submit(struct device *device, struct request *request)
 	request_waits(request);
 	range_lock_take(scratch_of(request)->lock, hold, request->offset_bytes,
 			request->length_bytes);
+}
+
+struct change_run scratch_find(struct device *device, uint64_t chunk)
+{
+	return changes_find(CONTAINER_OF(device_core(device), struct scratch, device)->changes,
+			    chunk);
 }
 
 static int scratch_close(struct device *device, struct error *error)

@@ -2,6 +2,7 @@
 /* dm-snapshot's targets. See docs/lvm.md. */
 #pragma once
 
+#include "target/snapshot/changes.h"
 #include "target/target.h"
 
 /* The inputs. Their offsets are 0. The line needs its own length of the origin. */
@@ -38,3 +39,6 @@ extern const struct target snapshot_origin_target;
  * whole chunks, so it may be longer than the line.
  */
 extern const struct target scratch_target;
+
+/* Any thread. What has become of a chunk of that target's device, which may be adapted. */
+struct change_run scratch_find(struct device *device, uint64_t chunk);

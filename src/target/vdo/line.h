@@ -27,6 +27,9 @@ int vdo_line_describe(const struct line *line, const char *device, struct json_o
 int vdo_report(const struct vdo_disk *disk, const struct vdo_usage *usage,
 	       struct json_object *object, struct error *error);
 
+/* The same for an open line's device, as it is now. */
+int vdo_report_in_use(struct device *device, struct json_object *object, struct error *error);
+
 /* The target's parse and print. */
 int vdo_line_parse(struct fields *fields);
 void vdo_line_print(const struct line *line, struct printer *printer);

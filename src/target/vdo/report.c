@@ -2,6 +2,8 @@
 /* What `info` shows of a VDO volume. */
 #include <uuid.h>
 
+#include "block/adapt.h"
+#include "target/vdo/internal.h"
 #include "target/vdo/line.h"
 #include "util/describe.h"
 
@@ -46,6 +48,23 @@ int vdo_report(const struct vdo_disk *disk, const struct vdo_usage *usage,
 	       struct json_object *object, struct error *error)
 {
 	if (!describe_shape(disk, object) || !describe_usage(&disk->super, usage, object))
+		return error_no_memory(error);
+	return 0;
+}
+
+int vdo_report_in_use(struct device *device, struct json_object *object, struct error *error)
+{
+	const struct vdo *vdo = CONTAINER_OF(device_core(device), struct vdo, device);
+	struct vdo_usage usage;
+
+	if (vdo->writer)
+		usage = vdo_writer_usage(vdo->writer);
+	else if (vdo_measure_usage(&vdo->disk, &usage, error) < 0)
+		return -1;
+	if (vdo_report(&vdo->disk, &usage, object, error) < 0)
+		return -1;
+	/* Its header says that it is dirty for as long as it is being written. */
+	if (vdo->writer && !describe_flag(object, "needs_recovery", false))
 		return error_no_memory(error);
 	return 0;
 }

@@ -8,11 +8,12 @@ from pathlib import Path
 
 import pytest
 
+from harness import MIB, wire
 from harness.faults import SyncSpy
 from harness.images import make_luks, make_raw
 from harness.refusal import IO, refused
 from harness.terminal import Terminal
-from harness.tools import TIME_LIMIT_SECONDS, assert_same, noise, require, tool
+from harness.tools import TIME_LIMIT_SECONDS, assert_same, missing, noise, require, tool, wait_until
 
 SIZE_BYTES = 65536
 
@@ -154,3 +155,30 @@ def test_ctrl_c_is_left_to_the_command(lamina, serve, print_size):
         assert terminal.wait() == 0
         terminal.expect("65536")
         assert terminal.shown.count("caught") == 1
+
+
+def test_nothing_writes_through_a_read_only_socket(lamina):
+    image = make_raw()
+    with lamina.serve(*image.arguments, "--client", "named", "--read-only-socket", "ro.sock") \
+            as server, wire.connect(server) as writer:
+        writer.do(wire.write(0, b"written"))
+        server.address = "ro.sock"
+        for name in "", "named":
+            tool("nbdinfo", "--is", "read-only", f"nbd+unix:///{name}?socket=ro.sock")
+        with wire.connect(server) as reader:
+            for request in wire.write(0, b"changed"), wire.trim(0, MIB), wire.zero(0, MIB):
+                assert reader.ask(request).error == wire.Error.EPERM
+            assert reader.read(0, 7) == b"written"
+        wait_until(lambda: "read-only at" in server.stderr, "the socket to be announced")
+    assert not os.path.lexists("ro.sock")
+    lamina.run("serve", *image.arguments, "--read-only-socket", "ro.sock", "--run",
+               'test -z "$uri" && nbdinfo --is read-only "$read_only_uri"')
+
+
+def test_first_process_of_a_container_reaps_orphans(lamina):
+    container = [require("unshare"), "--map-current-user", "--pid", "--fork"]
+    if lamina.run("--version", wrapper=container, status=None).status:
+        missing("permission to make a user namespace")
+    # A process that has ended can be signalled until it is reaped.
+    script = "orphan=$(true & echo $!); while kill -0 $orphan; do sleep 0.01; done; exit 9"
+    lamina.run("serve", *make_raw().arguments, "--run", script, wrapper=container, status=9)

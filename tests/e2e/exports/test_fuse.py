@@ -3,6 +3,7 @@
 import errno
 import mmap
 import os
+import re
 import signal
 from pathlib import Path
 
@@ -47,11 +48,41 @@ def test_empty_file_that_was_there_stays(lamina, file):
 
 @pytest.mark.parametrize("words, cause", [
     ("--mount disk.luks", "would hide it"), ("--mount disk.luks.key", "would hide it"),
-    ("--mount .", "not a regular file"), ("--mount m --mount-access some", "root or all"),
+    ("--mount .", "would hide it"), ("--mount /dev/null", "neither a regular file nor a folder"),
+    ("--mount m --mount-access some", "root or all"),
     ("--socket s --mount-access root", "--mount-access is for FUSE"),
 ])
 def test_mistake_is_refused_before_the_passphrase(lamina, words, cause):
     refused(lamina, USAGE, cause, "serve", make_luks().path, *words.split())
+
+
+@pytest.mark.parametrize("exists", [True, False])
+def test_folder_gets_the_volume_as_its_one_file(lamina, file, exists):
+    image = make_raw()
+    if exists:
+        file.mkdir()
+    with serving(lamina, *image.arguments, "--mount", file if exists else f"{file}/") as server:
+        assert f"at {file}/volume" in server.stderr
+        assert os.listdir(file) == ["volume"] and file.stat().st_mode == 0o40500
+        assert not any(os.path.lexists(file / name) for name in ["volum", "volumes", "v" * 200])
+        with open(file / "volume", "r+b") as opened:
+            assert opened.seek(-3, os.SEEK_END) == image.size_bytes - 3
+            opened.write(b"end")
+        for change in (file / "new").touch, (file / "volume").unlink, (file / "new").mkdir:
+            with pytest.raises(PermissionError):
+                change()
+    assert image.path.read_bytes().endswith(b"end")
+    assert os.listdir(file) == [] if exists else not os.path.lexists(file)
+
+
+def test_libfuse_is_found_under_either_soname(lamina, file):
+    """An empty file in front of the real library makes that name fail to load."""
+    real = Path(re.search(r"libfuse3\.so\.[34] .* => (.*)", tool("ldconfig", "-p").stdout)[1])
+    Path("libraries").mkdir()
+    for name in "libfuse3.so.3", "libfuse3.so.4":
+        Path("libraries", name).write_bytes(b"" if name == real.name else real.read_bytes())
+    lamina.run("serve", *make_raw().arguments, "--mount", file, "--run", 'test -s "$file"',
+               env={"LD_LIBRARY_PATH": str(lamina.folder / "libraries")})
 
 
 def test_file_cannot_be_mounted_twice(lamina, file):

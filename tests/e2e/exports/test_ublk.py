@@ -35,6 +35,20 @@ def test_missing_module_and_permission_are_named(guest):
     assert "modprobe ublk_drv" in module and "--mount" in module and module_status == "4"
 
 
+def test_device_grows_or_else_nothing_does(guest):
+    """Which of the two depends on the guest's kernel."""
+    image = make_raw()
+    result = guest.run(start(*image.arguments, "--ublk", "--admin", "/run/admin.sock") + f"""
+        lamina resize --admin /run/admin.sock --size 8M || echo $? >&2
+        blockdev --getsize64 $device; uname -r
+        {STOP}
+    """)
+    size, release = result.text.split()
+    can_grow = [int(part) for part in release.split(".")[:2]] >= [6, 16]
+    assert int(size) == image.path.stat().st_size == (8 if can_grow else 4) * MIB
+    assert can_grow or "before Linux 6.16" in result.stderr
+
+
 def test_run_gets_the_device_beside_other_exports(two_socket_guest):
     guest = two_socket_guest
     image, data = make_luks(sector_bytes=4096), noise(64 * KIB)

@@ -65,6 +65,12 @@ FINISH = """
     umount /run/disk
 """
 
+AWAIT_GROWTH = """
+    until [ "$(blockdev --getsize64 /dev/vda)" = $((28 << 20)) ]; do sleep 0.1; done
+    dd if=contents of=/dev/vda bs=1M seek=27 count=1 oflag=direct status=none
+    dd if=/dev/vda bs=1M skip=27 iflag=direct status=none | cmp --bytes 1M - contents
+"""
+
 
 def qemu_options(path):
     return ["-object", f"memory-backend-memfd,id=memory,size={MEMORY_MIB}M,share=on",
@@ -88,7 +94,8 @@ def test_ext4_on_luks2_keeps_synced_data_and_outlives_a_killed_server(lamina, sy
     Path("contents").write_bytes(contents)
 
     def serve(status):
-        return vhost.serve(lamina, *image.arguments, "--allow-discards", env=spy.env, status=status)
+        return vhost.serve(lamina, *image.arguments, "--allow-discards", "--admin", "admin.sock",
+                           env=spy.env, status=status)
 
     with ThreadPoolExecutor() as threads, contextlib.ExitStack() as stack:
         with serve(-signal.SIGKILL) as server:
@@ -107,6 +114,8 @@ def test_ext4_on_luks2_keeps_synced_data_and_outlives_a_killed_server(lamina, sy
             allocated_bytes = image.allocated_bytes()
             guest.run(FINISH)
             assert image.allocated_bytes() < allocated_bytes - 2 * MIB
+            lamina.run("resize", "--admin", "admin.sock", "--size", "28M")
+            guest.run(AWAIT_GROWTH)
             assert "vhost-user" not in server.stderr
     assert file_in(lamina, image, "kept") == contents
     tool("e2fsck", "-fn", "plain")

@@ -46,8 +46,17 @@ def power_cuts(lamina, library, image, *arguments):
     spy.durable.path.unlink()
     synced = [history[at:at + len(end)] for at in range(0, len(history), len(end))]
     assert synced[-1] == end, "the last changes were not synced"
+    return cuts_between(synced)
+
+
+def cuts_between(synced):
+    """The same, given the image at each sync. A file that grew may also have kept its length."""
     for old, new in zip(synced, synced[1:]):
-        changed = [at for at in range(0, len(end), 512) if old[at:at + 512] != new[at:at + 512]]
+        if len(old) < len(new):
+            yield new[:len(old)]
+            old = old.ljust(len(new), b"\0")
+            yield old
+        changed = [at for at in range(0, len(new), 512) if old[at:at + 512] != new[at:at + 512]]
         for landed in {tuple(part) for part in (changed[:1], changed[1:], changed)}:
             state = bytearray(old)
             for at in landed:

@@ -168,10 +168,12 @@ def test_unit_is_valid_and_serves_with_its_credential(root, installed, image, tm
     # What the manager would do with it.
     for specifier, value in ("%i", "disk"), ("%d", "credentials"), ("%t", "run"):
         text = text.replace(specifier, value)
-    unit = configparser.ConfigParser()
+    unit = configparser.ConfigParser(strict=False)
     unit.read_string(text)
     service = unit["Service"]
     assert (service["Type"], service["TimeoutStopSec"]) == ("notify", "infinity")
+    assert f"u {service['User']} " in (root / "usr/lib/sysusers.d/lamina.conf").read_text()
+    assert "User=" not in (root / "usr/lib/systemd/system/lamina-root@.service").read_text()
     Path("credentials").mkdir()
     image.key_file.rename(Path("credentials", service["LoadCredential"].partition(":")[0]))
     Path("run", service["RuntimeDirectory"]).mkdir(parents=True)
