@@ -175,7 +175,7 @@ static size_t volume_key_bits(const struct cipher_suite *suite, size_t cipher_ke
 static int refuse_key_size(const struct cipher_suite *suite, const struct block_cipher *family,
 			   size_t key_bytes, struct error *error)
 {
-	char sizes[64] = "";
+	char sizes[96] = "";
 
 	for (const struct block_cipher *row = family; row->name && !strcmp(row->name, family->name);
 	     row++) {

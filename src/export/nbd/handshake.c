@@ -210,7 +210,7 @@ static void option_info(struct nbd_handshake *handshake, struct option_reader *r
 
 static void option_meta_context(struct nbd_handshake *handshake, struct option_reader *reader)
 {
-	static const uint8_t context[sizeof(NBD_CONTEXT_ALLOCATION) - 1] = NBD_CONTEXT_ALLOCATION;
+	const size_t context_bytes = sizeof(NBD_CONTEXT_ALLOCATION) - 1;
 	struct nbd_connection *connection = handshake->connection;
 	bool lists = handshake->option == NBD_OPT_LIST_META_CONTEXT;
 	struct string name = read_string(reader);
@@ -231,10 +231,10 @@ static void option_meta_context(struct nbd_handshake *handshake, struct option_r
 		return;
 	if (matches) {
 		uint8_t *at = add_reply(handshake, NBD_REP_META_CONTEXT,
-					sizeof(uint32_t) + sizeof(context));
+					sizeof(uint32_t) + context_bytes);
 
-		memcpy(put_be32(at, lists ? 0 : NBD_ALLOCATION_CONTEXT_ID), context,
-		       sizeof(context));
+		memcpy(put_be32(at, lists ? 0 : NBD_ALLOCATION_CONTEXT_ID), NBD_CONTEXT_ALLOCATION,
+		       context_bytes);
 		if (!lists)
 			connection->allocation_context = handshake->name;
 	}
