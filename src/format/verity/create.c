@@ -24,8 +24,6 @@
 #include "util/hex.h"
 
 #define DEFAULT_SALT_BYTES 32
-/* veritysetup writes the superblock as a whole hash block, or this much of one. */
-#define SUPERBLOCK_FILE_BYTES 4096
 
 struct creation {
 	struct layer *layer;
@@ -193,9 +191,8 @@ static void lay_out_tree(const struct verity_geometry *geometry, struct area *tr
 	tree->ranges[0].start_bytes = offset_bytes;
 	tree->ranges[0].end_bytes =
 		max_u64(tree->ranges[0].end_bytes, offset_bytes + VERITY_SUPERBLOCK_BYTES);
-	tree->file_min_bytes =
-		round_up(offset_bytes + VERITY_SUPERBLOCK_BYTES,
-			 min_u64(SUPERBLOCK_FILE_BYTES, geometry->parameters.hash_block_bytes));
+	/* The kernel refuses a hash device that ends before the tree, even if the tree is empty. */
+	tree->file_min_bytes = geometry->tree_offset_bytes;
 }
 
 /* The FEC covers the tree's device up to its own start, or else to the end, which must stay put. */

@@ -1,5 +1,6 @@
 """Trees and FEC come out as veritysetup makes them, and never at the data's expense."""
 
+import hashlib
 import os
 import random
 import signal
@@ -18,8 +19,11 @@ DATA = noise(300 * BLOCK)
 
 
 def assert_same_as_veritysetup(lamina, contents, options, hash_device="hash", fec=(), blank=(),
-                               env=None):
-    """`blank` gives files' sizes beforehand. Both programs then verify what Lamina made."""
+                               env=None, hash_min_bytes=0):
+    """`blank` gives files' sizes beforehand. Both programs then verify what Lamina made.
+
+    Before version 2.8, veritysetup can leave the hash file shorter than `hash_min_bytes`.
+    """
     def prepare():
         for path in Path().iterdir():
             path.unlink()
@@ -34,6 +38,7 @@ def assert_same_as_veritysetup(lamina, contents, options, hash_device="hash", fe
     prepare()
     root = veritysetup_format("data", hash_device, *options)
     expected = files()
+    expected[hash_device] = expected[hash_device].ljust(hash_min_bytes, b"\0")
     prepare()
     options += ["--hash-device", hash_device]
     assert lamina.run(*CREATE, *options, env=env).text == root + "\n"
@@ -67,16 +72,25 @@ def test_random_geometry_matches_veritysetup(lamina, seed):
                "--data-blocks", blocks, *pick.choice([[], [], ["--no-superblock"]])]
     fec = ["--fec-device", "fec", "--fec-roots", pick.randint(2, 24),
            "--fec-offset", pick.choice([0, 2 * data_block])] if has_fec else []
+    superblock_end = 0 if "--no-superblock" in options else hash_offset + hash_block
     assert_same_as_veritysetup(lamina, noise(size_bytes, seed), options, hash_device, fec,
+                               hash_min_bytes=superblock_end,
                                env=pick.choice([{}, {}, {"LAMINA_KERNELS": "portable"}]))
 
 
 @pytest.mark.parametrize("name", [
-    "SHA256", "sha512-256", "sha3-224", "sha3-512", "shake128", "blake2b-512", "blake2s-256",
-    "ripemd160", "whirlpool", "sm3", "md5"])
+    "SHA256", "sha512-256", "sha3-224", "sha3-512", "blake2b-512", "blake2s-256", "ripemd160",
+    "whirlpool", "sm3", "md5"])
 def test_other_hash_matches_veritysetup(lamina, name):
     assert_same_as_veritysetup(lamina, DATA[:20 * BLOCK],
                                ["--hash", name, "--salt", "01", "--hash-block-size", 512])
+
+
+def test_shake128_gives_16_bytes(lamina):
+    """As veritysetup does with an OpenSSL that gives SHAKE a default length. Newer ones do not."""
+    Path("data").write_bytes(DATA[:BLOCK])
+    root = lamina.run(*CREATE, "--hash-device", "hash", "--hash", "shake128", "--salt", "01").text
+    assert root == hashlib.shake_128(b"\1" + DATA[:BLOCK]).hexdigest(16) + "\n"
 
 
 @pytest.mark.parametrize("hash_device, hash_offset, fec_device, fec_offset, blank", [
