@@ -1,5 +1,6 @@
 import collections
 import contextlib
+import shlex
 import shutil
 import signal
 import tempfile
@@ -11,7 +12,7 @@ from harness.ceph import running_ceph
 from harness.faults import build_sync_spy
 from harness.guest import Guest
 from harness.images import make_luks
-from harness.program import PROGRAM, Lamina, is_sanitized
+from harness.program import EMULATOR, PROGRAM, Lamina, is_sanitized
 from harness.tools import IS_THOROUGH
 
 
@@ -44,7 +45,11 @@ def program(scratch):
     """A copy of the program that any user can run, wherever the source tree is."""
     if not PROGRAM.exists():
         pytest.fail(f"{PROGRAM} does not exist: run scripts/build, or set LAMINA")
-    copy = Path(shutil.copy(PROGRAM, scratch / "lamina"))
+    copy = scratch / "lamina"
+    if EMULATOR:
+        copy.write_text(f'#!/bin/sh\nexec {EMULATOR} {shlex.quote(str(PROGRAM))} "$@"\n')
+    else:
+        shutil.copy(PROGRAM, copy)
     copy.chmod(0o755)
     return copy
 
@@ -111,16 +116,27 @@ def ceph(ceph_session, monkeypatch):
     return ceph_session
 
 
-def beyond_the_sample(items):
-    """Half the cases of a data-path test. Bad input and faults are what sanitizers are for."""
+def cases_by_test(items):
     cases = collections.defaultdict(list)
     for item in items:
-        if not item.get_closest_marker("untrusted") and not item.get_closest_marker("sweep"):
-            cases[item.path, item.originalname].append(item)
+        cases[item.path, item.originalname].append(item)
+    return cases.values()
+
+
+def beyond_the_sample(items):
+    """Half the cases of a data-path test. Bad input and faults are what sanitizers are for."""
+    groups = cases_by_test(item for item in items if not item.get_closest_marker("untrusted")
+                           and not item.get_closest_marker("sweep"))
     # A few cases are often one for each export. Of more, going by the parity of the bits keeps
     # every value of each parameter, which taking every second one would not.
-    return [item for group in cases.values() if len(group) > 3
+    return [item for group in groups if len(group) > 3
             for number, item in enumerate(group) if number.bit_count() % 2]
+
+
+def beyond_the_emulated_sample(items):
+    """All but every twelfth case of a test: each takes about a second under an emulator."""
+    return [item for group in cases_by_test(items) for number, item in enumerate(group)
+            if number % 12]
 
 
 @pytest.hookimpl(tryfirst=True)  # Before -m chooses by marker.
@@ -135,6 +151,8 @@ def pytest_collection_modifyitems(config, items):
     unfit |= set() if IS_THOROUGH else set(beyond_the_sample(items))
     if PROGRAM.exists() and is_sanitized(PROGRAM):
         left_out = unfit
+    elif EMULATOR and not IS_THOROUGH:
+        left_out = set(beyond_the_emulated_sample(items))
     elif config.getoption("--leave-to-asan"):
         left_out = {item for item in items if item not in unfit
                     and {"datapath", "untrusted"} & {mark.name for mark in item.iter_markers()}}

@@ -61,4 +61,5 @@ def cases(kind, where=lambda case: True):
     with open(manifest, newline="", encoding="utf-8") as file:
         rows = csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE)
         found = [Case(manifest.parent, row) for row in rows]
-    return [pytest.param(case, id=case.name) for case in found if where(case)]
+    return [pytest.param(case, id=case.name, marks=pytest.mark.emulated)
+            for case in found if where(case)]

@@ -16,6 +16,8 @@ from . import ROOT
 from .tools import TIME_LIMIT_SECONDS, wait_until
 
 PROGRAM = Path(os.environ.get("LAMINA", ROOT / "build/lamina")).resolve()
+# The command that runs a program that was built for another processor.
+EMULATOR = os.environ.get("LAMINA_EMULATOR")
 
 SANITIZER_STATUS = 86
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|FATAL): \w+Sanitizer|: runtime error: ")
@@ -118,7 +120,8 @@ class Lamina:
     def __init__(self, program, folder):
         self.program = program
         self.folder = folder
-        self._user = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
+        # An emulator's libraries are in the cache of whoever runs the tests.
+        self._user = pwd.getpwnam("nobody") if os.geteuid() == 0 and not EMULATOR else None
         self._processes = []
 
     def keep_privileges(self):
