@@ -30,6 +30,7 @@ struct luks2_binary {
 
 struct luks_header {
 	struct device *device; /* Where it is, or will be. */
+	bool is_staged;	       /* That is not its place yet: see reencryption/staged.h. */
 	unsigned version;
 	union {
 		struct luks1_header luks1;

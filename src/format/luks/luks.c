@@ -9,6 +9,7 @@
 #include "format/luks/integrity.h"
 #include "format/luks/keys.h"
 #include "format/luks/reencryption/job.h"
+#include "format/luks/reencryption/staged.h"
 #include "format/luks/reencryption/view.h"
 #include "format/luks/report.h"
 #include "format/luks/segment.h"
@@ -44,7 +45,9 @@ static struct luks_header *load_header(struct layer *layer, struct error *error)
 		place = setup_open_file(layer->setup, path, !luks_writes_header(layer), error);
 	if (!place)
 		return NULL;
-	header = arena_adopt(&layer->graph->arena, luks_header_load(place->device, error),
+	header = arena_adopt(&layer->graph->arena,
+			     path ? luks_header_load(place->device, error)
+				  : luks_staged_load(layer, error),
 			     free_header, error);
 	/* With integrity, the data does start with a header: dm-integrity's. */
 	if (path && layer_guards_writes(layer) &&

@@ -6,5 +6,6 @@ format_deps += cc.find_library('resolv') # It has Base64.
 format_files += files(
   'reencryption/begin.c', 'reencryption/converter.c', 'reencryption/encrypt.c',
   'reencryption/job.c', 'reencryption/keys.c', 'reencryption/record.c', 'reencryption/rewrite.c',
-  'reencryption/state.c', 'reencryption/view.c')
+  'reencryption/contents.c', 'reencryption/staged.c', 'reencryption/state.c',
+  'reencryption/view.c')
 format_files += files('integrity.c')

@@ -76,6 +76,8 @@ const struct option_spec luks_options[] = {
 	 .help = "encrypt plain data, with --header or the next option"},
 	{"reduce-device-size", "SIZE", OPTION_IS_BYTES, ACTION_REENCRYPT,
 	 .help = "give up this much of the end, for a header (try 32M)"},
+	{"device-size", "SIZE", OPTION_IS_BYTES, ACTION_REENCRYPT,
+	 "rewrite only this much, and give up the data after it", .minimum = 512},
 	{"decrypt", NULL, OPTION_IS_FLAG, ACTION_REENCRYPT,
 	 .help = "leave plain data, and the header in --header"},
 	{"keep-key", NULL, OPTION_IS_FLAG, ACTION_REENCRYPT,

@@ -7,7 +7,7 @@ import pytest
 
 from harness import GIB, KIB, MIB, wire
 from harness.images import CHEAP_KDFS, HEADER_BYTES, Image, make_luks, make_sparse
-from harness.tools import assert_same, noise, require_module
+from harness.tools import assert_same, noise, require_module, tool
 
 VOLUME_BYTES = MIB
 
@@ -71,6 +71,37 @@ def test_kernel_agrees_on_a_volume_that_lamina_made(lamina, guest, options, head
     image = Image(Path("disk.luks"), VOLUME_BYTES, ["--key-file", "key", *header])
     lamina.run("create", *image.arguments, "--stack", "luks", "--from", "source", *options)
     assert_kernel_agrees(lamina, guest, image, contents)
+
+
+def test_kernel_mounts_what_lamina_reencrypted(lamina, guest):
+    """After each step: encrypted in place, paused, and with a new key, cipher and sector size."""
+    Path("key").write_text("passphrase")
+    Path("tree").mkdir()
+    Path("tree/file").write_bytes(noise(MIB))
+    tool("mke2fs", "-q", "-t", "ext4", "-b", 4096, "-O", "^has_journal", "-d", "tree",
+         make_sparse("disk", 4 * MIB), "2M")
+    steps = {"encrypted": ["--encrypt", "--reduce-device-size", "2M", *CHEAP_KDFS["pbkdf2"]],
+             "paused": ["--init-only", "--cipher", "aes-cbc-essiv:sha256", "--sector-size", 4096],
+             "changed": ["--resume-only"]}
+    for name, options in steps.items():
+        lamina.run("reencrypt", "disk", "--key-file", "key", *options)
+        Path(name).write_bytes(Path("disk").read_bytes())
+    result = guest.run(f"""
+        modprobe --all loop dm-crypt essiv ext4
+        for name in {" ".join(steps)}; do
+            cryptsetup open --key-file key $name $name; defer cryptsetup close $name
+            mkdir /run/$name; defer rmdir /run/$name
+            mount /dev/mapper/$name /run/$name; defer umount /run/$name
+            mountpoint --quiet /run/$name
+            cat /run/$name/file
+            echo $name >/run/$name/by-kernel
+        done
+    """)
+    assert_same(result.stdout, noise(MIB) * len(steps))
+    for name in steps:
+        lamina.run("reencrypt", name, "--key-file", "key")
+        assert lamina.run("read", name, "--key-file", "key", "--path", "by-kernel").text == \
+            f"{name}\n"
 
 
 def test_kernel_agrees_on_xts_with_a_384_bit_key(lamina, guest):

@@ -9,8 +9,8 @@ from harness import KIB, MIB, disks
 from harness.images import make_luks
 from harness.luks import (METADATA_BYTES, add_key, cryptsetup, dump_metadata, edit_metadata,
                           slot_opened)
-from harness.reencryption import (CHEAP, DISK, FRONT_BYTES, HEADER, JOBS, KEY, crashes, record,
-                                  restore, run_cryptsetup, snapshot)
+from harness.reencryption import (CHEAP, DISK, HEADER, JOBS, KEY, OWN_JOBS, crashes, record,
+                                  restore, run_cryptsetup, sectors, snapshot)
 from harness.refusal import DENIED, UNSUPPORTED, USAGE, refused
 from harness.tools import assert_same, noise, tool
 
@@ -33,10 +33,11 @@ def has_ended(job):
     return job.after != "plain" or metadata["segments"]["0"]["type"] == "linear"
 
 
-@pytest.mark.parametrize("name", JOBS)
+@pytest.mark.parametrize("name", [
+    *JOBS, *(pytest.param(name, marks=pytest.mark.unsanitized) for name in OWN_JOBS)])
 def test_either_program_finishes_after_any_power_cut(lamina, sync_spy_library, name):
     """cryptsetup relies on the disk to write a checksum's block whole."""
-    job = JOBS[name]
+    job = {**JOBS, **OWN_JOBS}[name]
     count = 0
     for state in crashes(history(lamina, sync_spy_library, job), unit_bytes=4096):
         restore(state)
@@ -64,25 +65,10 @@ def test_blocks_that_are_torn_in_the_middle_are_recovered(lamina, sync_spy_libra
         job.assert_finished(lamina)
 
 
-def test_header_that_half_overwrote_the_data_is_undone(lamina, sync_spy_library):
-    job = JOBS["encrypt-shift"]
-    states = history(lamina, sync_spy_library, job)
-    first = next(index for index, state in enumerate(states)
-                 if state[0][:FRONT_BYTES] != job.data[:FRONT_BYTES])
-    for disk in states[first][0], states[first + 1][0][:512] + states[first][0][512:]:
-        restore((disk, b""))
-        lamina.run("reencrypt", DISK, *job.command)
-        job.assert_finished(lamina)
-
-
 @pytest.mark.parametrize("name", ["checksum", "journal", "encrypt-shift"])
 def test_nothing_is_left_of_the_old_form(lamina, name):
     job = JOBS[name]
     job.prepare(lamina)
-
-    def sectors(*parts):
-        return {part[at:at + 512] for part in parts for at in range(0, len(part), 512)}
-
     disk, header = snapshot()
     keyslot = (header or disk)[2 * METADATA_BYTES:][:32 * 4000]
     old = sectors(keyslot, job.data if job.before == "plain" else disk[-job.size_bytes:])
@@ -99,6 +85,9 @@ def test_changes_what_is_asked_and_keeps_the_rest(lamina):
     with edit_metadata(image.path) as metadata:
         metadata["tokens"]["0"] = {"type": "mine", "keyslots": ["1"], "note": "kept"}
     refused(lamina, USAGE, "lock out keyslot 1", "reencrypt", *image.arguments)
+    Path("slip").write_text("other\n")
+    refused(lamina, DENIED, "slip opens nothing; it ends with a newline", "reencrypt",
+            *image.arguments, "--key-file", "slip", "--force")
     result = lamina.run("reencrypt", *image.arguments, "--key-file", other, "--json",
                         "--resilience", "none", "--hotzone-size", "256K")
     assert json.loads(result.stdout).items() >= {
@@ -112,8 +101,9 @@ def test_changes_what_is_asked_and_keeps_the_rest(lamina):
     assert len(after["digests"]) == 1 and "home" in cryptsetup("luksDump", image).stdout
     assert_same(lamina.contents(image), noise(MIB))
 
-    lamina.run("reencrypt", *image.arguments, "--force", "--cipher", "serpent-xts-plain64",
-               "--init-only")
+    assert "locks out keyslot 3" in lamina.run(
+        "reencrypt", *image.arguments, "--force", "--cipher", "serpent-xts-plain64",
+        "--init-only").stderr
     refused(lamina, USAGE, "unfinished", "reencrypt", *image.arguments, "--sector-size", 4096)
     lamina.run("reencrypt", *image.arguments, "--resilience", "journal")
     assert slot_opened(image.path, other) is None
@@ -153,6 +143,29 @@ def test_cutting_into_data_needs_force(lamina, make):
     DISK.write_bytes(before + bytes(MIB))
     lamina.run(*command)
     assert_same(lamina.run("read", DISK, *KEY).stdout[:3 * MIB], before)
+
+
+def test_device_size_leaves_the_rest_alone_and_cuts_into_nothing(lamina):
+    Path("key").write_text("secret")
+    contents = disks.ext4("root")
+    DISK.write_bytes(contents + noise(MIB))
+    detached = ["reencrypt", DISK, *KEY, "--header", HEADER]
+    for job in ["--encrypt", *CHEAP], [], ["--decrypt"]:
+        refused(lamina, USAGE, "raise --device-size", *detached, *job, "--device-size", "512K")
+        refused(lamina, USAGE, "more than", *detached, *job, "--device-size", "3M")
+        refused(lamina, USAGE, "whole sectors", *detached, *job, "--device-size", MIB + 1)
+        lamina.run(*detached, *job, "--init-only", *(["--device-size", "1M"] if job else []))
+        refused(lamina, USAGE, "--device-size", *detached, *job, "--device-size", "512K")
+        lamina.run(*detached, *job, "--device-size", "1M")
+        assert (DISK.read_bytes()[:MIB] == contents) == (job == ["--decrypt"])
+        assert_same(DISK.read_bytes()[MIB:], noise(MIB))
+
+
+def test_detached_header_is_refused_for_a_plain_file_system(lamina):
+    JOBS["journal"].prepare(lamina)
+    DISK.write_bytes(disks.ext4("root"))
+    for job in [], ["--decrypt"]:
+        refused(lamina, USAGE, "in the clear", "reencrypt", DISK, *KEY, "--header", HEADER, *job)
 
 
 def test_copy_of_the_header_is_refused(lamina):

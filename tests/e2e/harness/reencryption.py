@@ -102,6 +102,13 @@ JOBS = {
                          size_bytes=1280 * KIB, spare_bytes=MIB),
     "decrypt": Job("detached", "plain", "--decrypt --hotzone-size 64K", sector_bytes=4096),
     "decrypt-shift": Job("front", "plain", "--decrypt", size_bytes=1280 * KIB, sector_bytes=4096),
+    "device-size": Job("front", "front", f"{SMALL} --device-size 160K", spare_bytes=96 * KIB),
+}
+
+# cryptsetup 2.6 resumes these, but begins none.
+OWN_JOBS = {
+    "encrypt-shift-size": Job("plain", "front", "--encrypt --key-size 256 --reduce-device-size 1M "
+                              "--device-size 640K", size_bytes=640 * KIB, spare_bytes=1152 * KIB),
 }
 
 # Lamina resumes these, but begins none.
@@ -122,6 +129,10 @@ def run_cryptsetup(action, *arguments, **options):
 
 def snapshot():
     return DISK.read_bytes(), HEADER.read_bytes() if HEADER.exists() else b""
+
+
+def sectors(*parts):
+    return {part[at:at + 512] for part in parts for at in range(0, len(part), 512)}
 
 
 def restore(state):
@@ -160,7 +171,7 @@ def tear(old, new, unit_bytes, whole_from):
     return bytes(state)
 
 
-def crashes(states, unit_bytes=512, syncs_area=True):
+def crashes(states, unit_bytes=512, syncs_area=True, is_sampled=not IS_THOROUGH):
     """The states, with a torn one before each. A sample, unless the run is thorough.
 
     cryptsetup has no sync between a zone's checksums and the header that relies on them.
@@ -174,7 +185,7 @@ def crashes(states, unit_bytes=512, syncs_area=True):
             torn.append(tear(before, after, unit_bytes,
                              2 * METADATA_BYTES if commits and not syncs_area else len(after)))
         found += [state for state in (tuple(torn), new) if state != old and state not in found[-1:]]
-    if IS_THOROUGH:
+    if not is_sampled:
         return found
     torn_data = [state for state in found if state not in states and
                  all(state[0][FRONT_BYTES:] != each[0][FRONT_BYTES:] for each in states)]

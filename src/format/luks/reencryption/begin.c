@@ -7,14 +7,12 @@
 
 #include "block/blocking.h"
 #include "crypto/block_hash.h"
-#include "format/keyed.h"
 #include "format/luks/access.h"
 #include "format/luks/reencryption/job.h"
 #include "format/luks/reencryption/record.h"
 #include "format/luks/segment.h"
 #include "format/luks/settings.h"
 #include "format/luks/token.h"
-#include "format/probe/refuse.h"
 
 #define refuse(error, ...) error_set(error, ERROR_USAGE, __VA_ARGS__)
 /* cryptsetup's. */
@@ -47,6 +45,10 @@ int luks_choose_resilience(struct luks_job *job, struct error *error)
 	const char *name = layer_option(job->layer, "resilience").text;
 	const char *hash = layer_option(job->layer, "resilience-hash").text;
 
+	/* The command that began to shift also resumes what luks_extend_encryption has added. */
+	if (name && strcmp(name, "datashift") == 0 && state->mode == LUKS_ENCRYPT &&
+	    !layer_has(job->layer, "header"))
+		name = NULL;
 	if (name && name_resilience(state, name, error) < 0)
 		return -1;
 	if (state->resilience != LUKS_RESILIENCE_CHECKSUM) {
@@ -90,19 +92,6 @@ int luks_plan_reencryption(struct luks_job *job, struct error *error)
 	if (state->keyslot < 0 || luks_record_segments(state, error) < 0)
 		return -1;
 	return luks_record_parameters(state, &job->keys, error);
-}
-
-int luks_check_contents(const struct luks_job *job, struct device *plain, struct error *error)
-{
-	struct contents contents;
-
-	if (setup_is_forced(job->layer->setup))
-		return 0;
-	if (probe_device(plain, &contents, error) < 0)
-		return -1;
-	return refuse_sector_size(job->layer->lower->name, &contents,
-				  job->state.forms[LUKS_NEW].sector_bytes,
-				  "give a smaller --sector-size, or --force", error);
 }
 
 /* The volume as it is now becomes the old form. */
@@ -312,24 +301,6 @@ static int change_key(struct luks_job *job, const struct luks_cost *cost, struct
 	return 0;
 }
 
-static int check_larger_sectors(struct luks_job *job, struct error *error)
-{
-	const struct luks_segment *old = &job->state.forms[LUKS_OLD];
-	const struct keyed_range range = {{.cipher = old->cipher},
-					  old->sector_bytes,
-					  old->offset_bytes,
-					  job->state.size_bytes};
-	struct device *plain;
-	struct node *node;
-
-	if (job->state.forms[LUKS_NEW].sector_bytes <= old->sector_bytes)
-		return 0;
-	job->layer->key = job->keys.of[LUKS_OLD];
-	node = keyed_add_line(job->layer, &range, error);
-	plain = node ? graph_open(job->layer->graph, node, error) : NULL;
-	return plain ? luks_check_contents(job, plain, error) : -1;
-}
-
 int luks_begin_reencryption(struct luks_job *job, struct error *error)
 {
 	struct luks_reencryption *state = &job->state;
@@ -348,9 +319,10 @@ int luks_begin_reencryption(struct luks_job *job, struct error *error)
 		return refuse(error,
 			      "the volume's %" PRIu64 " bytes are not whole sectors of %" PRIu32,
 			      state->size_bytes, new->sector_bytes);
-	if (luks_choose_resilience(job, error) < 0 ||
+	if (luks_apply_device_size(job, error) < 0 || luks_choose_resilience(job, error) < 0 ||
 	    (keeps_key ? keep_key(job, error) : change_key(job, &parameters.cost, error)) < 0 ||
-	    check_larger_sectors(job, error) < 0 || luks_plan_reencryption(job, error) < 0)
+	    luks_check_contents(job, luks_old_contents(job, error), error) < 0 ||
+	    luks_plan_reencryption(job, error) < 0)
 		return -1;
 	return luks_header_commit(state->header, error);
 }
@@ -411,6 +383,8 @@ int luks_begin_decryption(struct luks_job *job, struct error *error)
 	if (read_old_form(job, error) < 0)
 		return -1;
 	state->forms[LUKS_NEW].sector_bytes = LUKS_UNIT_BYTES;
+	if (luks_apply_device_size(job, error) < 0)
+		return -1;
 	state->shift_bytes = state->forms[LUKS_OLD].offset_bytes;
 	if (state->shift_bytes % state->forms[LUKS_OLD].sector_bytes)
 		return error_set(error, ERROR_UNSUPPORTED,
@@ -421,6 +395,7 @@ int luks_begin_decryption(struct luks_job *job, struct error *error)
 			min_u64(min_u64(state->shift_bytes, state->size_bytes), MOVED_MAX_BYTES);
 	}
 	if (luks_choose_resilience(job, error) < 0 || get_old_key(job, error) < 0 ||
+	    luks_check_contents(job, luks_old_contents(job, error), error) < 0 ||
 	    luks_plan_reencryption(job, error) < 0 ||
 	    (state->shift_bytes && make_way(job, error) < 0))
 		return -1;

@@ -3,11 +3,14 @@
 #include "format/luks/reencryption/job.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <string.h>
 
 #include "block/blocking.h"
 #include "format/luks/access.h"
 #include "format/luks/reencryption/record.h"
+#include "format/luks/reencryption/staged.h"
+#include "format/luks/reencryption/view.h"
 #include "format/luks/settings.h"
 #include "format/probe/refuse.h"
 #include "util/describe.h"
@@ -89,12 +92,13 @@ static int find_header(struct luks_job *job, struct error *error)
 	}
 	if (path && device == job->layer->lower && !is_new_file(path))
 		return refuse(error, "--header names the image itself; name another file");
-	job->state.header = luks_job_keep(job, luks_header_load(device, &cause), &cause);
+	job->state.header = luks_job_keep(
+		job, path ? luks_header_load(device, &cause) : luks_staged_load(job->layer, &cause),
+		&cause);
 	if (job->state.header)
 		return 0;
 	*error = cause;
-	if (cause.kind != ERROR_DAMAGED ||
-	    (mode == LUKS_ENCRYPT && !path && luks_undo_encryption(job, error) < 0))
+	if (cause.kind != ERROR_DAMAGED)
 		return -1;
 	found = luks_header_find(device, &bytes, error);
 	if (found > 0)
@@ -142,6 +146,29 @@ static int check_same_goal(const struct luks_job *job, struct error *error)
 	return 0;
 }
 
+/* cryptsetup records --device-size only with the first zone, so its users give it on resuming. */
+static int resize_rest(struct luks_job *job, struct error *error)
+{
+	const struct option_value size = layer_option(job->layer, "device-size");
+	const struct luks_reencryption before = job->state;
+	struct node *contents;
+
+	if (!size.text || size.number == before.size_bytes ||
+	    (before.mode == LUKS_ENCRYPT && before.header->device == job->layer->lower))
+		return 0;
+	if (before.is_fixed || before.shift_bytes || before.is_backward ||
+	    size.number <= before.done.end_bytes ||
+	    (before.block_bytes && size.number % before.block_bytes))
+		return refuse(error,
+			      "a reencryption of %" PRIu64
+			      " bytes is unfinished; complete it without --device-size",
+			      before.size_bytes);
+	contents = luks_reencryption_view(job->layer, &before, &job->keys, NULL, error);
+	if (!contents || luks_apply_device_size(job, error) < 0)
+		return -1;
+	return luks_check_contents(job, contents, error);
+}
+
 static int resume(struct luks_job *job, struct error *error)
 {
 	struct luks_reencryption *state = &job->state;
@@ -156,8 +183,9 @@ static int resume(struct luks_job *job, struct error *error)
 	    luks_reencryption_unlock(job->layer, state, &job->keys, error) < 0 ||
 	    device_flush(job->layer->lower, error) < 0 ||
 	    device_flush(state->header->device, error) < 0 ||
+	    luks_staged_resume(state, job->layer->lower, error) < 0 ||
 	    (state->header->flaw.kind && luks_header_commit(state->header, error) < 0) ||
-	    luks_rewrite_recover(job, error) < 0)
+	    luks_rewrite_recover(job, error) < 0 || resize_rest(job, error) < 0)
 		return -1;
 	changed = *job;
 	if (luks_choose_resilience(&changed, error) < 0)
@@ -220,6 +248,21 @@ static int check_copy(struct luks_job *job, int old_number, struct error *error)
 		      job->state.mode == LUKS_DECRYPT ? "name a new file" : "leave out --header");
 }
 
+static int refuse_plain(const struct luks_job *job, struct error *error)
+{
+	struct device *data = job->layer->lower;
+	struct contents contents;
+
+	if (probe_device(data, &contents, error) < 0)
+		return -1;
+	if (contents.class == CONTENTS_UNKNOWN)
+		return 0;
+	return refuse(error,
+		      "%s holds %s in the clear, which would be destroyed; check that %s is its "
+		      "header, or give --force",
+		      data->name, contents.title, job->state.header->device->name);
+}
+
 /* A detached header does not say which image is its own. Plain data can be anything, though. */
 static int check_pairing(struct luks_job *job, struct error *error)
 {
@@ -241,7 +284,9 @@ static int check_pairing(struct luks_job *job, struct error *error)
 		return -1;
 	if (state.mode != LUKS_REENCRYPT || !layer_guards_writes(job->layer))
 		return 0;
-	return refuse_other_header(data, header->device, error);
+	if (refuse_other_header(data, header->device, error) < 0)
+		return -1;
+	return luks_json_number(header->json, "segments.0.offset") ? 0 : refuse_plain(job, error);
 }
 
 int luks_reencrypt(struct layer *layer, struct error *error)

@@ -28,12 +28,20 @@ int luks_choose_resilience(struct luks_job *job, struct error *error);
 /* Once the forms and the other keyslots are settled: all the rest, in memory. */
 int luks_plan_reencryption(struct luks_job *job, struct error *error);
 
-/* An error if Linux could not use what the device holds on the new form's sectors. */
-int luks_check_contents(const struct luks_job *job, struct device *plain, struct error *error);
+/* In contents.c. Lowers the state's size, once its forms are settled. */
+int luks_apply_device_size(struct luks_job *job, struct error *error);
 
-/* In encrypt.c. The first is as those in begin.c. The second undoes one that was cut short. */
+/* All that the volume holds before it is rewritten, whatever part of that is kept. */
+struct node *luks_old_contents(const struct luks_job *job, struct error *error);
+
+/* An error if the state's size cuts into that, or Linux could not use it on the new sectors. */
+int luks_check_contents(const struct luks_job *job, struct node *node, struct error *error);
+
+/* In encrypt.c. As those in begin.c. */
 int luks_begin_encryption(struct luks_job *job, struct error *error);
-int luks_undo_encryption(struct luks_job *job, struct error *error);
+
+/* After the last zone. If a plain copy lies beyond the data, commits that as yet to be done. */
+int luks_extend_encryption(struct luks_job *job, struct error *error);
 
 /* In rewrite.c. Completes the hot zone, if there is one. */
 int luks_rewrite_recover(struct luks_job *job, struct error *error);
@@ -44,6 +52,3 @@ int luks_rewrite_rest(struct luks_job *job, struct error *error);
 /* Durably. The ranges are apart. */
 int luks_copy_range(struct device *from, uint64_t from_bytes, struct device *to, uint64_t to_bytes,
 		    uint64_t length_bytes, struct error *error);
-
-/* Overwrites, durably, all of the room for keyslots that none uses. */
-int luks_wipe_gaps(const struct luks_header *header, struct error *error);

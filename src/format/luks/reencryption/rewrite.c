@@ -138,12 +138,38 @@ static int commit_segments(struct luks_reencryption *state, struct error *error)
 }
 
 /* Step 4, except after the last zone. */
-static int mark_done(struct luks_reencryption *state, struct luks_range zone, struct error *error)
+static int mark_done(struct luks_job *job, struct luks_range zone, struct error *error)
 {
+	struct luks_reencryption *state = &job->state;
+
 	state->done.start_bytes = min_u64(state->done.start_bytes, zone.start_bytes);
 	state->done.end_bytes = max_u64(state->done.end_bytes, zone.end_bytes);
 	state->hot = (struct luks_range){0};
-	return luks_reencryption_is_done(state) ? 0 : commit_segments(state, error);
+	return luks_reencryption_is_done(state) ? luks_extend_encryption(job, error)
+						: commit_segments(state, error);
+}
+
+/* Where the data has moved, some of its old form lies outside the new. */
+static int wipe_leftovers(const struct luks_job *job, struct error *error)
+{
+	const struct luks_reencryption *state = &job->state;
+	const uint64_t old_bytes = state->forms[LUKS_OLD].offset_bytes;
+	const uint64_t new_bytes = state->forms[LUKS_NEW].offset_bytes;
+	struct device *data = job->layer->lower;
+	const uint64_t first_bytes =
+		state->header->device == data ? luks_header_bytes(state->header) : 0;
+	struct luks_range stale = {new_bytes + state->size_bytes, old_bytes + state->size_bytes};
+
+	if (state->is_backward)
+		stale = (struct luks_range){max_u64(old_bytes, first_bytes), new_bytes};
+	if (state->is_backward &&
+	    device_contains(data, state->moved_offset_bytes, state->moved_bytes) &&
+	    luks_fill(data, state->moved_offset_bytes,
+		      state->moved_offset_bytes + state->moved_bytes, error) < 0)
+		return -1;
+	if (luks_fill(data, stale.start_bytes, stale.end_bytes, error) < 0)
+		return -1;
+	return device_flush(data, error);
 }
 
 int luks_rewrite_recover(struct luks_job *job, struct error *error)
@@ -155,8 +181,9 @@ int luks_rewrite_recover(struct luks_job *job, struct error *error)
 	struct reencryption_pass pass = conversion_of(job, &converter, zone);
 	int status;
 
+	/* Where cryptsetup has recorded that all is done, a crash in wiping can be made good. */
 	if (!luks_range_bytes(zone))
-		return 0;
+		return luks_reencryption_is_done(state) ? wipe_leftovers(job, error) : 0;
 	status = luks_converter_init(&converter, state, &job->keys, pass.to->engine,
 				     luks_range_bytes(zone), error);
 	if (resilience == LUKS_RESILIENCE_JOURNAL) {
@@ -171,7 +198,7 @@ int luks_rewrite_recover(struct luks_job *job, struct error *error)
 	if (status == 0)
 		status = run_pass(pass, error);
 	luks_converter_free(&converter);
-	return status < 0 ? -1 : mark_done(state, zone, error);
+	return status < 0 ? -1 : mark_done(job, zone, error);
 }
 
 static int protect(struct luks_reencryption *state, struct reencryption_pass pass,
@@ -228,7 +255,8 @@ static struct luks_range next_zone(const struct luks_reencryption *state, uint64
 				   min_u64(done.end_bytes + zone_bytes, state->size_bytes)};
 }
 
-int luks_wipe_gaps(const struct luks_header *header, struct error *error)
+/* Overwrites all of the room for keyslots that none uses. */
+static int wipe_gaps(const struct luks_header *header, struct error *error)
 {
 	for (struct luks_range gap = luks_next_gap(header, 0); luks_range_bytes(gap);
 	     gap = luks_next_gap(header, gap.end_bytes)) {
@@ -236,29 +264,6 @@ int luks_wipe_gaps(const struct luks_header *header, struct error *error)
 			return -1;
 	}
 	return device_flush(header->device, error);
-}
-
-/* Where the data has moved, some of its old form lies outside the new. */
-static int wipe_leftovers(const struct luks_job *job, struct error *error)
-{
-	const struct luks_reencryption *state = &job->state;
-	const uint64_t old_bytes = state->forms[LUKS_OLD].offset_bytes;
-	const uint64_t new_bytes = state->forms[LUKS_NEW].offset_bytes;
-	struct device *data = job->layer->lower;
-	const uint64_t first_bytes =
-		state->header->device == data ? luks_header_bytes(state->header) : 0;
-	struct luks_range stale = {new_bytes + state->size_bytes, old_bytes + state->size_bytes};
-
-	if (state->is_backward)
-		stale = (struct luks_range){max_u64(old_bytes, first_bytes), new_bytes};
-	if (state->is_backward &&
-	    device_contains(data, state->moved_offset_bytes, state->moved_bytes) &&
-	    luks_fill(data, state->moved_offset_bytes,
-		      state->moved_offset_bytes + state->moved_bytes, error) < 0)
-		return -1;
-	if (luks_fill(data, stale.start_bytes, stale.end_bytes, error) < 0)
-		return -1;
-	return device_flush(data, error);
 }
 
 static int finish(struct luks_job *job, struct error *error)
@@ -277,7 +282,7 @@ static int finish(struct luks_job *job, struct error *error)
 		return error_no_memory(error);
 	if (luks_record_end(&job->state, error) < 0 || luks_header_commit(header, error) < 0)
 		return -1;
-	if (wipe_leftovers(job, error) < 0 || luks_wipe_gaps(header, error) < 0)
+	if (wipe_leftovers(job, error) < 0 || wipe_gaps(header, error) < 0)
 		return error_prefix(error, "the volume is finished, but what is left of its old "
 					   "form could not be overwritten");
 	return 0;
@@ -294,7 +299,7 @@ static int rewrite_zone(struct luks_job *job, const struct luks_converter *conve
 	sigfillset(&all);
 	pthread_sigmask(SIG_BLOCK, &all, &before);
 	if (protect(&job->state, pass, error) == 0 && run_pass(pass, error) == 0 &&
-	    mark_done(&job->state, zone, error) == 0)
+	    mark_done(job, zone, error) == 0)
 		status = luks_reencryption_is_done(&job->state) ? finish(job, error) : 0;
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	return status;
@@ -309,27 +314,38 @@ static bool goes_on(const struct luks_job *job)
 			       job->state.size_bytes);
 }
 
-int luks_rewrite_rest(struct luks_job *job, struct error *error)
+/* To the end, or until the data has been shifted and the rest is rewritten in place. */
+static int rewrite_zones(struct luks_job *job, struct error *error)
 {
 	struct luks_reencryption *state = &job->state;
 	const uint64_t zone_bytes = zone_bytes_at(job, state->moved_bytes);
+	const uint64_t shift_bytes = state->shift_bytes;
 	struct luks_converter converter;
 	int status;
 
-	if (luks_reencryption_is_done(state))
-		return finish(job, error);
 	if (!zone_bytes || state->moved_bytes > luks_reencryption_capacity(state, 0))
 		return error_set(error, ERROR_UNSUPPORTED,
 				 "the resilience %s cannot protect this reencryption from a crash",
 				 luks_reencryption_area_type(state));
 	status = luks_converter_init(&converter, state, &job->keys, job->layer->lower->engine,
 				     max_u64(zone_bytes, state->moved_bytes), error);
-	while (status == 0 && !luks_reencryption_is_done(state))
+	while (status == 0 && !luks_reencryption_is_done(state) &&
+	       state->shift_bytes == shift_bytes)
 		status = goes_on(job) ? rewrite_zone(job, &converter, next_zone(state, zone_bytes),
 						     error)
 				      : error_set(error, ERROR_CANCELLED, "cancelled");
 	luks_converter_free(&converter);
-	if (status == 0)
-		(void)goes_on(job);
 	return status;
+}
+
+int luks_rewrite_rest(struct luks_job *job, struct error *error)
+{
+	if (luks_reencryption_is_done(&job->state))
+		return finish(job, error);
+	while (!luks_reencryption_is_done(&job->state)) {
+		if (rewrite_zones(job, error) < 0)
+			return -1;
+	}
+	(void)goes_on(job);
+	return 0;
 }

@@ -175,7 +175,7 @@ struct node *luks_reencryption_view(struct layer *layer, const struct luks_reenc
 	if (!table)
 		return NULL;
 	table->name = node_name(layer->input);
-	if (luks_range_bytes(state->hot))
+	if (luks_range_bytes(state->hot) || state->header->is_staged)
 		table->unwritable = "its reencryption has crashed, and 'lamina reencrypt "
 				    "--resume-only' has not recovered it yet";
 	else if (luks_reencryption_is_done(state) && state->shift_bytes)
