@@ -112,8 +112,10 @@ struct checksum *checksum_new(const char *name, const struct secret *key, struct
 	    (found.kind == CHECKSUM_XXHASH64 && libxxhash_load(error) < 0))
 		return NULL;
 	if (!found.bytes || (found.algorithm && gcry_md_test_algo(found.algorithm))) {
-		error_format(error, ERROR_UNSUPPORTED, "the algorithm %.64s is not supported",
-			     name);
+		error_format(
+			error, ERROR_UNSUPPORTED, "the algorithm %.64s is not supported%s", name,
+			found.bytes && gcry_fips_mode_active() ? " while libgcrypt is in FIPS mode"
+							       : "");
 		return NULL;
 	}
 	checksum = malloc(sizeof(*checksum));

@@ -134,9 +134,14 @@ int libgcrypt_start(struct error *error)
 
 void libgcrypt_format_error(struct error *error, gcry_error_t code, const char *what)
 {
-	error_format(error,
-		     gcry_err_code(code) == GPG_ERR_ENOMEM ? ERROR_MEMORY : ERROR_UNSUPPORTED,
-		     "%s: %s", what, gcry_strerror(code));
+	const bool is_memory = gcry_err_code(code) == GPG_ERR_ENOMEM;
+
+	error_format(
+		error, is_memory ? ERROR_MEMORY : ERROR_UNSUPPORTED, "%s: %s%s", what,
+		gcry_strerror(code),
+		!is_memory && gcry_fips_mode_active()
+			? "; libgcrypt is in FIPS mode, which allows only some algorithms and keys"
+			: "");
 }
 
 gcry_cipher_hd_t libgcrypt_open_cipher(int algorithm, int mode, const void *key, size_t key_bytes,

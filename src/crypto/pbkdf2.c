@@ -8,6 +8,8 @@
 #include "util/bytes.h"
 
 #define LIBRARY_COST_NS 400
+/* 112 bits. libgcrypt refuses a shorter key for HMAC in FIPS mode. */
+#define FIPS_KEY_MIN_BYTES 14
 #define INNER_PAD 0x36
 #define OUTER_PAD 0x5c
 
@@ -56,6 +58,13 @@ int pbkdf2_start(struct pbkdf2_chain *chain, const struct pbkdf2_spec *spec, uin
 	code = gcry_md_open(&chain->hmac, spec->algorithm, GCRY_MD_FLAG_HMAC);
 	if (!code)
 		code = gcry_md_setkey(chain->hmac, passphrase->bytes, passphrase->length);
+	if (gcry_err_code(code) == GPG_ERR_INV_VALUE && gcry_fips_mode_active() &&
+	    passphrase->length < FIPS_KEY_MIN_BYTES)
+		return error_set(
+			error, ERROR_UNSUPPORTED,
+			"libgcrypt is in FIPS mode, where PBKDF2 takes no passphrase under %d "
+			"bytes; use a longer one, or a machine that is not in FIPS mode",
+			FIPS_KEY_MIN_BYTES);
 	if (code)
 		return libgcrypt_error(error, code, "PBKDF2 failed");
 	if (passphrase->length <= chunk_bytes(chain->family))

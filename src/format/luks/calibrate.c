@@ -14,7 +14,7 @@
 /* PBKDF2's time is in proportion to its iterations, so a trial of this length is enough. */
 #define PBKDF2_TRIAL_MS 200
 
-static unsigned char trial_passphrase[8];
+static unsigned char trial_passphrase[16]; /* Long enough for FIPS mode. */
 
 /* Distributions build cryptsetup with OpenSSL, whose PBKDF2 can take twice as long as libgcrypt's.
  */

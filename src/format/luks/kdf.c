@@ -24,7 +24,8 @@ int luks_hash_find(const char *name, struct error *error)
 		algorithm = gcry_md_map_name(name);
 	if (!algorithm || gcry_md_test_algo(algorithm) ||
 	    gcry_md_get_algo_dlen(algorithm) < LUKS_DIGEST_MIN_BYTES)
-		return error_set(error, ERROR_UNSUPPORTED, "the hash '%s' is not supported", name);
+		return error_set(error, ERROR_UNSUPPORTED, "the hash '%s' is not supported%s", name,
+				 gcry_fips_mode_active() ? " while libgcrypt is in FIPS mode" : "");
 	return algorithm;
 }
 
