@@ -192,7 +192,8 @@ int luks_repair(struct luks_header *header, struct error *error)
 {
 	const char *which = header->primary_is_flawed ? "primary" : "secondary";
 
-	if (!header->flaw.kind || header->device->read_only ||
+	/* A staged header must go on matching the sector that leads to it. */
+	if (!header->flaw.kind || header->is_staged || header->device->read_only ||
 	    header->device->size_bytes < 2 * be64toh(header->luks2.copy_bytes))
 		return 0;
 	if (luks_guard_commit(header, error) < 0 || luks_header_commit(header, error) < 0)

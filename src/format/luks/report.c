@@ -193,7 +193,12 @@ int luks_report_damage(const struct luks_header *header, struct check *check, st
 	struct finding finding = {
 		.part = "header", .message = error->message, .device = device, .repairable = true};
 
-	if (header->flaw.kind) {
+	if (header->is_staged) {
+		finding.message =
+			"an encryption has crashed before the header was in its place, so "
+			"cryptsetup cannot open it; run 'lamina reencrypt --resume-only'";
+		check_report(check, &finding);
+	} else if (header->flaw.kind) {
 		finding.length_bytes = be64toh(header->luks2.copy_bytes);
 		finding.offset_bytes = header->primary_is_flawed ? 0 : finding.length_bytes;
 		describe_flaw(header, error);

@@ -6,19 +6,20 @@ from pathlib import Path
 import pytest
 
 from harness import KIB, MIB, disks
-from harness.luks import patch
+from harness.luks import METADATA_BYTES, patch
 from harness.reencryption import (CHEAP, DISK, FRONT_BYTES, KEY, Job, crashes, record, restore,
                                   run_cryptsetup, sectors)
-from harness.refusal import DAMAGED, DENIED, refused
+from harness.refusal import DAMAGED, DENIED, UNSUPPORTED, refused
 from harness.tools import IS_THOROUGH, assert_same, noise
 
 MARK = slice(264, 288)
 
 
-@pytest.fixture
-def job():
+@pytest.fixture(params=[640 * KIB, 384 * KIB] if IS_THOROUGH else [640 * KIB])
+def job(request):
+    """With data that is smaller than the header, the staged header lies in the final one's room."""
     return Job("plain", "front", "--encrypt --key-size 256 --reduce-device-size 1M",
-               size_bytes=640 * KIB, spare_bytes=MIB)
+               size_bytes=request.param, spare_bytes=MIB)
 
 
 @pytest.fixture
@@ -63,15 +64,29 @@ def test_no_power_cut_loses_data_or_leaves_plain_text(lamina, job, states):
         assert not plain & sectors(DISK.read_bytes())
     assert seen == {"plain", "staged", "datashift", "checksum", "finished"}
     assert DISK.read_bytes()[MARK] == bytes(24)
-    assert lamina.run("read", DISK, *KEY).stdout[job.size_bytes:] == bytes(FRONT_BYTES)
+    moved_bytes = min(FRONT_BYTES, job.size_bytes)
+    assert_same(lamina.run("read", DISK, *KEY).stdout[job.size_bytes:][:moved_bytes],
+                bytes(moved_bytes))
 
 
 def test_file_system_that_was_mounted_after_the_first_sector_keeps_its_changes(lamina, job, states):
     restore(next(filter(is_luks, states)))
     refused(lamina, DENIED, "--resume-only", "write", DISK, *KEY, "--input", "key")
-    for at in KIB, 100 * KIB, 400 * KIB, 600 * KIB:
+    for at in KIB, 100 * KIB, job.size_bytes - 240 * KIB, job.size_bytes - 40 * KIB:
         patch(DISK, at, b"changed")
         job.data = job.data[:at] + b"changed" + job.data[at + 7:]
+    lamina.run("reencrypt", DISK, *job.command)
+    job.assert_finished(lamina)
+
+
+def test_staged_volume_can_be_examined_but_not_changed(lamina, job, states):
+    restore(next(filter(is_luks, states)))
+    for command in "info", "key test":
+        lamina.run(*command.split(), DISK, *KEY)
+    assert "--resume-only" in lamina.run("check", DISK, *KEY, status=DAMAGED).text
+    refused(lamina, UNSUPPORTED, "unfinished", "key", "add", DISK, *KEY, "--recovery-key")
+    patch(DISK, job.size_bytes + METADATA_BYTES + 5000, b"damage")
+    lamina.run("check", DISK, *KEY, "--repair", status=DAMAGED)
     lamina.run("reencrypt", DISK, *job.command)
     job.assert_finished(lamina)
 
