@@ -2,10 +2,12 @@
 #include "target/vdo/index/region.h"
 
 #include <assert.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <uuid.h>
 
 #include "block/blocking.h"
+#include "block/sweep.h"
 
 struct uds_region *uds_region_create(struct device *device, const struct uds_identity *identity)
 {
@@ -100,23 +102,47 @@ static uint64_t chapter_offset(const struct uds_region *region, uint64_t number)
 	return uds_chapter_block(&region->identity.shape, number) * VDO_BLOCK_BYTES;
 }
 
+struct chapter_search {
+	struct sweep sweep; /* With a job for each place in the ring. */
+	const struct uds_region *region;
+	_Atomic uint64_t open_chapter;
+};
+
+static struct sweep_transfer search_place(const struct sweep *sweep, const struct sweep_job *job)
+{
+	struct chapter_search *search = CONTAINER_OF(sweep, struct chapter_search, sweep);
+	const struct uds_region *region = search->region;
+	uint64_t found, open = atomic_load(&search->open_chapter);
+
+	if (!job->last)
+		return (struct sweep_transfer){
+			region->device, REQUEST_READ,
+			device_offset(region, chapter_offset(region, job->number), VDO_BLOCK_BYTES),
+			VDO_BLOCK_BYTES, job->memory};
+	if (uds_chapter_number(job->memory, region->identity.nonce, &found) &&
+	    found < UDS_CHAPTER_LIMIT && found % sweep->jobs == job->number) {
+		while (open <= found &&
+		       !atomic_compare_exchange_weak(&search->open_chapter, &open, found + 1))
+			continue;
+	}
+	return (struct sweep_transfer){0};
+}
+
 /* A binary search would do, but for the gaps that a power cut can leave among the newest. */
 int uds_region_find_open_chapter(struct uds_region *region, uint64_t *number, struct error *error)
 {
-	uint32_t places = region->identity.shape.chapters;
+	struct chapter_search search = {
+		.sweep = {.devices = {region->device},
+			  .jobs = region->identity.shape.chapters,
+			  .job_bytes = VDO_BLOCK_BYTES,
+			  .memory_bytes = VDO_BLOCK_BYTES,
+			  .step = search_place},
+		.region = region,
+	};
+	int status = sweep_run(&search.sweep, &(struct copy_options){0}, error);
 
-	*number = 0;
-	for (uint32_t place = 0; place < places; place++) {
-		uint64_t found;
-
-		if (uds_region_read(region, chapter_offset(region, place), region->chapter,
-				    VDO_BLOCK_BYTES, error))
-			return -1;
-		if (uds_chapter_number(region->chapter, region->identity.nonce, &found) &&
-		    found < UDS_CHAPTER_LIMIT && found % places == place)
-			*number = max_u64(*number, found + 1);
-	}
-	return 0;
+	*number = atomic_load(&search.open_chapter);
+	return status;
 }
 
 static void map_pages(struct uds_region *region, uint64_t number)
