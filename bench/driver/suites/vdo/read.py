@@ -15,6 +15,7 @@ from ...session import MIB, Command, Row, Session, execute, timed
 SEQUENTIAL_READ = fio.Load("read", 128, 8)
 RAW_TARGET = 0.7
 LZ4_TARGET = 0.6
+TEXT_STREAM_TARGET = 0.65
 # Opening is the same work at any size, so this only allows for noise.
 OPEN_TARGET = 0.8
 
@@ -106,7 +107,8 @@ def incompressible(session: Session) -> Iterator[str]:
 
 def compressed(way: Callable[[Session, Data], Contestant], data: Data,
                session: Session) -> Iterator[str]:
-    return compare(session, "MiB/s", way(session, data), [lz4_alone(session, data)], LZ4_TARGET)
+    target = TEXT_STREAM_TARGET if (way, data) == (streamed, text) else LZ4_TARGET
+    return compare(session, "MiB/s", way(session, data), [lz4_alone(session, data)], target)
 
 
 def opening(session: Session) -> Iterator[str]:

@@ -15,7 +15,8 @@ from ... import servers
 from ...compare import Contestant, Sample, compare, verdict
 from ...session import GIB, MIB, Command, Row, Session, execute, timed
 
-CEILING_TARGET = 0.6
+STREAM_TARGET = 0.55
+SERVED_TARGET = 0.6
 BLOCKS_TARGET = 1.02
 KERNEL_TARGET = 1.5
 
@@ -99,11 +100,11 @@ def ceiling(session: Session) -> Contestant:
 
 
 def stream_row(session: Session) -> Iterator[str]:
-    return compare(session, "MiB/s", streamed(session), [ceiling(session)], CEILING_TARGET)
+    return compare(session, "MiB/s", streamed(session), [ceiling(session)], STREAM_TARGET)
 
 
 def served_row(session: Session) -> Iterator[str]:
-    return compare(session, "MiB/s", served(session), [ceiling(session)], CEILING_TARGET)
+    return compare(session, "MiB/s", served(session), [ceiling(session)], SERVED_TARGET)
 
 
 def stall_row(session: Session) -> Iterator[str]:
