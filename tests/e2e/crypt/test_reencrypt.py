@@ -159,6 +159,7 @@ def test_device_size_leaves_the_rest_alone_and_cuts_into_nothing(lamina):
         lamina.run(*detached, *job, "--device-size", "1M")
         assert (DISK.read_bytes()[:MIB] == contents) == (job == ["--decrypt"])
         assert_same(DISK.read_bytes()[MIB:], noise(MIB))
+    refused(lamina, USAGE, "decrypted already", *detached, "--decrypt")
 
 
 def test_detached_header_is_refused_for_a_plain_file_system(lamina):

@@ -278,6 +278,10 @@ static int check_pairing(struct luks_job *job, struct error *error)
 					"a reencryption is unfinished; complete it with only "
 					"--resume-only, and no --header")
 			       : 0;
+	if (!luks_is_reencrypting(header) &&
+	    luks_json_is(luks_json_entry(header->json, "segments", 0), "type", "linear"))
+		return refuse(error, "%s says that its volume is decrypted already",
+			      header->device->name);
 	if ((luks_is_reencrypting(header) &&
 	     luks_reencryption_load(&state, header, data, error) < 0) ||
 	    check_copy(job, state.segment_numbers[LUKS_OLD], error) < 0)
