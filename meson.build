@@ -71,6 +71,7 @@ lamina = executable('lamina', cli_files,
 
 subdir('man')
 subdir('packaging')
+subdir('python')
 
 if get_option('tests')
   subdir('tests/unit')

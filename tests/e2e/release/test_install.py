@@ -120,6 +120,20 @@ def test_examples_of_the_manual_work(root, installed, image):
         run_example(root, compile_example(root, "lamina-work", name, "lamina-work"))
 
 
+def test_python_module_is_whole_and_reads_a_volume(built, root, image):
+    folder = root / "usr/lib/python3/dist-packages"
+    assert ({path.name for path in (folder / "lamina").iterdir()}
+            == {path.name for path in (ROOT / "python/lamina").iterdir() if path.is_file()})
+    script = (f"import sys; sys.path.insert(0, '{folder}'); import lamina; "
+              f"volume = lamina.open('{image.path}', key_file='{image.key_file}'); "
+              "open('plain.img', 'wb').write(volume.read())")
+    run_example(root, sys.executable, "-B", "-c", script)
+    assert_same(Path("plain.img").read_bytes(), Path("plain.expected").read_bytes())
+    [archive] = built.glob("python3-lamina_*_all.deb")
+    needs = tool("dpkg-deb", "--field", archive, "Depends").stdout
+    assert "liblamina0" in needs and "python3" in needs
+
+
 @pytest.mark.parametrize("name, version", [("lamina", "LAMINA"), ("lamina-work", "LAMINA_WORK")])
 def test_library_exports_its_header_and_no_more(root, name, version):
     library = library_folder(root) / f"lib{name}.so.0"
