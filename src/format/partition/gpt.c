@@ -23,7 +23,8 @@ struct gpt_entry {
 	uint8_t type[16];
 	uint8_t uuid[16];
 	uint8_t first_sector[8];
-	uint8_t other[88];
+	uint8_t last_sector[8];
+	uint8_t other[80];
 };
 
 struct gpt_copy {
@@ -99,6 +100,29 @@ static uint64_t entries_offset_bytes(const struct gpt_edit *edit, const struct g
 	return get_le64(copy->header.entries_sector) * edit->sector_bytes;
 }
 
+static struct gpt_entry *entry_at(const struct gpt_copy *copy, size_t index)
+{
+	return (struct gpt_entry *)(copy->entries + index * get_le32(copy->header.entry_bytes));
+}
+
+/* Otherwise, writing the table could change a partition. */
+static bool keeps_partitions_inside(const struct gpt_copy *copy)
+{
+	static const uint8_t unused[sizeof(((struct gpt_entry *)0)->type)];
+
+	for (size_t i = 0; i < get_le32(copy->header.entry_count); i++) {
+		const struct gpt_entry *entry = entry_at(copy, i);
+		const uint64_t first = get_le64(entry->first_sector);
+		const uint64_t last = get_le64(entry->last_sector);
+
+		if (memcmp(entry->type, unused, sizeof(unused)) != 0 &&
+		    (first < get_le64(copy->header.first_usable_sector) || first - 1 > last ||
+		     last > get_le64(copy->header.last_usable_sector)))
+			return false;
+	}
+	return true;
+}
+
 static int load(struct gpt_edit *edit, struct error *error)
 {
 	const uint64_t sectors = edit->device->size_bytes / edit->sector_bytes;
@@ -128,7 +152,7 @@ static int load(struct gpt_edit *edit, struct error *error)
 			return -1;
 		if (crc32_z(0, copy->entries, edit->entries_bytes) ==
 		    get_le32(copy->header.entries_checksum))
-			return 0;
+			return keeps_partitions_inside(copy) ? 0 : refuse_damage(edit, error);
 	}
 	return refuse_damage(edit, error);
 }
@@ -142,9 +166,7 @@ static int apply(struct gpt_edit *edit, const struct gpt_change *change, struct 
 
 	if (!partition->number || partition->number > get_le32(source->header.entry_count))
 		return refuse_damage(edit, error);
-	entry = (struct gpt_entry *)(source->entries +
-				     (size_t)(partition->number - 1) *
-					     get_le32(source->header.entry_bytes));
+	entry = entry_at(source, partition->number - 1);
 	if (get_le64(entry->first_sector) != partition->offset_bytes / edit->sector_bytes)
 		return refuse_damage(edit, error);
 	/* The first three fields of a GUID are little-endian. */
