@@ -272,7 +272,7 @@ Each of these does what a command does, with that command's options, and waits.
 :  lines, each with its "text"
 |  lamina_check
 :  check; any finding gives DAMAGED
-:  findings, skipped
+:  findings, skipped, signatures
 |  lamina_create, lamina_resize
 :  create, resize
 : 

@@ -30,17 +30,23 @@ static void print_finding(struct json_object *finding)
 
 static void print(const char *list, struct json_object *record)
 {
-	static bool has_skipped;
+	static bool has_skipped, has_signatures;
 
 	if (list && strcmp(list, "findings") == 0) {
 		print_finding(record);
+	} else if (list && strcmp(list, "signatures") == 0) {
+		text_print(stdout, record_text(record, "message"));
+		putchar('\n');
+		has_signatures = true;
 	} else if (list) {
 		message("%s", record_text(record, "message"));
 		has_skipped = true;
 	} else if (strcmp(record_text(record, "status"), "clean") == 0) {
 		puts(has_skipped ? "no damage found, but the check stopped short of a volume inside"
-		     : record_number(record, "verified")
-			     ? "no damage found"
+		     : record_number(record, "verified") ? "no damage found"
+		     : has_signatures
+			     ? "no damage found: what is listed is verified, and the rest can be "
+			       "read"
 			     : "no damage found: all of it can be read, but it has no checksums to "
 			       "verify");
 	}

@@ -19,7 +19,7 @@ const struct command create_command = {
 		"noise until it is written, as after luksFormat. With --from it reads as that\n"
 		"file and then zeros, except that what --sparse skips is noise.\n"
 		"With verity, IMAGE is the existing data: this adds its tree, and FEC if asked,\n"
-		"and prints the root hash.\n",
+		"and prints the root hash. So does avb, with FEC and Android's footer.\n",
 	.example = "disk.luks --stack luks --key-file key --from plain.img",
 	.arguments = ARGUMENT_BIT(ARGUMENT_JSON),
 	.action = LAMINA_ACTION_CREATE,

@@ -106,6 +106,8 @@ struct format {
 	/* Optional. Without it, any text is taken. */
 	int (*parse_argument)(const char *argument, uint64_t *number, struct error *error);
 	const struct option_spec *options;
+	/* With one of these, a volume must come through such a layer. NULL ends them. */
+	const char *const *demanding_options;
 	const char *const *types; /* The values of --type that pick it. NULL ends them. */
 	/* The types, as the probe names them, that it opens. NULL ends them. */
 	const char *const *signatures;
@@ -159,6 +161,7 @@ const struct format *format_find(const char *name, size_t name_length);
 const struct format *format_of_contents(const struct contents *contents); /* Never a container. */
 const struct format *format_of_container(const struct contents *contents);
 const struct format *format_of_type(const char *type);
+const struct format *format_demanded_by(const struct options *options);
 
 /* The format whose header is edited, where nothing names one. */
 static inline const struct format *format_to_edit(void)

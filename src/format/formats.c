@@ -43,7 +43,8 @@ static const struct format *format_of_signature(const char *type)
 
 const struct format *format_of_contents(const struct contents *contents)
 {
-	const struct format *format = format_of_signature(contents->type);
+	const struct format *format =
+		format_of_signature(contents->footer ? contents->footer : contents->type);
 
 	if (format && !format->is_container)
 		return format;
@@ -64,6 +65,18 @@ const struct format *format_of_type(const char *type)
 	while (*format && !is_listed((*format)->types, type))
 		format++;
 	return *format;
+}
+
+const struct format *format_demanded_by(const struct options *options)
+{
+	for (const struct format *const *format = formats; *format; format++) {
+		for (unsigned i = 0; i < options->count; i++) {
+			if (is_listed((*format)->demanding_options,
+				      options->settings[i].spec->name))
+				return *format;
+		}
+	}
+	return NULL;
 }
 
 struct option_value layer_option(const struct layer *layer, const char *name)

@@ -10,6 +10,7 @@ format_rows = [
   ['fvault2', 'fvault2'],
   ['integrity', 'integrity'],
   ['verity', 'verity'],
+  ['avb', 'avb'],
   ['vdo', 'vdo'],
   ['lvm', 'lvm'],
   ['super', 'super'],

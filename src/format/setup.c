@@ -2,10 +2,18 @@
 #include "format/setup.h"
 
 #include <assert.h>
+#include <errno.h>
+#include <fcntl.h>
 #include <json.h>
 #include <signal.h>
 #include <string.h>
 #include <unistd.h>
+
+struct setup_file {
+	struct setup_file *next;
+	const char *path;
+	const struct secret *contents;
+};
 
 struct node *setup_open_file(struct setup *setup, const char *name, bool read_only,
 			     struct error *error)
@@ -13,6 +21,40 @@ struct node *setup_open_file(struct setup *setup, const char *name, bool read_on
 	struct node *node = graph_add_store(&setup->graph, name, read_only, error);
 
 	return node && graph_open(&setup->graph, node, error) ? node_resolve(node) : NULL;
+}
+
+const struct secret *setup_read_file(struct setup *setup, const char *path, size_t most_bytes,
+				     struct error *error)
+{
+	struct arena *arena = &setup->graph.arena;
+	struct setup_file *file = setup->read_files;
+	int fd;
+
+	while (file && strcmp(file->path, path) != 0)
+		file = file->next;
+	if (file)
+		return file->contents;
+	file = arena_allocate(arena, 1, sizeof(*file), error);
+	if (!file)
+		return NULL;
+	fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+	if (fd < 0) {
+		error_format_errno(error, errno, "cannot open %s", path);
+		return NULL;
+	}
+	*file = (struct setup_file){
+		setup->read_files, path,
+		secret_keep(arena, secret_read(fd, path, most_bytes + 1, false, error), error)};
+	close(fd);
+	if (!file->contents)
+		return NULL;
+	if (file->contents->length > most_bytes) {
+		error_format(error, ERROR_USAGE, "%s is over the limit of %zu bytes", path,
+			     most_bytes);
+		return NULL;
+	}
+	setup->read_files = file;
+	return file->contents;
 }
 
 struct output *setup_add_output(struct setup *setup, const char *name, bool in_place,

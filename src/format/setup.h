@@ -21,6 +21,8 @@ struct setup {
 	struct graph graph;
 	struct credentials credentials;
 
+	struct setup_file *read_files; /* By setup_read_file. */
+
 	/* Files that are being made. The image's comes first. */
 	struct output *outputs[OUTPUTS_MAX];
 	unsigned output_count;
@@ -50,6 +52,10 @@ static inline bool setup_is_forced(const struct setup *setup)
 /* A further file, such as a detached header, as an open node. */
 struct node *setup_open_file(struct setup *setup, const char *name, bool read_only,
 			     struct error *error);
+
+/* All of a small file. It is read only once, since it may be a pipe, and lasts with the graph. */
+const struct secret *setup_read_file(struct setup *setup, const char *path, size_t most_bytes,
+				     struct error *error);
 
 /* Looks at what a new file would replace. With in_place, a file that exists counts as a device. */
 struct output *setup_add_output(struct setup *setup, const char *name, bool in_place,

@@ -138,6 +138,11 @@ static int name_tables(struct graph *graph, struct printout *printout, struct er
 					 node->store->origin == STORE_IN_CONTAINER
 						 ? "a container"
 						 : "compressed, or a pipe");
+		if (node->kind == NODE_LINE && !node->line.target->parse)
+			return error_set(error, ERROR_UNSUPPORTED,
+					 "no table can describe this volume: device-mapper has no "
+					 "target like the %s layer of %s",
+					 node->line.target->name, node_name(node));
 		if (node->store || is_inside[i])
 			continue;
 		for (unsigned j = 0; j < node_line_count(node); j++)

@@ -160,6 +160,31 @@ static bool is_damage(const struct found *found)
 				  (found->problem_kind == ERROR_IO && found->holds));
 }
 
+/* Where options demand a layer, each volume that ends the search must have come through one. */
+static void report_uncovered(struct checking *checking)
+{
+	const struct format *demanded = format_demanded_by(&checking->plan->setup.options);
+
+	for (const struct found *found = checking->search.first; demanded && found;
+	     found = found->next) {
+		char message[2 * ERROR_MESSAGE_BYTES];
+
+		if (found->is_covered || is_damage(found) ||
+		    (!found->problem && (found->holds || found->is_entered)))
+			continue;
+		snprintf(message, sizeof(message), "%.1000s is not verified: %s",
+			 found->node   ? node_name(found->node)
+			 : found->part ? found->part->name
+				       : "it",
+			 found->problem ? found->problem
+					: "it has no footer; --volume checks one volume alone");
+		checking->check.layer = demanded->name;
+		checking->search.stack = found->parent_count ? found->stack : NULL;
+		check_report(&checking->check,
+			     &(struct finding){.part = "signature", .message = message});
+	}
+}
+
 /* What kept a layer that was found from opening is a finding if it is damage. */
 static int report_problems(struct checking *checking, struct error *error)
 {
@@ -177,6 +202,7 @@ static int report_problems(struct checking *checking, struct error *error)
 		check_report(&checking->check,
 			     &(struct finding){.part = "header", .message = found->problem});
 	}
+	report_uncovered(checking);
 	if (checking->check.findings)
 		return 0;
 	/* A key that opened nothing is wrong, and one that met nothing is wrong usage. */
@@ -229,6 +255,12 @@ static int conclude(const struct checking *checking, bool is_verified, struct er
 	}
 	if (setup_record_list(setup, "findings", error) < 0 || record_skipped(checking, error) < 0)
 		return -1;
+	for (size_t i = 0; i < json_object_array_length(check->signatures); i++) {
+		if (setup_record(setup, "signatures",
+				 json_object_get(json_object_array_get_idx(check->signatures, i)),
+				 true, error) < 0)
+			return -1;
+	}
 	end = json_object_new_object();
 	if (setup_record(setup, NULL, end,
 			 end && describe_flag(end, "verified", is_verified) &&
@@ -268,6 +300,11 @@ static int check_repairable(struct plan *plan, struct error *error)
 	return 0;
 }
 
+static void release_list(void *list)
+{
+	json_object_put(list);
+}
+
 int plan_check(struct plan *plan, struct error *error)
 {
 	struct setup *setup = &plan->setup;
@@ -283,6 +320,9 @@ int plan_check(struct plan *plan, struct error *error)
 
 	if (check->repairs && option_given(&setup->options, "read-only"))
 		return error_set(error, ERROR_USAGE, "--repair writes, so leave out --read-only");
+	check->signatures = json_object_new_array();
+	if (!arena_adopt(&setup->graph.arena, check->signatures, release_list, error))
+		return error_no_memory(error);
 	plan->looks_further = setup->image_count && !check->repairs && !plan->stack.is_named;
 	if (setup_guard_standard_output(setup, error) < 0 ||
 	    plan_open_bases(plan, !check->repairs, error) < 0 ||

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "graph/walk.h"
 #include "plan/names.h"
 
 #define MATCHES_LISTED 4
@@ -228,8 +229,13 @@ static struct found *unwrap(struct quest *quest, struct found *found, struct err
 		if (found->node && !found->is_claimed &&
 		    (!wraps_one(found->holds) || found->holds == quest->last.format))
 			return found;
+		/* A root hash that is given is meant for the tree that the footer leads to. */
+		if (found->contents.footer && quest->last.format && quest->last.format->sealer)
+			return found;
 		if (found->node && !setup->graph.read_only && !is_called_for &&
-		    !found->is_claimed && !found->holds->is_container &&
+		    !node_find_unwritable(found->node) &&
+		    found->holds != format_demanded_by(&setup->options) && !found->is_claimed &&
+		    !found->holds->is_container &&
 		    !(format_takes_key(found->holds) && key_is_given(&setup->options))) {
 			refuse_entering(found, error);
 			return NULL;
@@ -319,6 +325,25 @@ static int choose_edited(struct quest *quest, const struct found *found, struct 
 	return layer ? 0 : -1;
 }
 
+/* Where the volume shows no sign of the demanded layer, that is put on top, and has its say. */
+static int choose_demanded(struct quest *quest, const struct found *found, struct error *error)
+{
+	struct plan *plan = quest->search.plan;
+	const struct format *format = format_demanded_by(&plan->setup.options);
+	const struct layer *layer;
+
+	if (!format || found->is_covered)
+		return 0;
+	if (quest->last.format)
+		return error_set(
+			error, ERROR_USAGE,
+			"the options call for several layers; give their order with --stack");
+	layer = stack_make_found_layer(&plan->stack, &plan->setup, format, error);
+	if (layer)
+		quest->last = *layer;
+	return layer ? 0 : -1;
+}
+
 static int adopt(struct quest *quest, const struct found *found, struct error *error)
 {
 	struct plan *plan = quest->search.plan;
@@ -389,7 +414,8 @@ int plan_find_volume(struct plan *plan, struct error *error)
 	found = choose(&quest, error);
 	found = found ? unwrap(&quest, found, error) : NULL;
 	if (!found || refuse_rivals(&quest, error) < 0 || choose_edited(&quest, found, error) < 0 ||
-	    adopt(&quest, found, error) < 0 || check_key_used(plan, error) < 0)
+	    choose_demanded(&quest, found, error) < 0 || adopt(&quest, found, error) < 0 ||
+	    check_key_used(plan, error) < 0)
 		return -1;
 	if (plan->setup.action == ACTION_SCAN) {
 		if (search_name_all(&quest.search, true, error) < 0)

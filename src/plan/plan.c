@@ -224,7 +224,7 @@ int plan_open_bases(struct plan *plan, bool read_only, struct error *error)
 int plan_choose_layers(struct plan *plan, const struct format **parts, struct error *error)
 {
 	struct device *image = plan->bases[0]->device;
-	const struct format *format;
+	const struct format *format, *demanded = format_demanded_by(&plan->setup.options);
 	struct contents contents;
 
 	if (plan->finds_volume)
@@ -235,6 +235,9 @@ int plan_choose_layers(struct plan *plan, const struct format **parts, struct er
 	if ((plan->base_count > 1 ? probe_device : probe_quickly)(image, &contents, error) < 0)
 		return -1;
 	format = format_of_contents(&contents);
+	/* A caller that goes on inside meets the demanded layer there. */
+	if (demanded && !(format && parts))
+		format = demanded;
 	if (format && !format_needs_argument(format)) {
 		if (images_check_entering(plan, format, &contents, error) < 0 ||
 		    stack_push(&plan->stack, &plan->setup, format, NULL, error) < 0)

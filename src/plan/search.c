@@ -65,6 +65,18 @@ static int spell(struct search *search, const char *below, const struct format *
 	return *stack ? 0 : -1;
 }
 
+static bool is_covered(const struct plan *plan, const struct found *found)
+{
+	const struct format *demanded = format_demanded_by(&plan->setup.options);
+	bool all_are = found->parent_count;
+
+	for (unsigned i = 0; i < found->parent_count; i++)
+		all_are &= found->parents[i]->is_covered;
+	for (unsigned i = 0; !found->parent_count && i < plan->stack.count; i++)
+		all_are |= plan->stack.layers[i].format == demanded;
+	return all_are || (found->layer && found->layer->format == demanded);
+}
+
 /* Copies a volume whose parents last. */
 static struct found *add(struct search *search, struct found volume, struct error *error)
 {
@@ -80,6 +92,7 @@ static struct found *add(struct search *search, struct found volume, struct erro
 		for (unsigned i = 0; i < found->parent_count; i++)
 			found->is_called &= found->parents[i]->is_called;
 	}
+	found->is_covered = is_covered(search->plan, found);
 	*(search->last ? &search->last->next : &search->first) = found;
 	search->last = found;
 	search->count++;

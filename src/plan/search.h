@@ -50,6 +50,7 @@ struct found {
 	enum error_kind problem_kind;
 
 	bool is_called;	  /* All of it comes through layers with the called layer's options. */
+	bool is_covered;  /* All of it comes through layers of the format that options demand. */
 	bool is_examined; /* It has been opened and probed. */
 	bool is_entered;  /* The format that it holds has been tried, for the last time. */
 	bool is_listed;	  /* It has been tried as a member, and may be waiting for the others. */

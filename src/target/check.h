@@ -20,6 +20,8 @@ struct check {
 	void (*found)(struct check *check, const struct finding *finding);
 	bool repairs; /* Repair each line that can be, before checking it. Nothing else writes. */
 	const char *layer; /* Who is reporting now. */
+	/* Optional. A list, to which a layer adds who signed it, with a "message" for people. */
+	struct json_object *signatures;
 	uint64_t findings, unrepairable, removable;
 };
 

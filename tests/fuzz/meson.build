@@ -25,6 +25,7 @@ fuzz_targets = [
   ['lvm', plan_dep, 3000],
   ['exceptions', plan_dep, 3000],
   ['probe', plan_dep, 500],
+  ['avb', plan_dep, 2000],
   ['sparse', plan_dep, 2000],
   ['super', plan_dep, 2000],
   ['container', plan_dep, 3000],

@@ -12,10 +12,12 @@
 #include "format/probe/probe.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "block/blocking.h"
+#include "format/avb/vbmeta.h"
 #include "format/luks/header.h"
 #include "format/probe/libblkid.h"
 #include "format/probe/signatures.h"
@@ -218,6 +220,32 @@ static void find_second_luks(struct subject *subject, struct contents *contents)
 		contents_of_second_luks((const uint8_t *)&binary, contents);
 }
 
+/*
+ * The end of a disk or a group may be its last volume's, and so is never looked at. That of a file
+ * system may be its last file's, but then the footer leads to no vbmeta.
+ */
+static void find_avb_footer(struct subject *subject, const struct ends *ends,
+			    struct contents *contents)
+{
+	const uint8_t *footer = ends->tail + ends->tail_bytes - AVB_FOOTER_BYTES;
+	uint8_t magic[VBMETA_MAGIC_BYTES];
+	struct error ignored;
+	size_t length;
+
+	if (contents->class > CONTENTS_PLAIN || ends->tail_bytes < AVB_FOOTER_BYTES ||
+	    memcmp(footer, AVB_FOOTER_MAGIC, strlen(AVB_FOOTER_MAGIC)) != 0)
+		return;
+	if (fetch(subject, get_be64(footer + AVB_FOOTER_VBMETA_OFFSET), magic, sizeof(magic),
+		  &ignored) == 0 &&
+	    memcmp(magic, VBMETA_MAGIC, sizeof(magic)) != 0)
+		return;
+	if (contents->class == CONTENTS_UNKNOWN)
+		contents_init(contents, TYPE_AVB, "", 0);
+	contents->footer = TYPE_AVB;
+	length = strlen(contents->title);
+	snprintf(contents->title + length, sizeof(contents->title) - length, " with an AVB footer");
+}
+
 static int judge(struct subject *subject, const struct ends *ends, struct contents *contents,
 		 struct error *error)
 {
@@ -257,6 +285,7 @@ static int judge(struct subject *subject, const struct ends *ends, struct conten
 		find_second_luks(subject, contents);
 	}
 	contents->table = table;
+	find_avb_footer(subject, ends, contents);
 	if (sector_sizes) {
 		contents->sector_sizes = sector_sizes;
 		contents->sector_bytes = sector_sizes & -sector_sizes;

@@ -16,6 +16,7 @@
 
 #define TYPE_LUKS "crypto_LUKS"
 #define TYPE_INTEGRITY "DM_integrity"
+#define TYPE_AVB "android_avb"
 #define TYPE_VDO "vdo"
 #define TYPE_SUPER "android_super"
 
@@ -40,6 +41,8 @@ struct contents {
 	const char *advice; /* How to get at it, or NULL. */
 	/* "gpt", "dos" or NULL. A mirror's member or a fixed VHD shows its disk's table too. */
 	const char *table;
+	/* TYPE_AVB or NULL. The rest still describes what lies in front of that footer. */
+	const char *footer;
 	/* Writing before this offset destroys a volume. 0 if there is none to destroy. */
 	uint64_t header_bytes;
 	/* The sector sizes on which Linux can use it, as far as is known, and the one to choose. */

@@ -47,6 +47,7 @@ static const struct known_type {
 	{CONTENTS_MEMBER, .type = TYPE_SUPER, "an Android super partition"},
 	{CONTENTS_TABLE, .type = "gpt", "a GPT partition table"},
 	{CONTENTS_TABLE, .type = "dos", "an MBR partition table"},
+	{CONTENTS_PLAIN, .type = TYPE_AVB, "data"},
 	{CONTENTS_PLAIN, .type = "swap", "swap space"},
 	{CONTENTS_CONTAINER, .type = "qcow", "a qcow image", CONVERT},
 	{CONTENTS_CONTAINER, .type = "qcow2", "a qcow2 image", .word = "qcow2"},

@@ -39,7 +39,7 @@ static int check_one_place(const struct layer *layer, struct error *error)
 	return 0;
 }
 
-static int parse_salt(const char *text, struct verity_parameters *parameters, struct error *error)
+int verity_parse_salt(const char *text, struct verity_parameters *parameters, struct error *error)
 {
 	size_t digits = strlen(text);
 
@@ -81,7 +81,7 @@ int verity_parameters_from_options(const struct layer *layer, struct verity_para
 	if (uuid && uuid_parse(uuid, parameters->uuid) < 0)
 		return error_set(error, ERROR_USAGE, "--uuid: '%s' is not a UUID", uuid);
 	if (layer_has(layer, "salt"))
-		return parse_salt(layer_option(layer, "salt").text, parameters, error);
+		return verity_parse_salt(layer_option(layer, "salt").text, parameters, error);
 	if (!parameters->has_superblock)
 		return error_set(error, ERROR_USAGE,
 				 "with --no-superblock nothing records the salt; give --salt HEX, "

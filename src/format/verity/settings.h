@@ -7,6 +7,9 @@
 
 extern const struct format_sealer verity_sealer;
 
+/* The value of --salt. */
+int verity_parse_salt(const char *text, struct verity_parameters *parameters, struct error *error);
+
 /* From the options alone. The count of data blocks is 0 if it is not given, and the salt empty. */
 int verity_parameters_from_options(const struct layer *layer, struct verity_parameters *parameters,
 				   struct error *error);

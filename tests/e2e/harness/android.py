@@ -1,8 +1,11 @@
 """Android's images: sparse files, super partitions, and the metadata of verified boot."""
 
+import functools
 import hashlib
 import struct
 from pathlib import Path
+
+from .tools import require_module
 
 BLOCK = 4096
 RAW, FILL, SKIP, CRC = range(0xcac1, 0xcac5)
@@ -68,3 +71,99 @@ def pack_super(path, contents, attributes=READ_ONLY):
         partitions[name] = attributes, extents
         data += rest + content[:BLOCK]
     return write_super(path, 2 * [super_slot(partitions, {"super": len(data)})], data)
+
+
+def padded(data, unit):
+    return data + bytes(-len(data) % unit)
+
+
+class Signer:
+    """An RSA key. `public` is its public half in AVB's form."""
+
+    def __init__(self, bits):
+        rsa = require_module("cryptography.hazmat.primitives.asymmetric.rsa")
+        self.key, self.length = rsa.generate_private_key(65537, bits), bits // 8
+        modulus = self.key.public_key().public_numbers().n
+        self.public = (struct.pack(">II", bits, pow(-modulus, -1, 1 << 32))
+                       + modulus.to_bytes(self.length, "big")
+                       + pow(2, 2 * bits, modulus).to_bytes(self.length, "big"))
+
+    def sign(self, message, hash):
+        padding = require_module("cryptography.hazmat.primitives.asymmetric.padding")
+        hashes = require_module("cryptography.hazmat.primitives.hashes")
+        return self.key.sign(message, padding.PKCS1v15(), getattr(hashes, hash.upper())())
+
+    def save(self, name):
+        """Writes NAME.avbpubkey, the public NAME.pem, and the private NAME.key."""
+        forms = require_module("cryptography.hazmat.primitives.serialization")
+        Path(f"{name}.avbpubkey").write_bytes(self.public)
+        Path(f"{name}.pem").write_bytes(self.key.public_key().public_bytes(
+            forms.Encoding.PEM, forms.PublicFormat.SubjectPublicKeyInfo))
+        Path(f"{name}.key").write_bytes(self.key.private_bytes(
+            forms.Encoding.PEM, forms.PrivateFormat.PKCS8, forms.NoEncryption()))
+        return self
+
+
+@functools.cache
+def _signer(name, bits):
+    return Signer(bits)
+
+
+def signer(name, bits=2048):
+    """The same key for the same name, saved in the current folder."""
+    return _signer(name, bits).save(name)
+
+
+def descriptor(tag, fields, *parts, flags=b"\0\0\0\0"):
+    lengths = struct.pack(f">{len(parts)}I", *map(len, parts))
+    body = padded(fields + lengths + flags + bytes(60) + b"".join(parts), 8)
+    return struct.pack(">QQ", tag, len(body)) + body
+
+
+def chain_descriptor(partition, key):
+    return descriptor(4, struct.pack(">I", 1), partition.encode(), key.public)
+
+
+def hash_descriptor(partition, data, salt=b"salt"):
+    return descriptor(2, struct.pack(">Q32s", len(data), b"sha256"), partition.encode(), salt,
+                      hashlib.sha256(salt + data).digest())
+
+
+def hashtree(partition, data, hash="sha256", salt=b"salt", fec=b""):
+    """Returns the tree that is to follow the data, and its descriptor. Any FEC has 2 roots."""
+    tree, level = b"", data
+    while len(level) > BLOCK:
+        level = padded(b"".join(padded(hashlib.new(hash, salt + level[at:at + BLOCK]).digest(), 32)
+                                for at in range(0, len(level), BLOCK)), BLOCK)
+        tree = level + tree
+    fields = struct.pack(">I3Q3I2Q32s", 1, len(data), len(data), len(tree), BLOCK, BLOCK,
+                         2 * bool(fec), bool(fec) * (len(data) + len(tree)), len(fec),
+                         hash.encode())
+    return tree, descriptor(1, fields, partition.encode(), salt,
+                            hashlib.new(hash, salt + level).digest())
+
+
+def vbmeta(*descriptors, key=None, hash="sha256", flags=0, rollback_index=0):
+    listed, public = b"".join(descriptors), key.public if key else b""
+    auxiliary = padded(listed + public, 64)
+    digest_bytes, length = (hashlib.new(hash).digest_size, key.length) if key else (0, 0)
+    algorithm = [0, 256, 512, 1024].index(length) + 3 * (hash == "sha512")
+    header = struct.pack(
+        ">4s2I2QI11Q2I128s", b"AVB0", 1, 0, len(padded(bytes(digest_bytes + length), 64)),
+        len(auxiliary), algorithm, 0, digest_bytes, digest_bytes, length, len(listed), len(public),
+        len(listed) + len(public), 0, 0, len(listed), rollback_index, flags, 0, b"lamina")
+    signed = header + auxiliary
+    proof = hashlib.new(hash, signed).digest() + key.sign(signed, hash) if key else b""
+    return header + padded(proof, 64) + auxiliary
+
+
+def with_footer(data, after, metadata):
+    start = padded(data + after, BLOCK)
+    footer = struct.pack(">4s2I3Q28x", b"AVBf", 1, 0, len(data), len(start), len(metadata))
+    return padded(start + metadata, BLOCK) + footer.rjust(BLOCK, b"\0")
+
+
+def sealed(partition, data, **options):
+    """The data with a tree and a footer. The options are those of vbmeta."""
+    tree, described = hashtree(partition, data)
+    return with_footer(data, tree, vbmeta(described, **options))

@@ -1,0 +1,9 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Adding a hash tree, FEC, a vbmeta and a footer to an image. */
+#pragma once
+
+#include "format/format.h"
+
+#define AVB_PARTITION_NAME_MAX 255
+
+extern const struct format_sealer avb_sealer;

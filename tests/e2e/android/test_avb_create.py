@@ -1,0 +1,142 @@
+"""Adding a tree, FEC and an AVB footer to an image."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from harness.android import BLOCK, hashtree, pack_super, sealed, signer, sparse, vbmeta, with_footer
+from harness.contents import make_ext4
+from harness.faults import power_cuts
+from harness.images import Image
+from harness.tools import assert_same, noise, tool
+from harness.verity import ruin
+
+USAGE, DENIED, UNSUPPORTED, DAMAGED = 1, 2, 4, 6
+DATA = noise(130 * BLOCK)
+CREATE = "create", "system.img", "--stack", "avb", "--salt", b"salt".hex()
+IMAGE = Path("system.img")
+
+
+def start(data=DATA):
+    IMAGE.write_bytes(data)
+    IMAGE.chmod(0o666)
+
+
+def info(lamina, *arguments):
+    return json.loads(lamina.run("info", *arguments, "--json").stdout)["layers"][-1]
+
+
+def test_a_signed_image_has_just_the_bytes_that_the_format_asks_for(lamina):
+    """With veritysetup's FEC, which is also Android's."""
+    vendor = signer("vendor")
+    start()
+    tool("veritysetup", "format", IMAGE, "tree", "--no-superblock", "--salt", b"salt".hex(),
+         "--fec-device", "fec")
+    fec = Path("fec").read_bytes()
+    tree, described = hashtree("system", DATA, fec=fec)
+    root = lamina.run(*CREATE, "--signing-key", "vendor.key", "--rollback-index", 5).text.strip()
+    assert_same(IMAGE.read_bytes(),
+                with_footer(DATA, tree + fec, vbmeta(described, key=vendor, rollback_index=5)))
+    assert info(lamina, IMAGE, "--avb-key", "vendor.pem")["root_hash"] == root
+
+
+def test_a_footer_is_replaced_only_with_force(lamina):
+    start(sealed("odm", DATA, key=signer("other")))
+    assert "--force" in lamina.run(*CREATE, status=USAGE).stderr
+    lamina.run(*CREATE, "--force", "--no-fec")
+    assert_same(IMAGE.read_bytes(), sealed("system", DATA))
+
+
+def test_data_is_padded_and_the_footer_ends_the_partition(lamina):
+    start(DATA[:5000])
+    lamina.run(*CREATE, "--partition-size", "1M", "--avb-partition", "odm", "--hash", "SHA1")
+    assert IMAGE.stat().st_size == 1 << 20 and info(lamina, IMAGE)["partition"] == "odm"
+    assert_same(lamina.run("read", IMAGE).stdout, DATA[:5000].ljust(2 * BLOCK, b"\0"))
+
+
+def test_blocks_are_no_larger_than_the_file_systems(lamina):
+    make_ext4(IMAGE, 1024)
+    IMAGE.chmod(0o666)
+    lamina.run(*CREATE)
+    assert info(lamina, IMAGE)["data_block_bytes"] == 1024
+    assert "lost+found" in lamina.run("ls", IMAGE).text
+
+
+def test_a_partition_is_sealed_in_place(lamina):
+    pack_super("super.img", {"odm_a": DATA + bytes(20 * BLOCK), "other": DATA}, attributes=0)
+    signer("vendor")
+    command = "create", "super.img", "--stack", "super=odm_a,avb", "--signing-key", "vendor.key"
+    assert "--data-blocks" in lamina.run(*command, status=USAGE).stderr
+    assert "--force" in lamina.run(*command, "--data-blocks", 100, status=USAGE).stderr
+    lamina.run(*command, "--data-blocks", 130)
+    for name, *key in ["odm_a", "--avb-key", "vendor.pem"], ["other"]:
+        assert_same(lamina.run("read", "super.img", "--volume", f"super={name}", *key).stdout, DATA)
+
+
+def test_what_is_refused_changes_nothing(lamina):
+    tool("openssl", "genpkey", "-algorithm", "ed25519", "-out", "curve.key")
+    Path("curve.key").chmod(0o644)
+    signer("small", 1024)
+    start()
+    for cause, *options in [("RSA", "--signing-key", "curve.key"),
+                            ("2048", "--signing-key", "small.key"),
+                            ("private key", "--signing-key", "small.pem"),
+                            ("at least", "--partition-size", "528K"), ("sha256", "--hash", "md5"),
+                            ("only 130", "--data-blocks", 131), ("4096", "--data-block-size", 8192),
+                            ("not both", "--no-fec", "--fec-roots", 4)]:
+        assert cause in lamina.run(*CREATE, *options, status=USAGE).stderr
+    assert_same(IMAGE.read_bytes(), DATA)
+    start(sparse((0xcac1, 130, DATA)))
+    assert "sparse" in lamina.run(*CREATE, status=USAGE).stderr
+    assert "read-only" in lamina.run("create", IMAGE, "--stack", "sparse,avb", status=DENIED).stderr
+    assert_same(IMAGE.read_bytes(), sparse((0xcac1, 130, DATA)))
+
+
+def test_a_full_disk_leaves_the_image_as_it_was(lamina):
+    start()
+    lamina.run(*CREATE, wrapper=["prlimit", f"--fsize={len(DATA) + BLOCK}"], status=7)
+    assert_same(IMAGE.read_bytes(), DATA)
+
+
+@pytest.mark.parametrize("before", [DATA, sealed("odm", DATA)[:-BLOCK] + bytes(9 * BLOCK)
+                                    + sealed("odm", DATA)[-BLOCK:]], ids=["new", "replaced"])
+def test_a_power_cut_keeps_the_data_and_never_half_opens(lamina, sync_spy_library, before):
+    signer("vendor")
+    command = *CREATE, "--signing-key", "vendor.key", "--data-blocks", 130, "--force"
+    start(before.ljust(144 * BLOCK, b"\0"))
+    states = list(power_cuts(lamina, sync_spy_library, Image(IMAGE.absolute(), 0, []), *command))
+    whole, outcomes = IMAGE.read_bytes(), set()
+    for state in states:
+        assert state.startswith(DATA)
+        start(state)
+        opens = lamina.run("check", IMAGE, "--avb-key", "vendor.pem", status=None).status == 0
+        assert opens == (state == whole)
+        outcomes.add(opens)
+        # Once there is a footer, that says where the data ends.
+        lamina.run(*(command[:-3] + ("--force",) if b"AVBf" in state[-64:] else command))
+        assert_same(IMAGE.read_bytes(), whole)
+    assert outcomes == {False, True}
+
+
+def test_kernel_opens_and_repairs_it_as_android_would(lamina, guest):
+    """The line is made from the descriptor's own fields, as Android's init makes it."""
+    start()
+    lamina.run(*CREATE)
+    layer = info(lamina, IMAGE)
+    ruin(IMAGE, 7)
+    fec = (layer["tree_offset_bytes"] + layer["tree_size_bytes"]) // BLOCK
+    guest.run(f"""
+        modprobe --all loop dm-verity
+        loop=$(losetup --find --show --read-only system.img); defer losetup --detach $loop
+        dmsetup create system --readonly --table "0 {len(DATA) // 512} verity 1 $loop $loop \\
+            4096 4096 130 130 sha256 {layer["root_hash"]} {layer["salt"]} 9 ignore_zero_blocks \\
+            use_fec_from_device $loop fec_roots 2 fec_blocks {fec} fec_start {fec}"
+        defer dmsetup remove system
+        dmsetup mknodes
+        dd if=/dev/mapper/system of=/run/by-kernel bs=1M status=none
+        mv /run/by-kernel .
+    """)
+    assert_same(Path("by-kernel").read_bytes(), DATA)
+    assert_same(lamina.run("read", IMAGE).stdout, DATA)
+    lamina.run("check", IMAGE, status=DAMAGED)
