@@ -62,7 +62,9 @@ def cluster_with_images(session: Session) -> ceph.Cluster:
     cluster = session.cleanup.enter_context(ceph.running_cluster(session.memory_folder / "ceph"))
     os.environ.update(cluster.environment)
     for name in RBD_LUKS, RBD_PLAIN:
-        execute(["rbd", "import", images.luks(session).path, name])
+        # With an object map, qemu-nbd asks it about every read, at a third of its speed.
+        execute(["rbd", "import", "--image-feature=layering,exclusive-lock",
+                 images.luks(session).path, name])
     return cluster
 
 
