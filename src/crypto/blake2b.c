@@ -9,8 +9,7 @@
 
 #define ROUNDS 12
 
-/* The order in which each round takes the chunk's words: a hexadecimal digit for each. */
-static const uint64_t orders[] = {
+const uint64_t blake2_orders[BLAKE2_ORDERS] = {
 	0x0123456789abcdef, 0xea489fd61c02b753, 0xb8c052fdae367194, 0x7931dcbe265a40f8,
 	0x905724afe1bc683d, 0x2c6a0b834d75fe19, 0xc51fed4a0763928b, 0xdb7ec13950f4862a,
 	0x6fe9b308c2d714a5, 0xa2847615fb9e3cd0,
@@ -30,7 +29,7 @@ static void compress(struct blake2b *hash, bool is_last)
 	v[12] ^= hash->total_bytes;
 	v[14] ^= is_last ? UINT64_MAX : 0;
 	for (size_t round = 0; round < ROUNDS; round++) {
-		uint64_t order = orders[round % ARRAY_LENGTH(orders)];
+		uint64_t order = blake2_orders[round % BLAKE2_ORDERS];
 
 		/* Four columns, then four diagonals. */
 		for (size_t i = 0; i < 8; i++) {

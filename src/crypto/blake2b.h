@@ -7,6 +7,10 @@
 
 #define BLAKE2B_DIGEST_MAX_BYTES 64
 #define BLAKE2B_CHUNK_BYTES 128
+#define BLAKE2_ORDERS 10
+
+/* The order in which each round takes the chunk's words: a hexadecimal digit for each. */
+extern const uint64_t blake2_orders[BLAKE2_ORDERS];
 
 struct blake2b {
 	uint64_t sums[8];

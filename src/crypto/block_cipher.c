@@ -11,6 +11,7 @@
  */
 #include "crypto/block_cipher.h"
 
+#include "crypto/kuznyechik.h"
 #include "crypto/libgcrypt.h"
 #include "crypto/secret.h"
 #include "crypto/xor.h"
@@ -41,6 +42,7 @@ const struct block_cipher block_ciphers[] = {
 	{"camellia", GCRY_CIPHER_CAMELLIA128, 16, 16, 16, 850, 6500},
 	{"camellia", GCRY_CIPHER_CAMELLIA192, 16, 24, 24, 1100, 8500},
 	{"camellia", GCRY_CIPHER_CAMELLIA256, 16, 32, 32, 1100, 8500},
+	{"kuznyechik", GCRY_CIPHER_NONE, 16, 32, 32, 5500, 8000},
 	{"sm4", GCRY_CIPHER_SM4, 16, 16, 16, 1750, 12000},
 	{"seed", GCRY_CIPHER_SEED, 16, 16, 16, 12000, 12000},
 #if GCRYPT_VERSION_NUMBER >= 0x010b00
@@ -69,16 +71,16 @@ bool block_cipher_is_aes(const struct block_cipher *cipher)
 	return !strcmp(cipher->name, "aes");
 }
 
-static int open_twofish(struct block_key *key, const unsigned char *bytes, size_t key_bytes,
-			struct error *error)
+bool block_cipher_is_kuznyechik(const struct block_cipher *cipher)
 {
-	if (nettle_load(error) < 0)
-		return error_prefix(error, "Twofish with a key of 192 bits");
-	key->twofish = secret_new(sizeof(struct twofish_ctx), error);
-	if (!key->twofish)
-		return -1;
-	nettle.nettle_twofish_set_key((void *)key->twofish->bytes, key_bytes, bytes);
-	return 0;
+	return !strcmp(cipher->name, "kuznyechik");
+}
+
+const char *block_cipher_library(const struct block_cipher *cipher)
+{
+	if (cipher->algorithm != GCRY_CIPHER_NONE)
+		return "libgcrypt";
+	return block_cipher_is_kuznyechik(cipher) ? "portable" : "nettle";
 }
 
 static void encrypt_twofish(const void *schedule, size_t length, uint8_t *out, const uint8_t *in)
@@ -91,12 +93,39 @@ static void decrypt_twofish(const void *schedule, size_t length, uint8_t *out, c
 	nettle.nettle_twofish_decrypt(schedule, length, out, in);
 }
 
+static int open_twofish(struct block_key *key, const unsigned char *bytes, size_t key_bytes,
+			struct error *error)
+{
+	if (nettle_load(error) < 0)
+		return error_prefix(error, "Twofish with a key of 192 bits");
+	key->schedule = secret_new(sizeof(struct twofish_ctx), error);
+	if (!key->schedule)
+		return -1;
+	nettle.nettle_twofish_set_key((void *)key->schedule->bytes, key_bytes, bytes);
+	key->encrypt = encrypt_twofish;
+	key->decrypt = decrypt_twofish;
+	return 0;
+}
+
+static int open_kuznyechik(struct block_key *key, const unsigned char *bytes, struct error *error)
+{
+	key->schedule = secret_new(sizeof(struct kuznyechik), error);
+	if (!key->schedule)
+		return -1;
+	kuznyechik_set_key((void *)key->schedule->bytes, bytes);
+	key->encrypt = kuznyechik_encrypt;
+	key->decrypt = kuznyechik_decrypt;
+	return 0;
+}
+
 int block_key_open(struct block_key *key, const struct block_cipher *cipher,
 		   const unsigned char *bytes, size_t key_bytes, struct error *error)
 {
 	unsigned char *padded = key->stage;
 
 	key->cipher = cipher;
+	if (block_cipher_is_kuznyechik(cipher))
+		return open_kuznyechik(key, bytes, error);
 	if (cipher->algorithm == GCRY_CIPHER_NONE)
 		return open_twofish(key, bytes, key_bytes, error);
 	/*
@@ -121,7 +150,7 @@ void block_key_close(struct block_key *key)
 {
 	gcry_cipher_close(key->cfb);
 	gcry_cipher_close(key->cbc);
-	secret_free(key->twofish);
+	secret_free(key->schedule);
 }
 
 void block_key_run(struct block_key *key, enum cipher_direction direction, void *out,
@@ -137,9 +166,9 @@ void block_key_run(struct block_key *key, enum cipher_direction direction, void 
 	else
 		memcpy(blocks, in, length_bytes);
 
-	if (key->twofish) {
-		(direction == CIPHER_ENCRYPT ? encrypt_twofish : decrypt_twofish)(
-			key->twofish->bytes, length_bytes, out, blocks);
+	if (key->schedule) {
+		(direction == CIPHER_ENCRYPT ? key->encrypt : key->decrypt)(
+			key->schedule->bytes, length_bytes, out, blocks);
 		if (masks)
 			xor_two(out, out, masks, length_bytes);
 		return;
@@ -163,13 +192,13 @@ void block_key_chain(struct block_key *key, enum cipher_direction direction, voi
 {
 	const size_t block_bytes = key->cipher->block_bytes;
 
-	if (!key->twofish)
+	if (!key->schedule)
 		libgcrypt_run(key->cbc, direction == CIPHER_ENCRYPT, iv, block_bytes, out, in,
 			      length_bytes);
 	else if (direction == CIPHER_ENCRYPT)
-		nettle.nettle_cbc_encrypt(key->twofish->bytes, encrypt_twofish, block_bytes, iv,
+		nettle.nettle_cbc_encrypt(key->schedule->bytes, key->encrypt, block_bytes, iv,
 					  length_bytes, out, in);
 	else
-		nettle.nettle_cbc_decrypt(key->twofish->bytes, decrypt_twofish, block_bytes, iv,
+		nettle.nettle_cbc_decrypt(key->schedule->bytes, key->decrypt, block_bytes, iv,
 					  length_bytes, out, in);
 }

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The block ciphers that Linux shares with libgcrypt or Nettle, applied to many blocks at a time.
- */
+/* The block ciphers of dm-crypt, applied to many blocks at a time. */
 #pragma once
 
 #include "util/error.h"
@@ -19,7 +18,7 @@ enum cipher_direction {
 /* A block cipher at a range of key sizes. */
 struct block_cipher {
 	const char *name; /* Linux's. */
-	int algorithm;	  /* libgcrypt's, or GCRY_CIPHER_NONE for Nettle's Twofish. */
+	int algorithm;	  /* libgcrypt's, or GCRY_CIPHER_NONE if it lacks this one. */
 	unsigned block_bytes;
 	unsigned least_key_bytes;
 	unsigned most_key_bytes;
@@ -36,17 +35,23 @@ const struct block_cipher *block_cipher_find(const char *name, size_t key_bytes)
 
 bool block_cipher_is_aes(const struct block_cipher *cipher);
 
-static inline const char *block_cipher_library(const struct block_cipher *cipher)
-{
-	return cipher->algorithm == GCRY_CIPHER_NONE ? "nettle" : "libgcrypt";
-}
+/* It has no block_key_chain. */
+bool block_cipher_is_kuznyechik(const struct block_cipher *cipher);
+
+/* "libgcrypt", "nettle", or "portable" for Lamina's own code. */
+const char *block_cipher_library(const struct block_cipher *cipher);
+
+typedef void block_function(const void *schedule, size_t length_bytes, uint8_t *out,
+			    const uint8_t *in);
 
 /* Lives in a secret, zeroed at first. One thread uses it at a time. */
 struct block_key {
 	const struct block_cipher *cipher;
 	gcry_cipher_hd_t cfb;
 	gcry_cipher_hd_t cbc;
-	struct secret *twofish; /* Nettle's key schedule, in place of those two. */
+	/* In place of those two, for a cipher that libgcrypt lacks. */
+	struct secret *schedule;
+	block_function *encrypt, *decrypt;
 	/* The blocks at work, between two spare ones. The first spare one stays zero. */
 	_Alignas(CACHE_LINE_BYTES) unsigned char stage[BLOCK_STAGE_BYTES + 2 * CACHE_LINE_BYTES];
 };

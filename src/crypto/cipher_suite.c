@@ -327,8 +327,8 @@ static int parse(struct cipher_suite *suite, char *text, size_t key_bytes, struc
 	return parts.iv_hash ? choose_iv_hash(suite, parts.iv_hash, error) : 0;
 }
 
-int cipher_suite_parse(struct cipher_suite *suite, const char *name, size_t key_bytes,
-		       struct error *error)
+int cipher_suite_parse_line(struct cipher_suite *suite, const char *name, size_t key_bytes,
+			    struct error *error)
 {
 	char text[NAME_BYTES];
 
@@ -337,5 +337,22 @@ int cipher_suite_parse(struct cipher_suite *suite, const char *name, size_t key_
 		return refuse(error, "cipher %.64s...: the name is too long", text);
 	if (parse(suite, text, key_bytes, error))
 		return error_prefix(error, "cipher %s", name);
+	if (block_cipher_is_kuznyechik(suite->cipher) && suite->mode != &mode_xts)
+		return refuse(error, "cipher %s: kuznyechik is not supported, except with xts",
+			      name);
+	return 0;
+}
+
+int cipher_suite_parse(struct cipher_suite *suite, const char *name, size_t key_bytes,
+		       struct error *error)
+{
+	if (cipher_suite_parse_line(suite, name, key_bytes, error) < 0)
+		return -1;
+	if (block_cipher_is_kuznyechik(suite->cipher))
+		return refuse(
+			error,
+			"cipher %s: Linux lacks kuznyechik, so it is not supported, except in "
+			"VeraCrypt volumes and in tables",
+			name);
 	return 0;
 }

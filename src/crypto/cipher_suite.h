@@ -24,3 +24,7 @@ struct cipher_suite {
 /* Anything unknown is ERROR_UNSUPPORTED, with a message that names it. */
 int cipher_suite_parse(struct cipher_suite *suite, const char *name, size_t key_bytes,
 		       struct error *error);
+
+/* The same, but it also takes Kuznyechik, which VeraCrypt has and Linux lacks. */
+int cipher_suite_parse_line(struct cipher_suite *suite, const char *name, size_t key_bytes,
+			    struct error *error);

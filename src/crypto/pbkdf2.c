@@ -7,28 +7,34 @@
 #include "crypto/kernel_choice.h"
 #include "util/bytes.h"
 
-#define LIBRARY_COST_NS 400
 /* 112 bits. libgcrypt refuses a shorter key for HMAC in FIPS mode. */
 #define FIPS_KEY_MIN_BYTES 14
 #define INNER_PAD 0x36
 #define OUTER_PAD 0x5c
+#define FAMILY_KERNELS_MAX 4
 
-static const int family_algorithms[] = {
-	[SHA_FAMILY_1] = GCRY_MD_SHA1,
-	[SHA_FAMILY_256] = GCRY_MD_SHA256,
-	[SHA_FAMILY_512] = GCRY_MD_SHA512,
+static const struct {
+	int algorithm;
+	uint32_t library_cost_ns; /* Rough, for an iteration. */
+} families[SHA_FAMILIES] = {
+	[SHA_FAMILY_NONE] = {GCRY_MD_NONE, 400},
+	[SHA_FAMILY_1] = {GCRY_MD_SHA1, 400},
+	[SHA_FAMILY_256] = {GCRY_MD_SHA256, 400},
+	[SHA_FAMILY_512] = {GCRY_MD_SHA512, 460},
+	[SHA_FAMILY_RIPEMD160] = {GCRY_MD_RMD160, 400},
+	[SHA_FAMILY_BLAKE2S] = {GCRY_MD_BLAKE2S_256, 550},
+	[SHA_FAMILY_WHIRLPOOL] = {GCRY_MD_WHIRLPOOL, 1400},
+	[SHA_FAMILY_STREEBOG] = {GCRY_MD_STRIBOG512, 4200},
 };
-
-static uint32_t usable_kernels; /* A bit for each of sha_kernels. Constant after try_kernels. */
 
 static size_t word_bytes(enum sha_family family)
 {
-	return family == SHA_FAMILY_512 ? 8 : 4;
+	return sha_is_wide(family) ? 8 : 4;
 }
 
 static size_t chunk_bytes(enum sha_family family)
 {
-	return SHA_CHUNK_WORDS * word_bytes(family);
+	return family == SHA_FAMILY_512 ? 128 : 64;
 }
 
 /* Ends the message that the HMAC has been given, and makes it ready for the next. */
@@ -50,8 +56,8 @@ int pbkdf2_start(struct pbkdf2_chain *chain, const struct pbkdf2_spec *spec, uin
 	*chain = (struct pbkdf2_chain){.iterations_left = spec->iterations - 1,
 				       .digest_bytes = gcry_md_get_algo_dlen(spec->algorithm)};
 	assert(spec->iterations && chain->digest_bytes <= sizeof(chain->sum));
-	for (enum sha_family family = SHA_FAMILY_1; family <= SHA_FAMILY_512; family++) {
-		if (family_algorithms[family] == spec->algorithm)
+	for (enum sha_family family = SHA_FAMILY_1; family < SHA_FAMILIES; family++) {
+		if (families[family].algorithm == spec->algorithm)
 			chain->family = family;
 	}
 	/* Not in secure memory, of which libgcrypt would then allocate more for each message. */
@@ -89,7 +95,7 @@ void pbkdf2_end(struct pbkdf2_chain *chain)
 static void set_word(const struct sha_kernel *kernel, union sha_state *state, size_t at,
 		     uint64_t word)
 {
-	if (kernel->family == SHA_FAMILY_512)
+	if (sha_is_wide(kernel->family))
 		state->wide[at] = word;
 	else
 		state->narrow[at] = (uint32_t)word;
@@ -156,7 +162,7 @@ void pbkdf2_iterate(const struct sha_kernel *kernel, struct pbkdf2_chain *const 
 static bool agrees_with_library(const struct sha_kernel *kernel)
 {
 	const struct pbkdf2_spec spec = {
-		family_algorithms[kernel->family], 3,
+		families[kernel->family].algorithm, 3,
 		&(struct secret){.bytes = (unsigned char[32]){1}, .length = 32},
 		(const uint8_t[16]){2}, 16};
 	struct pbkdf2_chain expected, actual[SHA_LANES_MAX], *chains[SHA_LANES_MAX];
@@ -177,45 +183,56 @@ static bool agrees_with_library(const struct sha_kernel *kernel)
 	return agrees;
 }
 
-static void try_kernels(void)
+/* Any thread. Tries the family's kernels on first use. NULL ends the list. */
+static const struct sha_kernel *const *usable_kernels(enum sha_family family)
 {
-	for (size_t i = 0; sha_kernels[i]; i++) {
-		if (sha_kernels[i]->runs_here() && agrees_with_library(sha_kernels[i]))
-			usable_kernels |= 1U << i;
+	static const struct sha_kernel *const *const lists[] = {sha_kernels, pbkdf2_only_kernels};
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+	static const struct sha_kernel *usable[SHA_FAMILIES][FAMILY_KERNELS_MAX + 1];
+	static bool is_tried[SHA_FAMILIES];
+	size_t count = 0;
+
+	pthread_mutex_lock(&lock);
+	for (size_t i = 0; !is_tried[family] && i < ARRAY_LENGTH(lists); i++) {
+		for (const struct sha_kernel *const *kernel = lists[i]; *kernel; kernel++) {
+			if ((*kernel)->family == family && count < FAMILY_KERNELS_MAX &&
+			    (*kernel)->runs_here() && agrees_with_library(*kernel))
+				usable[family][count++] = *kernel;
+		}
 	}
+	is_tried[family] = true;
+	pthread_mutex_unlock(&lock);
+	return usable[family];
 }
 
-uint32_t pbkdf2_cost_ns(const struct sha_kernel *kernel)
+uint32_t pbkdf2_cost_ns(enum sha_family family, const struct sha_kernel *kernel)
 {
 	if (!kernel)
-		return LIBRARY_COST_NS;
-	return (uint32_t)(2 * chunk_bytes(kernel->family) * kernel->lanes *
-			  kernel->cost_ns_per_kib / KIB);
+		return families[family].library_cost_ns;
+	return (uint32_t)(2 * chunk_bytes(family) * kernel->lanes * kernel->cost_ns_per_kib / KIB);
 }
 
 /*
  * The time until the last chain ends, plus the time until the first does: more lanes make each
  * chain slower, and the first keyslot is the likeliest.
  */
-static uint64_t delay_ns(const struct sha_kernel *kernel, size_t chains, unsigned cpus)
+static uint64_t delay_ns(enum sha_family family, const struct sha_kernel *kernel, size_t chains,
+			 unsigned cpus)
 {
 	const uint64_t at_once = (uint64_t)cpus * (kernel ? kernel->lanes : 1);
 
-	return ((chains + at_once - 1) / at_once + 1) * pbkdf2_cost_ns(kernel);
+	return ((chains + at_once - 1) / at_once + 1) * pbkdf2_cost_ns(family, kernel);
 }
 
 const struct sha_kernel *pbkdf2_choose_kernel(enum sha_family family, size_t chains, unsigned cpus)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	const struct sha_kernel *best = NULL;
 
 	if (kernels_portable())
 		return NULL;
-	pthread_once(&once, try_kernels);
-	for (size_t i = 0; sha_kernels[i]; i++) {
-		if (usable_kernels >> i & 1 && sha_kernels[i]->family == family &&
-		    delay_ns(sha_kernels[i], chains, cpus) < delay_ns(best, chains, cpus))
-			best = sha_kernels[i];
+	for (const struct sha_kernel *const *kernel = usable_kernels(family); *kernel; kernel++) {
+		if (delay_ns(family, *kernel, chains, cpus) < delay_ns(family, best, chains, cpus))
+			best = *kernel;
 	}
 	return best;
 }

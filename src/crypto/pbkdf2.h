@@ -45,7 +45,7 @@ void pbkdf2_end(struct pbkdf2_chain *chain);
 const struct sha_kernel *pbkdf2_choose_kernel(enum sha_family family, size_t chains, unsigned cpus);
 
 /* Roughly what an iteration takes, in all the lanes at once. */
-uint32_t pbkdf2_cost_ns(const struct sha_kernel *kernel);
+uint32_t pbkdf2_cost_ns(enum sha_family family, const struct sha_kernel *kernel);
 
 /* Chains of the kernel's family, at most one for each lane, that have that many iterations left. */
 void pbkdf2_iterate(const struct sha_kernel *kernel, struct pbkdf2_chain *const *chains,

@@ -253,7 +253,7 @@ struct sector_cipher *sector_cipher_new_among(const struct sector_cipher_spec *s
 {
 	struct cipher_suite suite;
 
-	if (cipher_suite_parse(&suite, spec->name, spec->key->length, error) ||
+	if (cipher_suite_parse_line(&suite, spec->name, spec->key->length, error) ||
 	    check_limits(spec, error) || libgcrypt_start(error))
 		return NULL;
 

@@ -15,12 +15,19 @@ const struct sha_kernel *const sha_kernels[] = {
 	NULL,
 };
 
+const struct sha_kernel *const pbkdf2_only_kernels[] = {
+#ifdef __x86_64__
+	&sha512_bmi2, &ripemd160_avx2, &blake2s_avx2, &whirlpool_avx2,
+#endif
+	NULL,
+};
+
 void sha_store_digest(const struct sha_kernel *kernel, const union sha_state *state, size_t lane,
 		      uint8_t *digest, size_t digest_bytes)
 {
 	const size_t lanes = kernel->lanes;
 
-	if (kernel->family == SHA_FAMILY_512)
+	if (sha_is_wide(kernel->family))
 		for (size_t i = 0; i < digest_bytes / 8; i++)
 			put_be64(digest + 8 * i, state->wide[i * lanes + lane]);
 	else
@@ -28,13 +35,17 @@ void sha_store_digest(const struct sha_kernel *kernel, const union sha_state *st
 			put_be32(digest + 4 * i, state->narrow[i * lanes + lane]);
 }
 
-const uint64_t sha_initial[SHA_FAMILY_512 + 1][SHA_STATE_WORDS] = {
+const uint64_t sha_initial[SHA_FAMILIES][SHA_STATE_WORDS] = {
 	[SHA_FAMILY_1] = {0x67452301, 0xefcdab89, 0x98badcfe, 0x10325476, 0xc3d2e1f0},
 	[SHA_FAMILY_256] = {0x6a09e667, 0xbb67ae85, 0x3c6ef372, 0xa54ff53a, 0x510e527f, 0x9b05688c,
 			    0x1f83d9ab, 0x5be0cd19},
 	[SHA_FAMILY_512] = {0x6a09e667f3bcc908, 0xbb67ae8584caa73b, 0x3c6ef372fe94f82b,
 			    0xa54ff53a5f1d36f1, 0x510e527fade682d1, 0x9b05688c2b3e6c1f,
 			    0x1f83d9abfb41bd6b, 0x5be0cd19137e2179},
+	[SHA_FAMILY_RIPEMD160] = {0x67452301, 0xefcdab89, 0x98badcfe, 0x10325476, 0xc3d2e1f0},
+	/* SHA-256's, with the parameters of a digest of 32 bytes in the first word. */
+	[SHA_FAMILY_BLAKE2S] = {0x6b08e647, 0xbb67ae85, 0x3c6ef372, 0xa54ff53a, 0x510e527f,
+				0x9b05688c, 0x1f83d9ab, 0x5be0cd19},
 };
 
 const uint32_t sha256_constants[64] = {

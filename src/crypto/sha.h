@@ -16,18 +16,30 @@ enum sha_family {
 	SHA_FAMILY_1,
 	SHA_FAMILY_256,
 	SHA_FAMILY_512,
+	/* These have kernels only for PBKDF2. */
+	SHA_FAMILY_RIPEMD160,
+	SHA_FAMILY_BLAKE2S,
+	SHA_FAMILY_WHIRLPOOL,
+	SHA_FAMILY_STREEBOG, /* It has none at all. */
+	SHA_FAMILIES,
 };
+
+/* Whether its words have 64 bits, and not 32. */
+static inline bool sha_is_wide(enum sha_family family)
+{
+	return family == SHA_FAMILY_512 || family == SHA_FAMILY_WHIRLPOOL;
+}
 
 /* Word w of lane l is at w * lanes + l. */
 union sha_state {
 	_Alignas(64) uint32_t narrow[SHA_STATE_WORDS * SHA_LANES_MAX];
-	uint64_t wide[SHA_STATE_WORDS * SHA_LANES_MAX / 2]; /* SHA_FAMILY_512. */
+	uint64_t wide[SHA_STATE_WORDS * SHA_LANES_MAX / 2]; /* If sha_is_wide. */
 };
 
 /* PBKDF2 with the family's full digest, one chain in each lane. */
 struct sha_chains {
-	union sha_state pads[2]; /* After HMAC's inner key, and after its outer key. */
-	union sha_state last, sum;
+	union sha_state pads[2];   /* After HMAC's inner key, and after its outer key. */
+	union sha_state last, sum; /* Their words are read as big-endian, whatever the family. */
 };
 
 struct sha_kernel {
@@ -46,12 +58,15 @@ struct sha_kernel {
 /* Fastest first, then NULL. Empty where there are none for the architecture. */
 extern const struct sha_kernel *const sha_kernels[];
 
+/* Those that serve only PBKDF2, then NULL. Their compress need take only HMAC's padded key. */
+extern const struct sha_kernel *const pbkdf2_only_kernels[];
+
 /* The start of one lane's state, as bytes. */
 void sha_store_digest(const struct sha_kernel *kernel, const union sha_state *state, size_t lane,
 		      uint8_t *digest, size_t digest_bytes);
 
-/* The first states of SHA-1, SHA-256 and SHA-512. */
-extern const uint64_t sha_initial[SHA_FAMILY_512 + 1][SHA_STATE_WORDS];
+/* The first states. Whirlpool's is zeros. */
+extern const uint64_t sha_initial[SHA_FAMILIES][SHA_STATE_WORDS];
 
 /* The round constants of FIPS 180-4. */
 extern const uint32_t sha256_constants[64];

@@ -20,7 +20,8 @@
 struct derivation {
 	struct pbkdf2_spec pbkdf2;
 	struct argon2_spec argon2;
-	struct secret *output; /* Filled to its length. With none, there is nothing to do. */
+	struct secret *output;	  /* Filled to its length. With none, there is nothing to do. */
+	uint32_t skipped_digests; /* For PBKDF2: the output starts this far into the key. */
 
 	struct error error; /* Once it has ended: of kind ERROR_NONE, unless it failed. */
 
@@ -37,6 +38,19 @@ struct derivation {
  */
 struct derivation *derive_next(struct lamina_scheduler *scheduler, struct derivation *jobs,
 			       size_t count);
+
+/*
+ * The same, but it comes back about every 50 ms, with NULL as the job that has ended. False once
+ * all have ended.
+ */
+bool derive_awhile(struct lamina_scheduler *scheduler, struct derivation *jobs, size_t count,
+		   struct derivation **ended);
+
+/* From 0 to 1. */
+double derive_share_done(const struct derivation *job);
+
+/* The total by which the progress hook knows that a key is being sought, and no bytes are meant. */
+#define DERIVE_PROGRESS_TOTAL ((UINT64_C(1) << 53) - 1)
 
 /* Ends the jobs that have not, and wipes what they had. */
 void derive_abandon(struct lamina_scheduler *scheduler, struct derivation *jobs, size_t count);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "crypto/cipher_suite.h"
 #include "crypto/secret.h"
 #include "crypto/sector_cipher.h"
 #include "target/crypt/crypt.h"
@@ -46,7 +47,8 @@ static int take_cipher(struct fields *fields, struct crypt_parameters *crypt)
 		return -1;
 	if (has_integrity(fields))
 		return 0;
-	return sector_cipher_check(crypt->cipher, fields->line->key->length, fields->error);
+	return cipher_suite_parse_line(&(struct cipher_suite){0}, crypt->cipher,
+				       fields->line->key->length, fields->error);
 }
 
 static int take_option(struct fields *fields, struct crypt_parameters *crypt)

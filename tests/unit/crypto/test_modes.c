@@ -2,6 +2,7 @@
 /* The modes and their parts, against published vectors and libgcrypt's own constructions. */
 #include "support.h"
 
+#include "crypto/kuznyechik.h"
 #include "crypto/libgcrypt.h"
 #include "crypto/mode/adiantum_kernel.h"
 #include "crypto/mode/mode.h"
@@ -59,6 +60,27 @@ static void ciphers_match_their_standards(void **state)
 		sector_cipher_free(cipher);
 	}
 	secret_free(key);
+}
+
+/* RFC 7801, section 5. Five blocks are more than it takes abreast. */
+static void kuznyechik_matches_its_standard(void **state)
+{
+	uint8_t key[32], plain[16], encrypted[16], text[5][16];
+	struct kuznyechik schedule;
+
+	assert_true(hex_decode("8899aabbccddeeff0011223344556677fedcba98765432100123456789abcdef",
+			       64, key) &&
+		    hex_decode("1122334455667700ffeeddccbbaa9988", 32, plain) &&
+		    hex_decode("7f679d90bebc24305a468d42b9d4edcd", 32, encrypted));
+	for (size_t i = 0; i < ARRAY_LENGTH(text); i++)
+		memcpy(text[i], plain, sizeof(plain));
+	kuznyechik_set_key(&schedule, key);
+	kuznyechik_encrypt(&schedule, sizeof(text), (uint8_t *)text, (uint8_t *)text);
+	for (size_t i = 0; i < ARRAY_LENGTH(text); i++)
+		assert_memory_equal(text[i], encrypted, sizeof(encrypted));
+	kuznyechik_decrypt(&schedule, sizeof(text), (uint8_t *)text, (uint8_t *)text);
+	for (size_t i = 0; i < ARRAY_LENGTH(text); i++)
+		assert_memory_equal(text[i], plain, sizeof(plain));
 }
 
 static void compare_with_libgcrypt(const struct block_cipher *block, const struct chain_mode *mode,
@@ -281,6 +303,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(ciphers_match_their_standards),
+		cmocka_unit_test(kuznyechik_matches_its_standard),
 		cmocka_unit_test(every_cipher_agrees_with_libgcrypts_own_modes),
 		cmocka_unit_test(a_long_run_is_its_sectors_one_by_one),
 		cmocka_unit_test(lrw_wraps_at_the_greatest_index),

@@ -58,8 +58,15 @@ static void ask_library(const struct pbkdf2_spec *spec, uint8_t *output, size_t 
 static void check_lanes(const struct sha_kernel *kernel, size_t count, unsigned short seed[3])
 {
 	static const size_t lengths[] = {0, 1, 63, 64, 65, 127, 128, 129, 300};
-	const int algorithm =
-		(int[]){0, GCRY_MD_SHA1, GCRY_MD_SHA256, GCRY_MD_SHA512}[kernel->family];
+	static const int algorithms[SHA_FAMILIES] = {
+		[SHA_FAMILY_1] = GCRY_MD_SHA1,
+		[SHA_FAMILY_256] = GCRY_MD_SHA256,
+		[SHA_FAMILY_512] = GCRY_MD_SHA512,
+		[SHA_FAMILY_RIPEMD160] = GCRY_MD_RMD160,
+		[SHA_FAMILY_BLAKE2S] = GCRY_MD_BLAKE2S_256,
+		[SHA_FAMILY_WHIRLPOOL] = GCRY_MD_WHIRLPOOL,
+	};
+	const int algorithm = algorithms[kernel->family];
 	const size_t digest_bytes = gcry_md_get_algo_dlen(algorithm);
 	const uint32_t iterations = 4 + (uint32_t)nrand48(seed) % 8;
 	uint8_t salt[32], expected[SHA_LANES_MAX][2 * PBKDF2_DIGEST_MAX_BYTES];
@@ -104,6 +111,7 @@ static void check_kernels(const struct sha_kernel *const *kernels)
 static void every_kernel_agrees_with_libgcrypt(void **state)
 {
 	check_kernels(sha_kernels);
+	check_kernels(pbkdf2_only_kernels);
 #ifdef __x86_64__
 	check_kernels((const struct sha_kernel *const[]){&sha1_emulated_512, &sha256_emulated_512,
 							 &sha512_emulated_512, NULL});
@@ -117,13 +125,18 @@ static void many_chains_get_a_kernel(void **state)
 		if (sha_kernels[i]->runs_here())
 			assert_non_null(pbkdf2_choose_kernel(sha_kernels[i]->family, 64, 1));
 	}
+	for (size_t i = 0; pbkdf2_only_kernels[i]; i++) {
+		if (pbkdf2_only_kernels[i]->runs_here())
+			assert_non_null(
+				pbkdf2_choose_kernel(pbkdf2_only_kernels[i]->family, 64, 1));
+	}
 }
 
 static void mixed_jobs_agree_with_libgcrypt(void **state)
 {
-	static const int algorithms[] = {GCRY_MD_SHA256, GCRY_MD_SHA1,	 GCRY_MD_SHA512,
-					 GCRY_MD_SHA256, GCRY_MD_SHA384, GCRY_MD_WHIRLPOOL,
-					 GCRY_MD_RMD160};
+	static const int algorithms[] = {GCRY_MD_SHA256, GCRY_MD_SHA1,	      GCRY_MD_SHA512,
+					 GCRY_MD_SHA256, GCRY_MD_SHA384,      GCRY_MD_WHIRLPOOL,
+					 GCRY_MD_RMD160, GCRY_MD_BLAKE2S_256, GCRY_MD_STRIBOG512};
 	static struct derivation jobs[JOBS];
 	static uint8_t salts[JOBS][64], actual[JOBS][OUTPUT_MAX_BYTES];
 	uint8_t expected[OUTPUT_MAX_BYTES];
