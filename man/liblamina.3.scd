@@ -225,7 +225,9 @@ to the next layer of its kind. A set holds 128 settings, repeats included.
 *lamina_options_on_progress*()
 	Names a function that runs on the caller's thread, about ten times a second
 	during each pass over a volume, and with two zeros between the steps of a search
-	through a disk. The total is 0 while it is not known. If it
+	through a disk. The total is 0 while it is not known. While the key of a TrueCrypt or
+	VeraCrypt volume is sought, it is *LAMINA_PROGRESS_KEY_SEARCH*, and the two
+	numbers give only the share that is done. If it
 	gives false, the call ends with *LAMINA_ERROR_CANCELLED*, and leaves what it
 	was writing as a failure would.
 

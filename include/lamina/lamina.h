@@ -86,6 +86,9 @@ int lamina_options_add_image(struct lamina_options *options, const char *image,
  */
 typedef bool lamina_progress_function(void *context, uint64_t done_bytes, uint64_t total_bytes);
 
+/* The total while a TrueCrypt or VeraCrypt key is sought. Only the share then has a meaning. */
+#define LAMINA_PROGRESS_KEY_SEARCH ((UINT64_C(1) << 53) - 1)
+
 void lamina_options_on_progress(struct lamina_options *options, lamina_progress_function *progress,
 				void *context);
 

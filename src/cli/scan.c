@@ -187,6 +187,8 @@ static void print_rows(const struct scan_row *row)
 			print_note(row, "! ", record_text(row->record, "problem"));
 		if (record_text(row->record, "verifies"))
 			print_note(row, "verifies ", record_text(row->record, "verifies"));
+		if (record_text(row->record, "hint"))
+			print_note(row, "? ", record_text(row->record, "hint"));
 		if (row->joins)
 			print_note(row, "together with ", row->joins->name);
 		print_rows(row->first_child);

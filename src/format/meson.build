@@ -8,6 +8,7 @@ format_rows = [
   ['plain', 'plain'],
   ['bitlk', 'bitlk'],
   ['fvault2', 'fvault2'],
+  ['tcrypt', 'tcrypt'],
   ['integrity', 'integrity'],
   ['verity', 'verity'],
   ['avb', 'avb'],

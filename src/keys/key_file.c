@@ -19,6 +19,7 @@ struct key_file {
 	uint64_t offset_bytes;
 	uint64_t exact_bytes; /* 0: all that there is. */
 	bool is_raw;	      /* It holds a key of exact_bytes, not a passphrase. */
+	bool may_be_short;    /* A raw one that need not have as many. */
 	bool is_further;      /* Its options are --new-keyfile and so on. */
 };
 
@@ -76,6 +77,10 @@ static int skip(const struct key_file *file, struct error *error)
 static int check_length(const struct key_file *file, struct secret *key, bool is_regular,
 			struct error *error)
 {
+	if (file->may_be_short && (key->length || is_regular))
+		return 0;
+	if (file->may_be_short)
+		return error_set(error, ERROR_USAGE, "%s holds no key", file->name);
 	if (file->is_raw && key->length < file->exact_bytes)
 		return error_set(error, ERROR_USAGE,
 				 "the key has %" PRIu64
@@ -144,6 +149,8 @@ static struct secret *copy_key(const struct key_file *file, struct error *error)
 	size_t length = file->is_raw ? file->exact_bytes : key->length;
 	struct secret *copy = NULL;
 
+	if (file->may_be_short)
+		length = min_u64(length, key->length);
 	if (file->offset_bytes || (file->exact_bytes && !file->is_raw))
 		error_format(error, ERROR_USAGE,
 			     "%s-offset and %s-size do not apply to a key in memory; "
@@ -199,6 +206,15 @@ struct secret *key_file_read_passphrase(const struct key_request *request,
 				.exact_bytes = option(request->options, "keyfile-size").number};
 
 	return read_key(request, &file, is_new, error);
+}
+
+struct secret *key_file_read_start(const struct key_request *request, struct option_value value,
+				   size_t most_bytes, struct error *error)
+{
+	struct key_file file = {
+		.value = value, .exact_bytes = most_bytes, .is_raw = true, .may_be_short = true};
+
+	return read_key(request, &file, false, error);
 }
 
 /* Such as `echo "$UNSET"` gives. */

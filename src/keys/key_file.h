@@ -7,3 +7,7 @@
 struct secret *key_file_read_passphrase(const struct key_request *request,
 					struct option_value value, bool is_new,
 					struct error *error);
+
+/* The start of the file that the value names, or all of it if that is shorter. */
+struct secret *key_file_read_start(const struct key_request *request, struct option_value value,
+				   size_t most_bytes, struct error *error);

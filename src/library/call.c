@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "crypto/libgcrypt.h"
+#include "keys/derive.h"
 #include "library/internal.h"
 #include "util/describe.h"
 
@@ -30,6 +31,9 @@ static void warn(void *context, const char *message)
 	callbacks->warn(callbacks->warn_context, text);
 	library_leave_callback();
 }
+
+/* NOLINTNEXTLINE(misc-redundant-expression) */
+_Static_assert(LAMINA_PROGRESS_KEY_SEARCH == DERIVE_PROGRESS_TOTAL, "the header has its own name");
 
 static bool progress(void *context, uint64_t done_bytes, uint64_t total_bytes)
 {

@@ -17,7 +17,12 @@ static unsigned count_to_edited(const struct stack *stack)
 static int settle_stack(struct plan *plan, struct error *error)
 {
 	struct stack *stack = &plan->stack;
+	const char *type = option(&plan->setup.options, "type").text;
 
+	if (type && !stack->is_named && !count_to_edited(stack))
+		return error_set(error, ERROR_UNSUPPORTED,
+				 "this command is for LUKS, and is not supported with --type %s",
+				 type);
 	if (count_to_edited(stack))
 		stack->count = count_to_edited(stack);
 	else if (stack_push(stack, &plan->setup, format_to_edit(), NULL, error) < 0)

@@ -10,6 +10,7 @@
 #include "files/unpack.h"
 #include "files/walk.h"
 #include "format/format.h"
+#include "format/probe/noise.h"
 #include "plan/actions.h"
 #include "util/describe.h"
 
@@ -27,10 +28,13 @@ struct file_system *plan_open_files(struct plan *plan, struct error *error)
 		return NULL;
 	if (contents.class != CONTENTS_PLAIN && !file_system_is_known(contents.type)) {
 		error_format(error, ERROR_UNSUPPORTED,
-			     "%s has no file system there: it holds %s; see 'lamina scan'",
-			     device->name,
+			     "%s has no file system there: it holds %s; %s", device->name,
 			     contents.class == CONTENTS_UNKNOWN ? "nothing that Lamina recognises"
-								: contents.title);
+								: contents.title,
+			     contents.class == CONTENTS_UNKNOWN && !plan_top(plan)->line.key &&
+					     device_looks_random(device)
+				     ? NOISE_HINT
+				     : "see 'lamina scan'");
 		return NULL;
 	}
 	fs = file_system_open(device, contents.type, &options, error);

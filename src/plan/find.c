@@ -295,6 +295,10 @@ static int set_last_aside(struct quest *quest, struct error *error)
 
 	if (!stack->count || stack->is_named || (!quest->name && layer_takes_disk(stack->layers)))
 		return 0;
+	/* A system disk keeps its partition table, and its header says which partition is meant. */
+	if (option_given(&plan->setup.options, "tcrypt-system") &&
+	    (!quest->name || name_is_of_contents(quest->name)))
+		return 0;
 	if (probe_device(graph_open(&plan->setup.graph, plan->bases[0], error), &contents, error) <
 	    0)
 		return -1;

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Listing everything that is inside the images. */
+#include "format/probe/noise.h"
 #include "graph/walk.h"
 #include "plan/actions.h"
 #include "plan/names.h"
@@ -20,6 +21,18 @@ static bool describe_parents(const struct found *found, struct json_object *item
 	return parents;
 }
 
+/* Volumes that have no signature are on whole disks and in partitions. */
+static const char *hint_for(const struct found *found)
+{
+	const struct format *below = found->layer ? found->layer->format : NULL;
+
+	if (!found->node || !found->node->device || found->contents.class != CONTENTS_UNKNOWN ||
+	    found->serves || found->is_claimed ||
+	    (below && !below->is_range && !below->is_container))
+		return NULL;
+	return device_looks_random(found->node->device) ? NOISE_HINT : NULL;
+}
+
 static const char *name_served(const struct search *search, const struct found *found)
 {
 	for (const struct found *other = search->first; found->serves && other;
@@ -37,6 +50,7 @@ static int record_found(const struct search *search, const struct found *found, 
 	const struct part *part = found->part;
 	const struct part *entry = part && found->layer->format->is_range ? part : NULL;
 	const char *problem = found->problem || !part ? found->problem : part->problem;
+	const char *hint = problem ? NULL : hint_for(found);
 	struct traits traits = {.is_writable = false};
 	struct json_object *item;
 
@@ -66,7 +80,8 @@ static int record_found(const struct search *search, const struct found *found, 
 			describe_text(item, "verifies", name_served(search, found)) &&
 			describe_text(item, "stack", found->node ? found->stack : NULL) &&
 			describe_flag(item, "writable", traits.is_writable) &&
-			describe_text(item, "problem", problem),
+			describe_text(item, "problem", problem) &&
+			(!hint || describe_text(item, "hint", hint)),
 		error);
 }
 

@@ -96,8 +96,8 @@ static int implied_by(const struct option_setting *setting, const struct format 
 		*implied = format_of_type(text);
 		if (!*implied && refuse_foreign_type(text, error) == 0)
 			error_format(error, ERROR_USAGE,
-				     "--type: '%s' is neither luks1 nor luks2, nor plain, bitlk or "
-				     "fvault2",
+				     "--type: '%s' is neither luks1 nor luks2, nor plain, bitlk, "
+				     "fvault2 or tcrypt",
 				     text);
 		return *implied ? 0 : -1;
 	}
@@ -114,11 +114,19 @@ static int implied_by(const struct option_setting *setting, const struct format 
 int stack_from_options(struct stack *stack, struct setup *setup, struct error *error)
 {
 	const char *text = option(&setup->options, "stack").text;
+	const char *type = option(&setup->options, "type").text;
+	const struct format *typed = type ? format_of_type(type) : NULL;
 	const struct format *format = NULL, *implied;
 
 	for (unsigned i = 0; i < setup->options.count; i++) {
-		if (implied_by(&setup->options.settings[i], &implied, error) < 0)
+		const struct option_setting *setting = &setup->options.settings[i];
+
+		if (implied_by(setting, &implied, error) < 0)
 			return -1;
+		/* Several formats take --header. */
+		if (implied && typed && strcmp(setting->spec->name, "type") != 0 &&
+		    option_spec_find(typed->options, setting->spec->name))
+			implied = typed;
 		if (!text && implied && format && implied != format)
 			return error_set(error, ERROR_USAGE,
 					 "the options call for several layers; give their order "

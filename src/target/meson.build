@@ -6,6 +6,7 @@ target_rows = [
   ['unstriped.c', 'unstriped'],
   ['blank.c', 'zero', 'error'],
   ['reserved.c'],
+  ['fence.c'],
   ['delay.c', 'delay'],
   ['array'],
   ['raid', 'raid'],

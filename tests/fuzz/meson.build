@@ -19,6 +19,7 @@ fuzz_targets = [
   ['luks', plan_dep, 500],
   ['bitlk', plan_dep, 2000],
   ['fvault2', plan_dep, 2000],
+  ['tcrypt', plan_dep, 2000],
   ['partition', plan_dep, 300],
   ['discoverable', plan_dep, 300],
   ['raid', small_array_dep, 1000],

@@ -88,6 +88,8 @@ static void draw(struct progress *progress)
 
 	snprintf(figures, sizeof(figures), "%10s %10s/s", size_format(progress->done_bytes).text,
 		 size_format(speed).text);
+	if (progress->total_bytes == LAMINA_PROGRESS_KEY_SEARCH)
+		snprintf(figures, sizeof(figures), "trying keys, at most");
 	if (progress->total_bytes)
 		format_bar(line, sizeof(line), progress, figures, bytes_per_s);
 	else

@@ -96,9 +96,6 @@ const struct option_spec luks_options[] = {
 	INTEGRITY_NO_JOURNAL_OPTION,
 	{"master-key-file", "FILE", OPTION_IS_PATH,
 	 .help = "is now spelled --volume-key-file, as in cryptsetup"},
-	{"tcrypt-hidden", .type = OPTION_IS_FLAG},
-	{"tcrypt-system", .type = OPTION_IS_FLAG},
-	{"veracrypt", .type = OPTION_IS_FLAG},
 	{0},
 };
 /* clang-format on */

@@ -6,6 +6,7 @@
 
 #include "block/salvage.h"
 #include "format/partition/table.h"
+#include "format/probe/noise.h"
 
 #define FORCE "give --force to overwrite it"
 
@@ -50,7 +51,13 @@ int refuse_unopened(struct device *image, const struct contents *contents, struc
 	int status = contents->table ? partition_table_read(image, 512, &table, error) : 0;
 
 	partition_table_release(&table);
-	return status < 0 ? -1 : refuse_contents(image->name, contents, NULL, error);
+	if (status < 0)
+		return -1;
+	refuse_contents(image->name, contents, NULL, error);
+	if (contents->class == CONTENTS_UNKNOWN && device_looks_random(image))
+		strncat(error->message, "; " NOISE_HINT,
+			sizeof(error->message) - strlen(error->message) - 1);
+	return -1;
 }
 
 int refuse_missing_luks(struct device *device, struct error *error)
@@ -69,18 +76,11 @@ int refuse_missing_luks(struct device *device, struct error *error)
 
 int refuse_foreign_type(const char *type, struct error *error)
 {
-	static const char *const formats[][2] = {
-		{"tcrypt", "TrueCrypt or VeraCrypt"},
-		{"loopaes", "loop-AES"},
-	};
-
-	for (size_t i = 0; i < ARRAY_LENGTH(formats); i++) {
-		if (strcmp(type, formats[i][0]) == 0)
-			return error_set(error, ERROR_UNSUPPORTED,
-					 "%s encryption is not supported; use 'cryptsetup open "
-					 "--type %s'",
-					 formats[i][1], type);
-	}
+	if (strcmp(type, "loopaes") == 0)
+		return error_set(
+			error, ERROR_UNSUPPORTED,
+			"loop-AES encryption is not supported; use 'cryptsetup open --type "
+			"loopaes'");
 	return 0;
 }
 

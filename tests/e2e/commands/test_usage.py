@@ -83,7 +83,7 @@ def test_wrong_usage(lamina, words, cause):
 
 
 @pytest.mark.parametrize("words, name", [
-    ("read disk --type loopaes", "loopaes"), ("read disk --tcrypt-hidden", "tcrypt"),
+    ("read disk --type loopaes", "loopaes"),
 ])
 def test_what_this_version_lacks_is_named(lamina, words, name):
     assert "not supported" in refused(lamina, UNSUPPORTED, name, *words.split()).stderr

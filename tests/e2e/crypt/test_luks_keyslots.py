@@ -189,9 +189,7 @@ def test_volume_key_file(lamina, version):
                            input=noise(64)).stdout, CONTENTS)
 
 
-@pytest.mark.parametrize("type, name", [("tcrypt", "TrueCrypt or VeraCrypt"),
-                                        ("loopaes", "loop-AES")])
-def test_other_formats_are_refused_by_name(lamina, type, name):
+def test_loop_aes_is_refused_by_name(lamina):
     Path("disk").write_bytes(bytes(4096))
-    refused(lamina, UNSUPPORTED, f"{name} encryption is not supported", "read", "disk",
-            "--type", type)
+    refused(lamina, UNSUPPORTED, "loop-AES encryption is not supported", "read", "disk",
+            "--type", "loopaes")

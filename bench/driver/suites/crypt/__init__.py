@@ -1,5 +1,6 @@
 """Encrypted volumes."""
 
-from . import ciphers, foreign, linear, luks, reencrypt, unlock
+from . import ciphers, foreign, linear, luks, reencrypt, tcrypt, unlock
 
-ROWS = [*luks.ROWS, *unlock.ROWS, *reencrypt.ROWS, *ciphers.ROWS, *linear.ROWS, *foreign.ROWS]
+ROWS = [*luks.ROWS, *unlock.ROWS, *reencrypt.ROWS, *ciphers.ROWS, *linear.ROWS, *foreign.ROWS,
+        *tcrypt.ROWS]
