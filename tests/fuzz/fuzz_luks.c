@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
  * LUKS headers. An input is flags, a keyslot's number, the binary part's start, and LUKS2's JSON.
- * It becomes both copies, whose checksums are mended unless the flags say otherwise.
+ * It becomes both copies, whose checksums are mended unless the flags say otherwise. A staged
+ * header lies further on, and only its first sector is at the front.
  */
 #include "disk.h"
 
@@ -13,17 +14,20 @@
 #include "crypto/libgcrypt.h"
 #include "format/luks/layout.h"
 #include "format/luks/reencryption/record.h"
+#include "format/luks/reencryption/staged.h"
 #include "format/luks/reencryption/view.h"
 #include "format/luks/report.h"
 #include "target/check.h"
 
 #define DISK_BLOCKS 256
 #define BLOCK_BYTES 4096
+#define STAGED_OFFSET_BYTES (512 * KIB)
 
 enum {
 	SPOILS_PRIMARY = 1 << 0,
 	SPOILS_SECONDARY = 1 << 1,
 	SECONDARY_IS_NEWER = 1 << 2,
+	IS_STAGED = 1 << 3,
 };
 
 static struct secret *passphrase;
@@ -39,7 +43,8 @@ void fuzz_set_up(void)
 
 static void put_seed(const struct luks_header *header, const char *json)
 {
-	fuzz_put_number(0, 2);
+	fuzz_put_number(header->is_staged ? IS_STAGED : 0, 1);
+	fuzz_put_number(0, 1);
 	fuzz_put(&header->luks1, sizeof(header->luks1));
 	fuzz_put_text(json);
 	fuzz_end_seed();
@@ -113,6 +118,13 @@ static void seed_reencryption(struct luks_reencryption state)
 	fuzz_expect(luks_record_segments(&state, &error), &error);
 	fuzz_expect(luks_record_parameters(&state, &keys, &error), &error);
 	put_seed(state.header, json_object_to_json_string_ext(state.header->json, 0));
+	if (state.mode == LUKS_ENCRYPT) {
+		state.done = state.hot = (struct luks_range){0};
+		state.header->is_staged = true;
+		luks_staged_mark(&state);
+		fuzz_expect(luks_record_segments(&state, &error), &error);
+		put_seed(state.header, json_object_to_json_string_ext(state.header->json, 0));
+	}
 	luks_header_free(state.header);
 }
 
@@ -135,6 +147,7 @@ void fuzz_make_seeds(void)
 static void write_copies(struct device *device, unsigned flags, struct fuzz_input *input)
 {
 	struct luks2_binary *copy = calloc(1, LUKS2_COPY_MIN_BYTES);
+	const uint64_t start_bytes = flags & IS_STAGED ? STAGED_OFFSET_BYTES : 0;
 	struct error error;
 
 	assert(copy);
@@ -149,9 +162,11 @@ static void write_copies(struct device *device, unsigned flags, struct fuzz_inpu
 			gcry_md_hash_buffer(GCRY_MD_SHA256, checksum, copy, LUKS2_COPY_MIN_BYTES);
 			memcpy(copy->checksum, checksum, sizeof(checksum));
 		}
-		fuzz_expect(device_write(device, i * LUKS2_COPY_MIN_BYTES, copy,
+		fuzz_expect(device_write(device, start_bytes + i * LUKS2_COPY_MIN_BYTES, copy,
 					 LUKS2_COPY_MIN_BYTES, &error),
 			    &error);
+		if (i == 0)
+			fuzz_expect(device_write(device, 0, copy, LUKS_UNIT_BYTES, &error), &error);
 		memcpy(copy->magic, "SKUL", 4); /* NOLINT(bugprone-not-null-terminated-result) */
 		copy->offset_bytes = htobe64(LUKS2_COPY_MIN_BYTES);
 		copy->sequence += htobe64(flags & SECONDARY_IS_NEWER);
@@ -259,6 +274,34 @@ static void use(struct luks_header *header, int number)
 	luks_header_free(header);
 }
 
+/* Whatever the mark leads to can be brought to the front, and then the mark is gone. */
+static void use_staged(struct device *disk)
+{
+	struct node store = {NODE_STORE, .line.size_bytes = disk->size_bytes, .name = "disk",
+			     .device = disk};
+	struct setup setup = {.action = ACTION_REENCRYPT};
+	struct layer layer = {format_of_type("luks"), .setup = &setup, .graph = &setup.graph,
+			      .input = &store, .lower = disk};
+	struct luks_reencryption state;
+	struct luks_header *header;
+	struct error error = {0};
+
+	graph_init(&setup.graph, fuzz_engine(), &setup.hooks);
+	header = luks_staged_load(&layer, &error);
+	if (header && header->is_staged) {
+		fuzz_expect(luks_reencryption_load(&state, header, disk, &error), &error);
+		if (luks_staged_resume(&state, disk, &error) == 0)
+			assert(luks_staged_find(disk, &error) == 0);
+		else
+			fuzz_check_error(&error);
+	} else if (!header) {
+		fuzz_check_error(&error);
+	}
+	luks_header_free(header);
+	fuzz_expect(graph_close_devices(&setup.graph, &error), &error);
+	graph_free(&setup.graph);
+}
+
 void fuzz_run(struct fuzz_input *input)
 {
 	unsigned flags = (unsigned)fuzz_take_number(input, 1);
@@ -271,6 +314,8 @@ void fuzz_run(struct fuzz_input *input)
 	int found;
 
 	write_copies(device, flags, input);
+	if (flags & IS_STAGED)
+		use_staged(device);
 	found = luks_header_find(device, &metadata_bytes, &error);
 	header = luks_header_load(device, &error);
 	assert(found > 0 || !header);

@@ -85,6 +85,15 @@ static int settle(struct luks_header *header, struct error *error)
 	return luks_header_commit(header, error);
 }
 
+void luks_staged_mark(const struct luks_reencryption *state)
+{
+	struct luks2_binary *binary = &state->header->luks2;
+
+	memcpy(binary->reserved, MARK, MARK_BYTES);
+	put_le64(binary->reserved + MARK_BYTES, state->size_bytes);
+	put_le64(binary->reserved + MARK_BYTES + 8, state->shift_bytes);
+}
+
 int luks_staged_write(const struct luks_reencryption *state, struct device *data,
 		      struct error *error)
 {
@@ -93,9 +102,7 @@ int luks_staged_write(const struct luks_reencryption *state, struct device *data
 	if (stripes_of(state).end_bytes > state->size_bytes)
 		return error_set(error, ERROR_USAGE,
 				 "too little would be left of the device; use --header");
-	memcpy(header->luks2.reserved, MARK, MARK_BYTES);
-	put_le64(header->luks2.reserved + MARK_BYTES, state->size_bytes);
-	put_le64(header->luks2.reserved + MARK_BYTES + 8, state->shift_bytes);
+	luks_staged_mark(state);
 	/* The mark tells a later try that the end is given up. */
 	if (device_write(header->device, 0, &header->luks2, LUKS_UNIT_BYTES, error) < 0 ||
 	    device_flush(header->device, error) < 0 ||

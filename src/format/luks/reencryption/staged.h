@@ -4,6 +4,10 @@
  * the device's spare part, and its first sector says where. Writing that one sector to the front
  * then turns the plain device into a LUKS volume. Until the rest has followed, the staged header
  * stands in for it.
+ *
+ * No order of writes does without that mark. A header counts only once 16 KiB match its checksum,
+ * and both copies must lie in the first few MiB, over data. So for a while the front is neither the
+ * data nor a header, and LUKS2 has no field that could lead from there to the data's copy.
  */
 #pragma once
 
@@ -16,6 +20,9 @@ struct device *luks_staged_open(struct layer *layer, uint64_t offset_bytes, uint
 
 /* 1 if an earlier try has begun to stage a header there, 0 or -1. */
 int luks_staged_find(struct device *spare, struct error *error);
+
+/* Makes the header's first sector, in memory, say where the spare part is. */
+void luks_staged_mark(const struct luks_reencryption *state);
 
 /* For a new header whose device is the spare part. It also copies the data's start to its place. */
 int luks_staged_write(const struct luks_reencryption *state, struct device *data,
