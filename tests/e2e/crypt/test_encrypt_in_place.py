@@ -36,6 +36,13 @@ def is_luks(state):
 def test_no_power_cut_loses_data_or_leaves_plain_text(lamina, job, states):
     """The disk is always the plain data, whole, or a volume that needs only its key."""
     plain, seen = sectors(job.data), set()
+
+    def assert_clean():
+        job.assert_finished(lamina)
+        disk = DISK.read_bytes()
+        assert not plain & sectors(disk)
+        assert disk[MARK] == bytes(24) and b"staged:" not in disk
+
     for state in crashes(states, is_sampled=False):
         restore(state)
         if not is_luks(state):
@@ -50,20 +57,17 @@ def test_no_power_cut_loses_data_or_leaves_plain_text(lamina, job, states):
             kind, command = "finished", None
         if kind == "datashift" and kind in seen and not IS_THOROUGH:
             continue
-        if kind == "checksum" and (IS_THOROUGH or kind not in seen):
+        if kind in ("datashift", "checksum") and (IS_THOROUGH or kind not in seen):
             run_cryptsetup("repair", *KEY)
             if job.is_under_way():
                 run_cryptsetup("reencrypt", *KEY, "--resume-only", *job.resilience())
-            job.assert_finished(lamina)
-            assert not plain & sectors(DISK.read_bytes())
+            assert_clean()
             restore(state)
         seen.add(kind)
         if command:
             lamina.run("reencrypt", DISK, *command)
-        job.assert_finished(lamina)
-        assert not plain & sectors(DISK.read_bytes())
-    assert seen == {"plain", "staged", "datashift", "checksum", "finished"}
-    assert DISK.read_bytes()[MARK] == bytes(24)
+        assert_clean()
+    assert seen == {"plain", "staged", "datashift", "checksum", "none", "finished"}
     moved_bytes = min(FRONT_BYTES, job.size_bytes)
     assert_same(lamina.run("read", DISK, *KEY).stdout[job.size_bytes:][:moved_bytes],
                 bytes(moved_bytes))

@@ -1,5 +1,6 @@
 """lamina reencrypt, with cryptsetup as the judge."""
 
+import hashlib
 import json
 from pathlib import Path
 
@@ -9,8 +10,9 @@ from harness import KIB, MIB, disks
 from harness.images import make_luks
 from harness.luks import (METADATA_BYTES, add_key, cryptsetup, dump_metadata, edit_metadata,
                           slot_opened)
-from harness.reencryption import (CHEAP, DISK, HEADER, JOBS, KEY, OWN_JOBS, crashes, record,
-                                  restore, run_cryptsetup, sectors, snapshot)
+from harness.reencryption import (CHEAP, DISK, FOREIGN_JOBS, FRONT_BYTES, HEADER, JOBS, KEY,
+                                  OWN_JOBS, crashes, record, restore, run_cryptsetup, sectors,
+                                  snapshot)
 from harness.refusal import DENIED, UNSUPPORTED, USAGE, refused
 from harness.tools import assert_same, noise, tool
 
@@ -63,6 +65,41 @@ def test_blocks_that_are_torn_in_the_middle_are_recovered(lamina, sync_spy_libra
         job.assert_reads(lamina)
         lamina.run("reencrypt", DISK, *job.command)
         job.assert_finished(lamina)
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("name", ["encrypt-journal", "encrypt", "journal", "device-size",
+                                  "encrypt-shift-size"])
+def test_no_power_cut_leaves_the_old_form_in_the_header(lamina, sync_spy_library, name):
+    """Whoever finishes, no copy of an old sector is left, and no hash of one."""
+    job = {**JOBS, **OWN_JOBS, **FOREIGN_JOBS}[name]
+    states = history(lamina, sync_spy_library, job)
+    data = job.data if job.before == "plain" else states[0][0][-job.size_bytes - job.spare_bytes:]
+    unit = 4096 if name == "encrypt" else 512
+    blocks = [data[at:at + unit] for at in range(0, job.size_bytes, unit)]
+    traces = {block[:32] for block in blocks} | {hashlib.sha256(block).digest() for block in blocks}
+
+    def has_traces():
+        header = HEADER.read_bytes() if job.has_header_file else DISK.read_bytes()[:FRONT_BYTES]
+        return any(header[at:at + 32] in traces for at in range(0, len(header), 512))
+
+    idle = []
+    for state in crashes(states[-7:], is_sampled=False):
+        restore(state)
+        if not job.is_under_way():
+            assert not has_traces()
+        elif job.resilience()[1] == "none":
+            idle.append(state)
+    restore(idle[0])
+    assert has_traces() or name == "encrypt-shift-size", "that one ends with a zone of zeros"
+    job.assert_reads(lamina)
+    run_cryptsetup("reencrypt", *job.arguments, "--resume-only", *job.resilience())
+    job.assert_finished(lamina)
+    assert not has_traces()
+    restore(idle[0])
+    lamina.run("reencrypt", DISK, *job.command)
+    job.assert_finished(lamina)
+    assert not has_traces()
 
 
 @pytest.mark.parametrize("name", ["checksum", "journal", "encrypt-shift"])

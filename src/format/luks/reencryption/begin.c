@@ -45,6 +45,8 @@ int luks_choose_resilience(struct luks_job *job, struct error *error)
 	const char *name = layer_option(job->layer, "resilience").text;
 	const char *hash = layer_option(job->layer, "resilience-hash").text;
 
+	if (luks_reencryption_is_done(state))
+		return 0;
 	/* The command that began to shift also resumes what luks_extend_encryption has added. */
 	if (name && strcmp(name, "datashift") == 0 && state->mode == LUKS_ENCRYPT &&
 	    !layer_has(job->layer, "header"))

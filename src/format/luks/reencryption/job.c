@@ -128,7 +128,8 @@ static int check_same_goal(const struct luks_job *job, struct error *error)
 		return refuse(error,
 			      "an unfinished --%s must be completed first; give --resume-only",
 			      luks_mode_names[mode]);
-	if ((layer_has(layer, "encrypt") && mode != LUKS_ENCRYPT) ||
+	if ((layer_has(layer, "encrypt") && mode != LUKS_ENCRYPT &&
+	     !luks_reencryption_is_idle(&job->state)) ||
 	    (layer_has(layer, "decrypt") && mode != LUKS_DECRYPT))
 		return refuse(error, "a reencryption of another kind is unfinished; complete it "
 				     "with only --resume-only");
@@ -153,7 +154,7 @@ static int resize_rest(struct luks_job *job, struct error *error)
 	const struct luks_reencryption before = job->state;
 	struct node *contents;
 
-	if (!size.text || size.number == before.size_bytes ||
+	if (!size.text || size.number == before.size_bytes || luks_reencryption_is_idle(&before) ||
 	    (before.mode == LUKS_ENCRYPT && before.header->device == job->layer->lower))
 		return 0;
 	if (before.is_fixed || before.shift_bytes || before.is_backward ||

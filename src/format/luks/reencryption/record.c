@@ -206,6 +206,27 @@ int luks_record_end(struct luks_reencryption *state, struct error *error)
 	return 0;
 }
 
+int luks_record_idling(const struct luks_reencryption *state, struct secret *key,
+		       struct error *error)
+{
+	struct luks_reencryption idle = {
+		.header = state->header,
+		.version = 2,
+		.forms = {state->forms[LUKS_NEW], state->forms[LUKS_NEW]},
+		.digests = {state->digests[LUKS_NEW], state->digests[LUKS_NEW]},
+		.keyslot = state->keyslot,
+		.area_offset_bytes = state->area_offset_bytes,
+		.area_bytes = state->area_bytes,
+		.size_bytes = state->size_bytes,
+		.is_fixed = state->is_fixed,
+		.done.end_bytes = round_down(state->size_bytes - 1, LUKS_SECTOR_MAX_BYTES),
+	};
+
+	if (luks_record_segments(&idle, error) < 0)
+		return -1;
+	return luks_record_parameters(&idle, &(struct luks_keys){{key, key}}, error);
+}
+
 int luks_record_successor(struct luks_header *header, int old, int new, struct error *error)
 {
 	const enum luks_priority priority = luks_metadata_priority(header->json, old);

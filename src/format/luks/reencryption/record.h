@@ -14,6 +14,13 @@ int luks_record_parameters(const struct luks_reencryption *state, const struct l
 /* Leaves one segment in the new form, and neither the old keyslots nor the reencryption's. */
 int luks_record_end(struct luks_reencryption *state, struct error *error);
 
+/*
+ * After luks_record_end, keeps the header unfinished with a reencryption that changes nothing, and
+ * that has only its last sectors to go. Not for a volume that ends up plain.
+ */
+int luks_record_idling(const struct luks_reencryption *state, struct secret *key,
+		       struct error *error);
+
 /* A digest of the key, with the hash and the effort of the model. It lists nothing yet. */
 struct json_object *luks_record_digest(struct luks_header *header, struct json_object *model,
 				       const struct secret *key, struct error *error);

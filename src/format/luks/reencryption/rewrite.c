@@ -7,8 +7,11 @@
  * 3. The zone is written in its new form.
  * 4. The header calls the zone done.
  *
- * After the last zone, step 4 is the header of the finished volume. cryptsetup would take a
- * reencryption with one segment for one that has not begun, and convert the data a second time.
+ * After the last zone, the old form is still in the area and the old keyslots. The header must stay
+ * unfinished until that is wiped, or a crash would leave it for good. But cryptsetup would take a
+ * reencryption with one segment for one that has not begun, and convert the data a second time. So
+ * the last step 4 records an idle reencryption, from the new form to itself. A decryption has
+ * nothing left to hide, and ends at once.
  */
 #include <endian.h>
 #include <signal.h>
@@ -269,6 +272,7 @@ static int wipe_gaps(const struct luks_header *header, struct error *error)
 static int finish(struct luks_job *job, struct error *error)
 {
 	struct luks_header *header = job->state.header;
+	const bool idles = job->state.mode != LUKS_DECRYPT;
 	const uint64_t offset_bytes = job->state.forms[LUKS_NEW].offset_bytes;
 	const uint64_t room_bytes = min_u64(round_down(offset_bytes, LUKS_ALIGNMENT_BYTES) -
 						    2 * be64toh(header->luks2.copy_bytes),
@@ -280,12 +284,15 @@ static int finish(struct luks_job *job, struct error *error)
 	    !describe_text(luks_json_member(header->json, "config"), "keyslots_size",
 			   decimal(room_bytes).text))
 		return error_no_memory(error);
-	if (luks_record_end(&job->state, error) < 0 || luks_header_commit(header, error) < 0)
+	if (luks_record_end(&job->state, error) < 0 ||
+	    (idles && luks_record_idling(&job->state, job->keys.of[LUKS_NEW], error) < 0) ||
+	    luks_header_commit(header, error) < 0 ||
+	    (idles && luks_record_end(&job->state, error) < 0))
 		return -1;
 	if (wipe_leftovers(job, error) < 0 || wipe_gaps(header, error) < 0)
-		return error_prefix(error, "the volume is finished, but what is left of its old "
+		return error_prefix(error, "the data is rewritten, but what is left of its old "
 					   "form could not be overwritten");
-	return 0;
+	return idles ? luks_header_commit(header, error) : 0;
 }
 
 /* Signals wait, so that they leave no hot zone, and do no harm without resilience. */

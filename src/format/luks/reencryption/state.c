@@ -23,6 +23,15 @@ const char *luks_reencryption_area_type(const struct luks_reencryption *state)
 	return (state->shift_bytes ? shifting : luks_resilience_names)[state->resilience];
 }
 
+bool luks_reencryption_is_idle(const struct luks_reencryption *state)
+{
+	const struct luks_segment *old = &state->forms[LUKS_OLD], *new = &state->forms[LUKS_NEW];
+
+	return state->digests[LUKS_OLD] == state->digests[LUKS_NEW] && !state->shift_bytes &&
+	       strcmp(old->cipher, new->cipher) == 0 && old->sector_bytes == new->sector_bytes &&
+	       old->offset_bytes == new->offset_bytes;
+}
+
 uint64_t luks_reencryption_place(const struct luks_reencryption *state, enum luks_form form,
 				 uint64_t offset_bytes)
 {
@@ -332,6 +341,10 @@ int luks_reencryption_load(struct luks_reencryption *state, struct luks_header *
 	if (read_requirement(state, error) == 0 && read_form(state, LUKS_OLD, error) == 0 &&
 	    read_form(state, LUKS_NEW, error) == 0 && read_keyslot(state, error) == 0 &&
 	    read_geometry(state, error) == 0 && read_segments(state, data, error) == 0) {
+		if (luks_reencryption_is_idle(state)) {
+			state->done = (struct luks_range){0, state->size_bytes};
+			state->hot = (struct luks_range){0};
+		}
 		if (!luks_range_bytes(state->done))
 			state->done.start_bytes = state->done.end_bytes =
 				state->is_backward ? state->size_bytes : state->moved_bytes;

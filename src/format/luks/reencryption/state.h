@@ -86,6 +86,9 @@ static inline bool luks_reencryption_is_done(const struct luks_reencryption *sta
 	return luks_range_bytes(state->done) == state->size_bytes;
 }
 
+/* Both forms are one, so it is done whatever its segments say. Only the wiping is left. */
+bool luks_reencryption_is_idle(const struct luks_reencryption *state);
+
 static inline uint32_t luks_reencryption_sector_bytes(const struct luks_reencryption *state)
 {
 	return (uint32_t)max_u64(state->forms[LUKS_OLD].sector_bytes,
