@@ -360,7 +360,7 @@ int plan_create(struct plan *plan, struct error *error)
 	result = json_object_new_object();
 	if (!result)
 		return error_no_memory(error);
-	if (!describe_text(result, "image", plan->setup.images[0]))
+	if (!describe_text(result, "image", store_label(plan->setup.images[0]).text))
 		status = error_no_memory(error);
 	else if (stack->count && top->format->sealer)
 		status = seal(plan, top, result, error);

@@ -105,6 +105,8 @@ def test_bad_uri_is_explained_without_its_secrets(lamina, uri, status, cause):
 def test_json_leaves_out_secrets(lamina, store):
     uri = store.add(DATA).name
     assert json.loads(lamina.run("info", f"{uri}&key=hunter2", *RAW, "--json").text)["image"] == uri
+    made = lamina.run("create", f"{uri}&key=hunter2", *RAW, "--force", "--json")
+    assert json.loads(made.text)["image"] == uri
 
 
 def test_read_only_server_is_only_read(lamina, store):
