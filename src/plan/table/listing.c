@@ -371,47 +371,38 @@ static bool is_chrome(const char *text)
 	       (strcasecmp(words[mode], "ro") == 0 || strcasecmp(words[mode], "rw") == 0);
 }
 
-/* Ends the text at the quote that closes the one at its start. */
-static char *cut_quoted(char *text)
-{
-	char *close = strchr(text + 1, *text);
-
-	if (!close)
-		return text;
-	*close = '\0';
-	return text + 1;
-}
-
 /*
  * The value of dm= or dm-mod.create=, or NULL. In quotes, it may be anywhere in a kernel's command
- * line. Without them, it is all that follows.
+ * line, and the last one counts, as at boot. Without them, it is all that follows.
  */
 static char *find_parameter(char *text, bool *is_chromes)
 {
 	static const char *const names[] = {"dm=", "dm-mod.create=", "dm_mod.create="};
+	char *found = NULL, *close = NULL;
 
 	for (char *word = text; *word; word += strspn(word, BLANKS)) {
-		char *name = word + (*word == '"');
+		char *name = word + (*word == '"'), *value = NULL;
 
-		for (size_t i = 0; i < ARRAY_LENGTH(names); i++) {
-			char *value;
-
-			if (!field_starts_with(name, names[i]))
-				continue;
-			value = name + strlen(names[i]);
-			*is_chromes = i == 0;
-			if (name > word) {
-				value[-1] = '"';
-				return cut_quoted(value - 1);
-			}
-			if (*value == '"')
-				return cut_quoted(value);
-			if (word == text)
-				return value;
+		for (size_t i = 0; !value && i < ARRAY_LENGTH(names); i++) {
+			if (field_starts_with(name, names[i]))
+				value = name + strlen(names[i]);
 		}
-		word += strcspn(word, *word == '#' ? "\r\n" : BLANKS);
+		if (!value || (name == word && *value != '"' && word != text)) {
+			word += strcspn(word, *word == '#' ? "\r\n" : BLANKS);
+			continue;
+		}
+		*is_chromes = field_starts_with(name, names[0]);
+		if (name == word && *value != '"')
+			return value;
+		found = value + (name == word);
+		close = strchr(found, '"');
+		if (!close)
+			return value;
+		word = close + 1;
 	}
-	return NULL;
+	if (close)
+		*close = '\0';
+	return found;
 }
 
 /* Whether the third field is a minor and the fourth flags, as in no line of any target. */

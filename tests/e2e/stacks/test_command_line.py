@@ -66,7 +66,8 @@ def test_several_tables_and_disks(lamina):
     low = "0 2048 linear PARTLABEL=part1 0,2048 2048 linear PARTUUID=12AB34CD-01 0"
     top = "0 16 linear /dev/dm-0 2040"
     for text in [f'dm="2 low none rw 2,{low}, top none rw 1,{top}"',
-                 f'quiet dm-mod.create="low,,,rw,{low};top,,,rw,{top}" root=/dev/dm-1']:
+                 f'quiet dm-mod.create="low,,,rw,{low};top,,,rw,{top}" root=/dev/dm-1',
+                 f'dm-mod.create="a,,,rw,0 8 zero" dm-mod.create="low,,,rw,{low};top,,,rw,{top}"']:
         assert_same(read(lamina, text, "b", "a").stdout, KERNEL[-4096:] + DATA[:4096])
     lamina.run("write", "a", "b", "--table", "table", input=b"x" * 8192)
     assert Path("a").read_bytes()[MIB:2 * MIB] == KERNEL[:-4096] + b"x" * 4096
