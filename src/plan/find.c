@@ -411,7 +411,8 @@ int plan_find_volume(struct plan *plan, struct error *error)
 
 	if (name && !name_is_of_contents(name))
 		quest.search.notice = notice;
-	if (set_last_aside(&quest, error) < 0 || graph_look(graph, true, error) < 0 ||
+	if (stack_check_calls_heeded(&plan->stack, &plan->setup, error) < 0 ||
+	    set_last_aside(&quest, error) < 0 || graph_look(graph, true, error) < 0 ||
 	    plan_climb(plan, plan->stack.count, NULL, NULL, error) < 0 ||
 	    search_begin(&quest.search, error) < 0 || search_run(&quest.search, error) < 0)
 		return -1;

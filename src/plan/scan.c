@@ -95,6 +95,7 @@ int plan_scan(struct plan *plan, struct error *error)
 	if (setup_guard_standard_output(setup, error) < 0 ||
 	    plan_open_bases(plan, true, error) < 0 ||
 	    (plan->finds_volume && plan_choose_layers(plan, NULL, error) < 0) ||
+	    stack_check_calls_heeded(&plan->stack, setup, error) < 0 ||
 	    plan_climb(plan, plan->stack.count, NULL, NULL, error) < 0 ||
 	    search_begin(&search, error) < 0 || search_run(&search, error) < 0 ||
 	    search_name_all(&search, plan->volume_name, error) < 0)

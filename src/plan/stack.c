@@ -277,6 +277,21 @@ static int refuse_for_action(const struct option_spec *spec, struct error *error
 			 spec->name, uses);
 }
 
+int stack_check_calls_heeded(const struct stack *stack, const struct setup *setup,
+			     struct error *error)
+{
+	for (unsigned index = 0; index < setup->options.count; index++) {
+		const struct option_spec *spec = setup->options.settings[index].spec;
+
+		if (spec->implies && !stack->is_used[index])
+			return error_set(error, ERROR_USAGE,
+					 "no layer of the stack uses --%s; add its layer to "
+					 "--stack, or leave --stack out",
+					 spec->name);
+	}
+	return 0;
+}
+
 int stack_check_options_used(const struct stack *stack, const struct setup *setup,
 			     struct error *error)
 {

@@ -27,6 +27,10 @@ int stack_push(struct stack *stack, struct setup *setup, const struct format *fo
 /* Hands each option to the layer that it fits. One that fits several is an error. */
 int stack_assign_options(struct stack *stack, struct setup *setup, struct error *error);
 
+/* An error if an option that calls for a layer has none. No layer that a search finds takes it. */
+int stack_check_calls_heeded(const struct stack *stack, const struct setup *setup,
+			     struct error *error);
+
 /* An error if an option has gone to no layer, and is not for the action or the volume either. */
 int stack_check_options_used(const struct stack *stack, const struct setup *setup,
 			     struct error *error);

@@ -13,6 +13,9 @@
 /* Like the kernel, which may have no clock yet, this takes no notice of dates. */
 #define VERIFY_FLAGS (GNUTLS_VERIFY_DISABLE_TIME_CHECKS | GNUTLS_VERIFY_DISABLE_TRUSTED_TIME_CHECKS)
 
+/* Each costs a search of the message's certificates. */
+#define SIGNERS_MAX 16
+
 /* clang-format off */
 #define FUNCTIONS(EACH) \
 	EACH(gnutls_free) EACH(gnutls_pkcs7_deinit) \
@@ -83,6 +86,9 @@ static int load_message(struct signature *signature, const struct small_file *fi
 	if (code < 0)
 		return error_set(error, ERROR_DAMAGED, "%s is not a PKCS#7 signature: %s",
 				 file->path, lib.gnutls_strerror(code));
+	if (lib.gnutls_pkcs7_get_signature_count(signature->message) > SIGNERS_MAX)
+		return error_set(error, ERROR_DAMAGED, "%s has too many signers; the limit is %d",
+				 file->path, SIGNERS_MAX);
 	return 0;
 }
 

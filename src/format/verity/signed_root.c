@@ -10,6 +10,8 @@
 
 /* systemd reads no larger partition. */
 #define PARTITION_MAX_BYTES (4 * MIB)
+/* A bad signature can be made slow to refuse. */
+#define BAD_SIGNATURES_MAX 16
 
 static bool names_signature(const struct layer *layer)
 {
@@ -47,7 +49,7 @@ static int search_disk(const struct layer *layer, struct partition_disk *disk,
 		       struct error *error)
 {
 	struct error failure = {0};
-	unsigned tried = 0;
+	unsigned tried = 0, bad = 0;
 
 	for (unsigned i = 0; i < disk->table.count && tried < PARTITIONS_EXAMINED_MAX; i++) {
 		const struct partition *entry = &disk->table.partitions[i];
@@ -63,6 +65,9 @@ static int search_disk(const struct layer *layer, struct partition_disk *disk,
 				 : -1;
 		if (status > 0 || (status < 0 && error->kind != ERROR_DAMAGED))
 			return status;
+		if (status < 0 && ++bad > BAD_SIGNATURES_MAX)
+			return error_prefix(error, "over %d signature partitions are bad",
+					    BAD_SIGNATURES_MAX);
 		if (status < 0)
 			failure = *error;
 	}

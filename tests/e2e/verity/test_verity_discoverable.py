@@ -265,6 +265,31 @@ def test_signature_partition(lamina, key):
         read(lamina, "--root-hash-certificate", "other.pem", status=status)
 
 
+def test_root_hash_or_certificate_is_never_passed_over(lamina):
+    lay_out(ROOT, TREE)
+    seal(lamina)
+    for option in TRUST, ["--root-hash", "0" * 64]:
+        for command in ["scan"], ["read", "--volume", "partition=1"]:
+            result = lamina.run(*command, "disk", "--stack", "raw", *option, status=USAGE)
+            assert "leave --stack out" in result.stderr
+
+
+def test_work_on_signatures_is_bounded(lamina):
+    lay_out(ROOT, TREE, *[SIGNATURE] * 18)
+    make_signer("vendor")
+    root = seal(lamina, "--signature-partition", 20, *SIGN)
+    Path("text").write_text(root)
+    tool("openssl", "smime", "-sign", "-binary", "-nocerts", "-outform", "der", "-in", "text",
+         "-out", "many", *["-signer", "vendor.pem", "-inkey", "vendor.key"] * 17)
+    record = {"rootHash": root, "signature": base64.b64encode(Path("many").read_bytes()).decode()}
+    for number in range(3, 19):
+        overwrite("disk", number * MIB, json.dumps(record).encode())
+    assert "too many signers" in read(lamina, *TRUST, "--signature-partition", 3, status=DAMAGED)
+    read(lamina, *TRUST)
+    overwrite("disk", 19 * MIB, json.dumps(record).encode())
+    assert "over 16" in read(lamina, *TRUST, status=DAMAGED)
+
+
 def test_old_signature_does_not_vouch_for_new_contents(lamina):
     lay_out(ROOT, TREE, SIGNATURE)
     make_signer("vendor")
