@@ -41,7 +41,7 @@ static int check_growers(const struct plan *plan, struct error *error)
 {
 	for (unsigned i = 0; i < plan->stack.count; i++) {
 		if (!plan->stack.layers[i].format->grower)
-			return error_set(error, ERROR_UNSUPPORTED, "a %s layer cannot be resized",
+			return error_set(error, ERROR_UNSUPPORTED, "the %s layer cannot be resized",
 					 plan->stack.layers[i].format->name);
 	}
 	return 0;

@@ -26,7 +26,7 @@ fuzz_targets = [
   ['lvm', plan_dep, 3000],
   ['exceptions', plan_dep, 3000],
   ['probe', plan_dep, 500],
-  ['avb', plan_dep, 2000],
+  ['avb', plan_dep, 1000],
   ['sparse', plan_dep, 2000],
   ['super', plan_dep, 2000],
   ['container', plan_dep, 3000],

@@ -98,7 +98,8 @@ static struct device *digest_open(const struct line *line, const struct target_c
 	if (digest->matches)
 		return file_store_on(context->engine, digest->copy_fd, name,
 				     &(struct file_store_options){.read_only = true}, error);
-	error_format(error, ERROR_DAMAGED, "%s: " MISMATCH, name);
+	error_format(error, ERROR_DAMAGED,
+		     "%s: " MISMATCH "; a --stack without avb reads it unverified", name);
 	return NULL;
 }
 
