@@ -153,6 +153,8 @@ static struct node *add_tree(const struct layer *layer, const struct avb_descrip
 	    (image->geometry.top && check_tree_is_there(layer->lower, tree, error) < 0))
 		return NULL;
 	memcpy(image->root, tree->digest.at, tree->digest.length);
+	/* As in Android: flashing skips unused blocks, so a phone has old data where zeros were. */
+	((struct verity_line *)node->line.parameters)->options.ignore_zero_blocks = true;
 	for (unsigned i = 0; i < VERITY_INPUTS_MAX; i++)
 		node->line.inputs[i].node = layer->input;
 	verity_line_settle(&node->line);

@@ -16,6 +16,7 @@
 #include "crypto/reed_solomon.h"
 #include "format/avb/choice.h"
 #include "format/probe/refuse.h"
+#include "format/probe/signatures.h"
 #include "format/verity/area.h"
 #include "format/verity/settings.h"
 #include "format/verity/signing_key.h"
@@ -49,7 +50,7 @@ static bool can_grow(const struct layer *layer)
 	return layer->input->store && S_ISREG(layer->input->store->file.st_mode);
 }
 
-/* As for the probe, a footer that leads to no vbmeta is the end of a file in the image. */
+/* A footer that leads to no vbmeta may be the end of a file in the image, so it stays as data. */
 static int find_old_footer(const struct layer *layer, struct avb_footer *footer,
 			   struct error *error)
 {
@@ -96,6 +97,30 @@ static int measure_data(struct avb_creation *creation, struct error *error)
 	return 0;
 }
 
+/* An old footer outlasts a larger file system that is written in front of it. */
+static int check_nothing_is_cut(const struct avb_creation *creation,
+				const struct contents *contents, uint32_t block_bytes,
+				struct error *error)
+{
+	const uint64_t data_bytes = creation->footer.original_bytes;
+	struct device *lower = creation->layer->lower;
+	uint8_t start[2 * KIB] = {0};
+	uint64_t used_bytes;
+
+	if (device_read(lower, 0, start, min_u64(sizeof(start), lower->size_bytes), error) < 0)
+		return -1;
+	used_bytes = min_u64(signature_file_system_bytes(contents, start), lower->size_bytes);
+	if (used_bytes <= data_bytes)
+		return 0;
+	return error_set(
+		error, ERROR_USAGE,
+		"the %s in %s reaches to byte %" PRIu64 ", but %s ends the data at %" PRIu64
+		", so the tree would overwrite its end; give --data-blocks %" PRIu64,
+		contents->type, lower->name, used_bytes,
+		layer_has(creation->layer, "data-blocks") ? "--data-blocks" : "the old footer",
+		data_bytes, round_up(used_bytes, block_bytes) / block_bytes);
+}
+
 /* Linux makes the data block the device's sector, so the contents must be able to use it. */
 static int fit_blocks(const struct avb_creation *creation, struct verity_parameters *parameters,
 		      struct error *error)
@@ -103,13 +128,15 @@ static int fit_blocks(const struct avb_creation *creation, struct verity_paramet
 	const struct layer *layer = creation->layer;
 	struct contents contents;
 
-	if (probe_range(layer->lower, 0, creation->footer.original_bytes, &contents, error) < 0)
+	if (probe_range(layer->lower, 0, creation->footer.original_bytes, &contents, error) < 0 ||
+	    check_nothing_is_cut(creation, &contents, parameters->data_block_bytes, error) < 0)
 		return -1;
-	if (contents.class == CONTENTS_CONTAINER && !setup_is_forced(layer->setup))
+	/* No footer is looked for behind these, so they would open unverified. */
+	if (contents.class > CONTENTS_TABLE && !setup_is_forced(layer->setup))
 		return error_set(
 			error, ERROR_USAGE,
 			"%s holds %s; 'lamina read' gives the plain image that a footer is "
-			"for, and --force takes these bytes as they are",
+			"for, and --force takes these bytes as they are, to open with --stack avb",
 			layer->lower->name, contents.title);
 	if (!(contents.sector_sizes & parameters->data_block_bytes) &&
 	    !layer_has(layer, "data-block-size") && !layer_has(layer, "data-blocks"))

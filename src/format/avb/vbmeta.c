@@ -57,7 +57,7 @@ int avb_footer_read(struct device *device, struct avb_footer *footer, struct err
 		return -1;
 	if (memcmp(bytes, AVB_FOOTER_MAGIC, VBMETA_MAGIC_BYTES) != 0)
 		return 0;
-	*footer = (struct avb_footer){get_be64(bytes + 12),
+	*footer = (struct avb_footer){get_be64(bytes + AVB_FOOTER_ORIGINAL_BYTES),
 				      get_be64(bytes + AVB_FOOTER_VBMETA_OFFSET),
 				      get_be64(bytes + 28)};
 	if (get_be32(bytes + 4) > MAJOR_VERSION)

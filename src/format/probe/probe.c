@@ -221,23 +221,34 @@ static void find_second_luks(struct subject *subject, struct contents *contents)
 }
 
 /*
- * The end of a disk or a group may be its last volume's, and so is never looked at. That of a file
- * system may be its last file's, but then the footer leads to no vbmeta.
+ * The end of a disk may be its last partition's, and that of a file system its last file's. The
+ * footer then leads to no vbmeta. Nor does a damaged one, but its data holds all the file system.
  */
+static bool owns_footer(struct subject *subject, const struct ends *ends,
+			const struct contents *contents, const uint8_t *footer)
+{
+	const uint64_t used_bytes = signature_file_system_bytes(contents, ends->head);
+	uint8_t magic[VBMETA_MAGIC_BYTES];
+	struct error ignored;
+
+	if (used_bytes && used_bytes < ends->size_bytes &&
+	    used_bytes <= get_be64(footer + AVB_FOOTER_ORIGINAL_BYTES))
+		return true;
+	if (fetch(subject, get_be64(footer + AVB_FOOTER_VBMETA_OFFSET), magic, sizeof(magic),
+		  &ignored) < 0)
+		return contents->class != CONTENTS_TABLE;
+	return memcmp(magic, VBMETA_MAGIC, sizeof(magic)) == 0;
+}
+
 static void find_avb_footer(struct subject *subject, const struct ends *ends,
 			    struct contents *contents)
 {
 	const uint8_t *footer = ends->tail + ends->tail_bytes - AVB_FOOTER_BYTES;
-	uint8_t magic[VBMETA_MAGIC_BYTES];
-	struct error ignored;
 	size_t length;
 
-	if (contents->class > CONTENTS_PLAIN || ends->tail_bytes < AVB_FOOTER_BYTES ||
-	    memcmp(footer, AVB_FOOTER_MAGIC, strlen(AVB_FOOTER_MAGIC)) != 0)
-		return;
-	if (fetch(subject, get_be64(footer + AVB_FOOTER_VBMETA_OFFSET), magic, sizeof(magic),
-		  &ignored) == 0 &&
-	    memcmp(magic, VBMETA_MAGIC, sizeof(magic)) != 0)
+	if (contents->class > CONTENTS_TABLE || ends->tail_bytes < AVB_FOOTER_BYTES ||
+	    memcmp(footer, AVB_FOOTER_MAGIC, strlen(AVB_FOOTER_MAGIC)) != 0 ||
+	    !owns_footer(subject, ends, contents, footer))
 		return;
 	if (contents->class == CONTENTS_UNKNOWN)
 		contents_init(contents, TYPE_AVB, "", 0);

@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+import struct
 from pathlib import Path
 
 import pytest
 
+from harness import disks
 from harness.android import (BLOCK, chain_descriptor, descriptor, hash_descriptor, hashtree,
                              pack_super, sealed, signer, vbmeta, with_footer)
 from harness.cases import cases
@@ -55,6 +57,29 @@ def test_a_tree_is_found_by_its_footer(lamina, hash, blocks):
     lamina.run("write", "image", input=b"x", status=DENIED)
     flip("image", len(data) - 1)
     lamina.run("read", "image", status=DAMAGED)
+
+
+def test_a_phone_has_old_data_where_the_image_had_zeros(lamina):
+    """Flashing skips those blocks, and Android opens every tree with ignore_zero_blocks."""
+    data = DATA[:BLOCK] + bytes(BLOCK) + DATA[2 * BLOCK:]
+    put("image", DATA + sealed("system", data, key=signer("vendor"))[len(DATA):])
+    reads(lamina, "image", *KEY, expected=data)
+    assert report(lamina, "check", "image", *KEY)["verified"]
+    assert "ignore_zero_blocks" in lamina.run("table", "image").text
+
+
+def test_a_disk_has_a_footer_of_its_own_or_its_last_partition_has(lamina):
+    disk = disks.gpt(DATA)
+    reads(lamina, put("image", sealed("system", disk)), expected=disk)
+    reads(lamina, "image", "--volume", "partition=1")
+    flip("image", disk.index(DATA))
+    lamina.run("read", "image", "--volume", "partition=1", status=DAMAGED)
+    lamina.run("check", "image", status=DAMAGED)
+
+    inner = sealed("system", DATA)
+    entry = struct.pack("<4xB3xII", 0x83, 8, len(inner) // 512)
+    put("image", (bytes(446) + entry.ljust(64, b"\0") + b"\x55\xaa").ljust(BLOCK, b"\0") + inner)
+    reads(lamina, "image", "--volume", "partition=1")
 
 
 @pytest.mark.parametrize("hash", ["sha256", "sha512"])
@@ -217,6 +242,14 @@ def test_a_key_is_not_passed_over_for_a_bare_file_system(lamina):
 def test_the_footer_of_a_file_inside_is_not_the_file_systems(lamina):
     put("fs", Path(make_ext4("fs")).read_bytes() + sealed("system", DATA))
     assert "lost+found" in lamina.run("ls", "fs").text
+
+
+def test_a_lost_vbmeta_does_not_turn_verification_off(lamina):
+    image = sealed("system", Path(make_ext4("fs", BLOCK)).read_bytes())
+    put("image", image.replace(b"AVB0", bytes(4)))
+    for command in "ls", "check":
+        assert "header is missing" in lamina.run(command, "image", status=DAMAGED).stderr
+    assert "lost+found" in lamina.run("ls", "image", "--stack", "raw").text
 
 
 def test_verity_still_opens_the_tree_by_hand(lamina):

@@ -74,6 +74,32 @@ def test_a_partition_is_sealed_in_place(lamina):
         assert_same(lamina.run("read", "super.img", "--volume", f"super={name}", *key).stdout, DATA)
 
 
+@pytest.mark.parametrize("kind", ["ext4", "erofs"])
+def test_the_end_of_a_file_system_is_never_overwritten(lamina, kind):
+    """A slightly larger build has been written over the last one, whose footer is still there."""
+    Path("tree").mkdir()
+    Path("tree/file").write_bytes(DATA)
+    if kind == "ext4":
+        tool("mke2fs", "-q", "-t", "ext4", "-b", BLOCK, "-d", "tree", "new", "1M")
+    else:
+        tool("mkfs.erofs", "new", "tree")
+    new = Path("new").read_bytes()
+    blocks = len(new) // BLOCK
+    before = new + sealed("system", noise(len(new) - BLOCK))[len(new):]
+    start(before)
+    for options in [], ["--data-blocks", blocks - 1]:
+        assert f"--data-blocks {blocks}" in lamina.run(*CREATE, "--force", *options,
+                                                       status=USAGE).stderr
+    assert_same(IMAGE.read_bytes(), before)
+    lamina.run(*CREATE, "--force", "--data-blocks", blocks)
+    assert_same(lamina.run("read", IMAGE).stdout, new)
+
+
+def test_a_volume_that_would_open_unverified_takes_force(lamina):
+    pack_super(IMAGE, {"odm_a": DATA})
+    assert "--stack avb" in lamina.run(*CREATE, status=USAGE).stderr
+
+
 def test_what_is_refused_changes_nothing(lamina):
     tool("openssl", "genpkey", "-algorithm", "ed25519", "-out", "curve.key")
     Path("curve.key").chmod(0o644)
