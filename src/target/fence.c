@@ -10,24 +10,26 @@ struct fence {
 	struct device device;
 	struct device *lower;
 	struct fence_parameters range;
-	atomic_bool has_warned;
+	atomic_bool is_shut;
 };
 
 static void fence_submit(struct device *device, struct request *request)
 {
 	struct fence *fence = CONTAINER_OF(device, struct fence, device);
 	const struct fence_parameters *range = &fence->range;
-	const bool changes = request->op == REQUEST_WRITE || request->op == REQUEST_ZERO ||
-			     (request->op == REQUEST_DISCARD && device->discards);
+	const bool writes = request->op == REQUEST_WRITE || request->op == REQUEST_ZERO;
+	const bool changes = writes || (request->op == REQUEST_DISCARD && device->discards);
+	const bool touches = request->offset_bytes < range->end_bytes &&
+			     request->offset_bytes + request->length_bytes > range->start_bytes;
 
-	if (!changes || request->offset_bytes >= range->end_bytes ||
-	    request->offset_bytes + request->length_bytes <= range->start_bytes) {
+	if (!changes || (!touches && !atomic_load(&fence->is_shut))) {
 		device_forward(fence->lower, request);
 		return;
 	}
-	if (!atomic_exchange(&fence->has_warned, true))
+	if (writes && !atomic_exchange(&fence->is_shut, true))
 		engine_warn(device->engine,
-			    "%s: a write was refused, to protect %s; only the first %" PRIu64
+			    "%s: a write was refused, to protect %s, and so are all further ones "
+			    "until it is opened again; only the first %" PRIu64
 			    " bytes are free of it",
 			    device->name, range->what, range->start_bytes);
 	request_complete(request, -EPERM);

@@ -103,7 +103,8 @@ int tcrypt_lay_out(const struct tcrypt_header *header, bool is_hidden, uint64_t 
 				 size_bytes, offset_bytes);
 	*layout = (struct tcrypt_layout){
 		offset_bytes, size_bytes, size_bytes,
-		header->cascade->mode == CASCADE_XTS ? offset_bytes / SECTOR_BYTES : 0};
+		header->cascade->mode == CASCADE_XTS ? offset_bytes / SECTOR_BYTES : 0,
+		.repaired_bytes = 0};
 	return 0;
 }
 
@@ -124,6 +125,6 @@ int tcrypt_lay_out_system(const struct tcrypt_header *header, uint64_t start_byt
 				 start_bytes, header->volume_bytes, first_bytes);
 	*layout = (struct tcrypt_layout){
 		0, size_bytes, min_u64(size_bytes, end_bytes - min_u64(end_bytes, start_bytes)),
-		start_bytes / SECTOR_BYTES};
+		start_bytes / SECTOR_BYTES, .repaired_bytes = 0};
 	return 0;
 }

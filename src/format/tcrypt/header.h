@@ -39,6 +39,7 @@ struct tcrypt_layout {
 	uint64_t offset_bytes, size_bytes;
 	uint64_t encrypted_bytes; /* From its start. The rest is in the clear. */
 	uint64_t iv_offset_sectors;
+	uint64_t repaired_bytes; /* At its start. Windows has put these in the clear again. */
 };
 
 /* Whether the first 8 bytes of the fields are those of a header. */

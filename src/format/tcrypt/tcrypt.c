@@ -3,9 +3,11 @@
  */
 #include <inttypes.h>
 
+#include "block/blocking.h"
 #include "crypto/libgcrypt.h"
 #include "format/keyed.h"
 #include "format/partition/table.h"
+#include "format/probe/noise.h"
 #include "format/tcrypt/search.h"
 #include "format/tcrypt/unlock.h"
 #include "graph/walk.h"
@@ -14,6 +16,7 @@
 #include "util/describe.h"
 
 #define FOR_WRITING (ACTION_OPEN | ACTION_WRITE)
+#define NTFS_START "\xeb\x52\x90NTFS "
 
 struct tcrypt_volume {
 	struct tcrypt_header header;
@@ -142,6 +145,17 @@ static int warn_if_whole_drive(struct layer *layer, const struct tcrypt_header *
 	return status < 0 && error->kind == ERROR_MEMORY ? -1 : 0;
 }
 
+/* A disk's first sector is in the clear. A copy of the volume may be on a device just as large. */
+static int starts_as_disk(struct device *device, struct error *error)
+{
+	uint8_t sector[SECTOR_BYTES];
+
+	if (device_read(device, 0, sector, sizeof(sector), error) < 0)
+		return -1;
+	return memcmp(sector, NTFS_START, strlen(NTFS_START)) != 0 &&
+	       (get_le16(sector + 510) == 0xaa55 || !sector_looks_random(sector));
+}
+
 /* The input is a partition of the disk, or the disk, or with --header a copy of the volume alone.
  */
 static int lay_out_system(struct layer *layer, const struct tcrypt_header *header,
@@ -150,13 +164,18 @@ static int lay_out_system(struct layer *layer, const struct tcrypt_header *heade
 	const uint64_t input_bytes = layer->lower->size_bytes;
 	const uint64_t first_bytes = header->area_offset_bytes;
 	uint64_t start_bytes = 0;
+	int is_disk = !layer_has(layer, "header");
 
 	node_locate(layer->input, &start_bytes);
 	if (start_bytes && !layer_has(layer, "header"))
 		return tcrypt_lay_out_system(header, start_bytes, input_bytes, layout, error);
 	if (tcrypt_lay_out_system(header, first_bytes, header->volume_bytes, layout, error) < 0)
 		return -1;
-	if (!layer_has(layer, "header") || input_bytes >= first_bytes + header->volume_bytes) {
+	if (!is_disk && input_bytes >= first_bytes + header->volume_bytes)
+		is_disk = starts_as_disk(layer->lower, error);
+	if (is_disk < 0)
+		return -1;
+	if (is_disk) {
 		layout->offset_bytes = first_bytes;
 		return warn_if_whole_drive(layer, header, error);
 	}
@@ -166,8 +185,29 @@ static int lay_out_system(struct layer *layer, const struct tcrypt_header *heade
 		return tcrypt_lay_out_system(header, start_bytes, input_bytes, layout, error);
 	return error_set(error, ERROR_UNSUPPORTED,
 			 "it is neither the whole disk nor the system volume, of %" PRIu64
-			 " bytes, so its sectors' numbers are unknown; give the whole disk",
+			 " bytes, so its sectors' numbers are unknown; give the whole disk, or a "
+			 "copy of just that size",
 			 header->volume_bytes);
+}
+
+/* Windows' startup repair writes a boot sector in the clear, and VeraCrypt reads it as it is. */
+static int find_repair(const struct layer *layer, struct tcrypt_layout *layout, struct error *error)
+{
+	char start[sizeof(NTFS_START) - 1];
+
+	if (!layer_has(layer, "tcrypt-system") || layout->encrypted_bytes <= SECTOR_BYTES)
+		return 0;
+	/* A bad sector must not keep the others from being read. */
+	if (device_read(layer->lower, layout->offset_bytes, start, sizeof(start), error) < 0)
+		return error->kind == ERROR_MEMORY ? -1 : 0;
+	if (memcmp(start, NTFS_START, sizeof(start)) == 0)
+		layout->repaired_bytes = SECTOR_BYTES;
+	return 0;
+}
+
+static bool is_all_encrypted(const struct tcrypt_layout *layout)
+{
+	return layout->encrypted_bytes == layout->size_bytes && !layout->repaired_bytes;
 }
 
 static int lay_out(struct layer *layer, const struct tcrypt_header *header,
@@ -183,7 +223,7 @@ static int lay_out(struct layer *layer, const struct tcrypt_header *header,
 		return error_prefix(error, "%s", layer->lower->name);
 	room_bytes = end_bytes - min_u64(end_bytes, layout->offset_bytes);
 	if (room_bytes >= layout->size_bytes)
-		return 0;
+		return find_repair(layer, layout, error);
 	error_format(error, ERROR_DAMAGED,
 		     "%s is truncated: it has %" PRIu64 " of the volume's %" PRIu64 " bytes",
 		     layer->lower->name, room_bytes, layout->size_bytes);
@@ -201,10 +241,11 @@ static struct node *add_cascade(struct layer *layer, const struct tcrypt_header 
 	for (unsigned i = header->cascade->count; i-- > 0;) {
 		const struct cascade_name name = cascade_line_name(header->cascade, i);
 		const struct keyed_range range = {
-			{name.text, .iv_offset_sectors = layout->iv_offset_sectors},
+			{name.text, .iv_offset_sectors = layout->iv_offset_sectors +
+							 layout->repaired_bytes / SECTOR_BYTES},
 			SECTOR_BYTES,
-			node ? 0 : layout->offset_bytes,
-			layout->encrypted_bytes};
+			node ? 0 : layout->offset_bytes + layout->repaired_bytes,
+			layout->encrypted_bytes - layout->repaired_bytes};
 		struct node *below = node ? node : layer->input;
 
 		node = keyed_add_line(layer, &range, error);
@@ -223,20 +264,23 @@ static struct node *add_cascade(struct layer *layer, const struct tcrypt_header 
 static struct node *add_partly_encrypted(struct layer *layer, const struct tcrypt_header *header,
 					 const struct tcrypt_layout *layout, struct error *error)
 {
-	struct graph *graph = layer->graph;
-	const uint64_t done_bytes = layout->encrypted_bytes;
-	struct node *clear =
-		graph_add_linear(graph, layer->input, layout->offset_bytes + done_bytes,
-				 layout->size_bytes - done_bytes, error);
-	struct node *crypt, *table;
+	/* Of the three parts, the middle one is encrypted. */
+	const uint64_t edges[] = {0, layout->repaired_bytes, layout->encrypted_bytes,
+				  layout->size_bytes};
+	struct node *table = graph_add_table(layer->graph, ARRAY_LENGTH(edges) - 1, error);
 
-	if (!clear || !done_bytes)
-		return clear;
-	crypt = add_cascade(layer, header, layout, error);
-	table = crypt ? graph_add_table(graph, 2, error) : NULL;
-	if (table) {
-		node_append(table, crypt);
-		node_append(table, clear);
+	for (size_t i = 0; table && i + 1 < ARRAY_LENGTH(edges); i++) {
+		struct node *part;
+
+		if (edges[i] == edges[i + 1])
+			continue;
+		part = i == 1 ? add_cascade(layer, header, layout, error)
+			      : graph_add_linear(layer->graph, layer->input,
+						 layout->offset_bytes + edges[i],
+						 edges[i + 1] - edges[i], error);
+		if (!part)
+			return NULL;
+		node_append(table, part);
 	}
 	return table;
 }
@@ -269,7 +313,7 @@ static struct node *add_fence(struct layer *layer, const struct tcrypt_header *h
 
 static const char *why_unwritable(const struct layer *layer, const struct tcrypt_layout *layout)
 {
-	if (layout->encrypted_bytes < layout->size_bytes)
+	if (!is_all_encrypted(layout))
 		return "only a part of it is encrypted";
 	if (setup_is_forced(layer->setup) || layer_has(layer, "protect-hidden") ||
 	    layer_has(layer, "tcrypt-hidden"))
@@ -302,7 +346,7 @@ static struct node *tcrypt_open(struct layer *layer, struct error *error)
 
 	if (!volume || lay_out(layer, &volume->header, &layout, error) < 0)
 		return NULL;
-	node = (layout.encrypted_bytes < layout.size_bytes ? add_partly_encrypted : add_cascade)(
+	node = (is_all_encrypted(&layout) ? add_cascade : add_partly_encrypted)(
 		layer, &volume->header, &layout, error);
 	if (node && volume->hidden.cascade)
 		node = add_fence(layer, &volume->hidden, &layout, node, error);
@@ -333,7 +377,7 @@ static int tcrypt_describe(struct layer *layer, struct json_object *object, stru
 	    !describe_number(object, "sector_bytes", header->sector_bytes) ||
 	    !describe_number(object, "offset_bytes", layout.offset_bytes) ||
 	    !describe_number(object, "size_bytes", layout.size_bytes) ||
-	    !describe_flag(object, "fully_encrypted", layout.encrypted_bytes == layout.size_bytes))
+	    !describe_flag(object, "fully_encrypted", is_all_encrypted(&layout)))
 		return error_no_memory(error);
 	return 0;
 }

@@ -1,8 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "format/tcrypt/unlock.h"
 
+#include <dirent.h>
+#include <errno.h>
 #include <isa-l/crc.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "block/blocking.h"
 #include "format/probe/noise.h"
@@ -82,28 +85,68 @@ static void add_to_pool(uint8_t *pool, const struct secret *file)
 	secret_wipe_traces();
 }
 
+static int add_key_file(struct layer *layer, struct option_value value, struct secret *pool,
+			struct error *error)
+{
+	const struct key_request request = layer_key_request(layer);
+	struct secret *file = key_file_read_start(&request, value, KEY_FILE_USED_BYTES, error);
+
+	if (!file)
+		return -1;
+	add_to_pool(pool->bytes, file);
+	secret_free(file);
+	return 0;
+}
+
+/* As in VeraCrypt, a folder stands for the files in it, but for those that start with a dot. */
+static int add_key_folder(struct layer *layer, DIR *folder, const char *name, struct secret *pool,
+			  struct error *error)
+{
+	const struct dirent *entry;
+	bool has_file = false;
+
+	while (errno = 0, entry = readdir(folder)) {
+		const char *path;
+		struct stat file;
+
+		if (entry->d_name[0] == '.' ||
+		    (fstatat(dirfd(folder), entry->d_name, &file, 0) == 0 &&
+		     !S_ISREG(file.st_mode)))
+			continue;
+		path = arena_print(&layer->graph->arena, error, "%s/%s", name, entry->d_name);
+		if (!path ||
+		    add_key_file(layer, (struct option_value){.text = path}, pool, error) < 0)
+			return -1;
+		has_file = true;
+	}
+	if (errno)
+		return error_set_errno(error, errno, "cannot list the key files in %s", name);
+	return has_file ? 0 : error_set(error, ERROR_USAGE, "the folder %s has no key file", name);
+}
+
 static int read_key_files(struct layer *layer, struct tcrypt_unlocking *unlocking,
 			  struct error *error)
 {
-	const struct key_request request = layer_key_request(layer);
+	int status = 0;
 
-	for (unsigned i = 0; i < layer->options.count; i++) {
-		const struct option_setting *setting = &layer->options.settings[i];
-		struct secret *file;
+	for (unsigned i = 0; status == 0 && i < layer->options.count; i++) {
+		const struct option_value value = layer->options.settings[i].value;
+		DIR *folder;
 
-		if (strcmp(setting->spec->name, unlocking->spellings->key_file) != 0)
+		if (strcmp(layer->options.settings[i].spec->name, unlocking->spellings->key_file) !=
+		    0)
 			continue;
 		if (!unlocking->pool)
 			unlocking->pool = secret_new(POOL_BYTES, error);
-		file = unlocking->pool ? key_file_read_start(&request, setting->value,
-							     KEY_FILE_USED_BYTES, error)
-				       : NULL;
-		if (!file)
+		if (!unlocking->pool)
 			return -1;
-		add_to_pool(unlocking->pool->bytes, file);
-		secret_free(file);
+		folder = value.key ? NULL : opendir(value.text);
+		status = folder ? add_key_folder(layer, folder, value.text, unlocking->pool, error)
+				: add_key_file(layer, value, unlocking->pool, error);
+		if (folder)
+			closedir(folder);
 	}
-	return 0;
+	return status;
 }
 
 static int prepare(struct layer *layer, struct device *device, struct tcrypt_unlocking *unlocking,

@@ -129,6 +129,15 @@ def test_key_files(lamina, passphrase):
     refused(lamina, DENIED, "passphrase is wrong", "read", *QUICK, *one)
 
 
+def test_a_folder_of_key_files(lamina):
+    contents = Volume(passphrase=tcrypt.with_key_files(b"", b"one", b"two")).make()
+    Path("keys/inner").mkdir(parents=True)
+    refused(lamina, USAGE, "no key file", "read", "disk", "--tcrypt-keyfile", "keys")
+    for name in "one", "two", ".hidden", "inner/three":
+        Path("keys", name).write_text(name)
+    assert_same(read(lamina, "disk", "--tcrypt-keyfile", "keys"), contents)
+
+
 def test_only_the_first_mebibyte_of_a_key_file_counts(lamina):
     contents = Volume(passphrase=tcrypt.with_key_files(b"", noise(MIB))).make()
     assert_same(read(lamina, "disk", "--tcrypt-keyfile", disks.save(noise(MIB) + b"more", "long")),
@@ -166,12 +175,17 @@ def test_a_protected_hidden_volume_survives(lamina, version, mode):
     last = start + len(hidden) - 1 if version > 3 else 64 * KIB - 1025  # Or that of its header.
     with lamina.serve(*PROTECTED, "--allow-discards") as server, wire.connect(server) as client:
         client.do(wire.write(0, noise(start, 7)))
-        for request in (wire.write(start - 1, b"xx"), wire.write(last, b"x"),
-                        wire.zero(0, 64 * KIB), wire.trim(0, 64 * KIB)):
-            assert client.ask(request).error == wire.Error.EPERM
+        assert client.ask(wire.trim(0, 64 * KIB)).error == wire.Error.EPERM
+        client.do(wire.write(0, noise(start, 7)))
         if version > 3:
             client.do(wire.write(last + 1, b"beyond"))
-        assert server.stderr.count("to protect the hidden volume") == 1
+    for request in wire.write(start - 1, b"xx"), wire.write(last, b"x"), wire.zero(0, 64 * KIB):
+        with lamina.serve(*PROTECTED) as server, wire.connect(server) as client:
+            # The second stands for the file system's record of what the first was to write.
+            for each in request, wire.write(0, b"directory entry"):
+                assert client.ask(each).error == wire.Error.EPERM
+            client.do(wire.flush())
+            assert server.stderr.count("to protect the hidden volume") == 1
     assert_same(read(lamina, *DISK)[:start], noise(start, 7))
     assert_same(read(lamina, *HIDDEN), hidden)
     lamina.run("write", *HIDDEN, input=noise(len(hidden), 8))
@@ -236,6 +250,24 @@ def test_a_system_partition(lamina):
     refused(lamina, DENIED, "--force", "write", "disk", *SYSTEM, input=bytes(512))
     copy = disks.save(Path("disk").read_bytes()[2 * MIB:][:len(second)], "copy")
     assert_same(read(lamina, copy, *SYSTEM, "--type", "tcrypt", "--header", "disk"), second)
+
+
+def test_a_copy_on_a_large_device_is_not_taken_for_the_disk(lamina):
+    _, second = make_system()
+    disks.save(Path("disk").read_bytes()[:MIB], "start")
+    detached = *SYSTEM, "--type", "tcrypt", "--header", "start"
+    assert_same(read(lamina, "disk", *detached), second)
+    copy = disks.save(Path("disk").read_bytes()[2 * MIB:][:len(second)] + bytes(4 * MIB), "copy")
+    refused(lamina, UNSUPPORTED, "numbers are unknown", "read", copy, *detached)
+
+
+@pytest.mark.parametrize("encrypted_bytes", [None, 1536])
+def test_a_boot_sector_that_windows_has_repaired_is_in_the_clear(lamina, encrypted_bytes):
+    _, second = make_system(ciphers="twofish-aes", encrypted_bytes=encrypted_bytes)
+    boot = b"\xeb\x52\x90NTFS    ".ljust(512, b"\0")
+    patch("disk", 2 * MIB, boot)
+    assert_same(read(lamina, "disk", *SYSTEM), boot + second[512:])
+    refused(lamina, DENIED, "only a part", "write", "disk", *SYSTEM, "--force", input=bytes(512))
 
 
 def test_a_whole_system_drive(lamina):
