@@ -5,6 +5,7 @@ import errno
 import io
 import operator
 import os
+import threading
 from ctypes import byref, c_char
 from typing import TYPE_CHECKING
 
@@ -69,6 +70,7 @@ class File(io.BufferedReader):
     def __init__(self, contents: Contents) -> None:
         super().__init__(contents, BUFFER_BYTES)
         self._contents = contents
+        self._lock = threading.RLock()  # A write takes several steps, which move the position.
 
     @property
     def size(self) -> int:
@@ -81,10 +83,11 @@ class File(io.BufferedReader):
 
     def read(self, size: int | None = -1) -> bytes:
         # Given a size, the base class has the library fill the result itself, in one request.
-        if size is None or size == -1 or size > BUFFER_BYTES:
-            rest = max(self.size - self.tell(), 0)
-            size = rest if size is None or size == -1 else min(size, rest)
-        return super().read(size)
+        with self._lock:
+            if size is None or size == -1 or size > BUFFER_BYTES:
+                rest = max(self.size - self.tell(), 0)
+                size = rest if size is None or size == -1 else min(size, rest)
+            return super().read(size)
 
     def writable(self) -> bool:
         return self._contents.writable()
@@ -93,7 +96,10 @@ class File(io.BufferedReader):
         """Writes all of it. It is durable after flush() or close()."""
         if not self.writable():
             raise io.UnsupportedOperation("not open for writing")
-        data = data if isinstance(data, bytes) else memoryview(data).tobytes()
+        with self._lock:
+            return self._write(data if isinstance(data, bytes) else memoryview(data).tobytes())
+
+    def _write(self, data: bytes) -> int:
         position = self.tell()
         if not data:
             return 0

@@ -124,6 +124,18 @@ def test_volume_behaves_as_a_file_does(python):
     assert sha256("disk") == sha256("model") != hashlib.sha256(DATA).hexdigest()
 
 
+def test_threads_that_share_a_file_lose_no_write(python):
+    Path("disk").write_bytes(bytes(MIB))
+    python("""
+        from concurrent.futures import ThreadPoolExecutor
+        with lamina.open("disk", "r+b", stack="raw") as volume, ThreadPoolExecutor(4) as threads:
+            assert set(threads.map(volume.write, [bytes([n]) * 512 for n in range(256)])) == {512}
+            assert volume.tell() == 256 * 512
+    """)
+    assert_same(bytes(sorted(Path("disk").read_bytes()[:256 * 512])),
+                b"".join(bytes([n]) * 512 for n in range(256)))
+
+
 def test_options_and_errors(lamina, python):
     disks.save(disks.luks(lamina, DATA[:64 * KIB]))
     Path("table").write_text("0 8 error\n")
