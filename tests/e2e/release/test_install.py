@@ -187,7 +187,9 @@ def test_unit_is_valid_and_serves_with_its_credential(root, installed, image, tm
     service = unit["Service"]
     assert (service["Type"], service["TimeoutStopSec"]) == ("notify", "infinity")
     assert f"u {service['User']} " in (root / "usr/lib/sysusers.d/lamina.conf").read_text()
-    assert "User=" not in (root / "usr/lib/systemd/system/lamina-root@.service").read_text()
+    as_root = (root / "usr/lib/systemd/system/lamina-root@.service").read_text()
+    assert "User=" not in as_root and "\nConflicts=lamina@%i.service\n" in as_root
+    assert unit["Unit"]["Before"] == "lamina-root@disk.service"
     Path("credentials").mkdir()
     image.key_file.rename(Path("credentials", service["LoadCredential"].partition(":")[0]))
     Path("run", service["RuntimeDirectory"]).mkdir(parents=True)

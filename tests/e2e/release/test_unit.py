@@ -26,6 +26,7 @@ os.execv(sys.argv[2], sys.argv[2:])
 def test_exposure_is_under_3():
     unit = (ROOT / "packaging/lamina@.service.in").read_text()
     unit = unit.replace("@PRIVILEGES@", HARDENING).replace("@BINDIR@/lamina", "/bin/true")
+    unit = unit.replace("@RIVALRY@", "")
     Path("lamina@.service").write_text(unit)
     report = tool("systemd-analyze", "security", "--offline=true", "./lamina@disk.service").stdout
     assert float(re.search(r"Overall exposure level for \S+: ([\d.]+)", report)[1]) < 3, report
