@@ -51,7 +51,7 @@ static void valve_submit(struct device *device, struct request *request)
 	struct request *lower =
 		(struct request *)(void *)((char *)request + device->lower_offset_bytes);
 
-	if (part->lower) {
+	if (part->lower && !(part->lower->read_only && request_modifies(request))) {
 		/* An exact copy, so it has passed device_forward's checks already. */
 		memcpy(lower, request, offsetof(struct request, done));
 		lower->done = lower_done;
@@ -114,7 +114,7 @@ static void resume_part(void *argument)
 bool valve_fits(const struct device *valve, const struct device *lower)
 {
 	return lower->request_bytes <= valve->request_bytes - valve->lower_offset_bytes &&
-	       lower->read_only == valve->read_only && lower->size_bytes >= valve->size_bytes;
+	       (lower->read_only || !valve->read_only) && lower->size_bytes >= valve->size_bytes;
 }
 
 void valve_resume(struct device *device, struct device *lower)
@@ -130,6 +130,11 @@ void valve_resume(struct device *device, struct device *lower)
 struct device *valve_lower(const struct device *valve)
 {
 	return valve_of(valve)->lower;
+}
+
+bool valve_is_impaired(const struct device *valve)
+{
+	return !valve_lower(valve) || valve_lower(valve)->read_only != valve->read_only;
 }
 
 static int valve_close(struct device *device, struct error *error)

@@ -18,7 +18,7 @@ struct device *valve_open(struct device *lower, struct error *error);
 /* New requests wait from now on. Returns once all earlier ones have completed. */
 void valve_shut(struct device *device);
 
-/* Whether it can stand in for what was there: it has the same abilities, and is no smaller. */
+/* Whether it can stand in for what was there. It may be read-only: changes then fail. */
 bool valve_fits(const struct device *valve, const struct device *lower);
 
 /* Lets requests go on to a device that fits, and takes on its size. With NULL they all fail. */
@@ -26,3 +26,6 @@ void valve_resume(struct device *device, struct device *lower);
 
 /* The device that requests last went to, or NULL. */
 struct device *valve_lower(const struct device *valve);
+
+/* Whether requests fail for want of a device below that takes them. */
+bool valve_is_impaired(const struct device *valve);

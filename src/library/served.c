@@ -23,9 +23,9 @@ struct device *library_prepare_admin(struct lamina_volume *volume, struct device
 static int check_open(const struct lamina_volume *volume, struct error *error)
 {
 	if (!valve_lower(volume->valve))
-		return error_set(
-			error, ERROR_IO,
-			"the volume did not open again after a resize; restart the server");
+		return error_set(error, ERROR_IO,
+				 "the volume did not open again after a resize; remove the cause, "
+				 "which the server has logged, and resize again");
 	return 0;
 }
 
@@ -34,7 +34,7 @@ static int check_idle(const struct lamina_volume *volume, struct error *error)
 	if (volume->backup)
 		return error_set(error, ERROR_BUSY,
 				 "a backup of this volume is running; try again when it has ended");
-	return check_open(volume, error);
+	return 0;
 }
 
 int library_describe(struct lamina_volume *volume, lamina_record_function *record, void *context,
@@ -72,7 +72,7 @@ int library_resize(struct lamina_volume *volume, uint64_t size_bytes, uint64_t p
 
 struct device *library_start_backup(struct lamina_volume *volume, int fd, struct error *error)
 {
-	if (check_idle(volume, error) < 0)
+	if (check_idle(volume, error) < 0 || check_open(volume, error) < 0)
 		return NULL;
 	volume->backup = backup_start(&volume->call.plan, volume->valve, fd, error);
 	return volume->backup ? backup_view(volume->backup) : NULL;

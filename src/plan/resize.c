@@ -195,18 +195,36 @@ static struct layer *find_physical_layer(struct stack *stack, struct error *erro
 	return NULL;
 }
 
-static struct device *open_again(struct plan *plan, const struct device *valve, struct error *error)
+/* A layer that fails to close has lost nothing, since the clients' writes were flushed before. */
+static struct device *open_again(struct plan *plan, const struct device *valve, bool read_only,
+				 struct error *error)
 {
 	struct graph *graph = &plan->setup.graph;
 	struct device *device = NULL;
 
-	if (graph_look(graph, false, error) == 0 &&
-	    plan_climb(plan, plan->stack.count, NULL, NULL, error) == 0)
+	graph_look(graph, read_only, error);
+	if (plan_climb(plan, plan->stack.count, NULL, NULL, error) == 0)
 		device = graph_open(graph, plan_top(plan), error);
-	if (!device || valve_fits(valve, device))
+	if (!device || (valve_fits(valve, device) && device->read_only == read_only))
 		return device;
 	error_format(error, ERROR_DAMAGED, "it is no longer as it was; run `lamina check`");
 	return NULL;
+}
+
+/* The valve is shut. Opening can need space that is not there, and reading needs none. */
+static int give_back(struct plan *plan, struct device *valve, struct error *error)
+{
+	struct error failure, ignored;
+	struct device *device = open_again(plan, valve, false, &failure);
+
+	valve_resume(valve, device ? device : open_again(plan, valve, true, &ignored));
+	if (device)
+		return 0;
+	*error = failure;
+	error_format_prefix(error, "the clients' %s fail until a resize can open the volume again",
+			    valve_lower(valve) ? "writes" : "requests");
+	engine_warn(valve->engine, "%s", error->message);
+	return -1;
 }
 
 /* Whatever fails, the clients get the volume back if it can be had, at the size that it then has.
@@ -215,36 +233,33 @@ static int grow_under_clients(struct growth *growth, struct device *valve, uint6
 			      struct error *error)
 {
 	struct device *device = valve_lower(valve);
-	struct error failure;
 	int status;
 
 	/* The first flush leaves little for the second, during which the clients wait. */
 	if (plan_sizes(growth, size_bytes, error) < 0 || device_flush(device, error) < 0)
 		return -1;
 	valve_shut(valve);
-	status = device_flush(device, error);
-	if (status == 0) {
-		status = apply_sizes(growth, error);
-		device = open_again(growth->plan, valve, &failure);
+	if (device_flush(device, error) < 0) {
+		valve_resume(valve, device);
+		return -1;
 	}
-	valve_resume(valve, device);
-	if (device)
-		return status;
-	*error = failure;
-	error_format_prefix(error, "the volume did not open again, so restart the server");
-	engine_warn(valve->engine, "%s", error->message);
-	return -1;
+	status = apply_sizes(growth, error);
+	return give_back(growth->plan, valve, error) < 0 ? -1 : status;
 }
 
-int plan_resize_in_use(struct plan *plan, struct device *valve, uint64_t size_bytes,
-		       uint64_t physical_bytes, struct error *error)
+static int resize_forced(struct plan *plan, struct device *valve, uint64_t size_bytes,
+			 uint64_t physical_bytes, struct error *error)
 {
-	struct option_setting setup_room[OPTIONS_MAX + 1], layer_room[OPTIONS_MAX + 1];
-	const struct options setup_options = plan->setup.options;
+	struct option_setting room[OPTIONS_MAX + 1];
 	struct options layer_options = {0};
 	struct layer *layer = NULL;
 	int status;
 
+	if (valve_is_impaired(valve)) {
+		valve_shut(valve);
+		if (give_back(plan, valve, error) < 0)
+			return -1;
+	}
 	if (plan_check_growable(plan, error) < 0)
 		return -1;
 	if (physical_bytes) {
@@ -252,13 +267,24 @@ int plan_resize_in_use(struct plan *plan, struct device *valve, uint64_t size_by
 		if (!layer)
 			return -1;
 		layer_options = layer->options;
-		add_option(&layer->options, layer_room, "physical-size", physical_bytes);
+		add_option(&layer->options, room, "physical-size", physical_bytes);
 	}
-	/* The guards have been passed. What a guest has written since must not trip them now. */
-	add_option(&plan->setup.options, setup_room, "force", 0);
 	status = grow_under_clients(&(struct growth){.plan = plan}, valve, size_bytes, error);
-	plan->setup.options = setup_options;
 	if (layer)
 		layer->options = layer_options;
+	return status;
+}
+
+int plan_resize_in_use(struct plan *plan, struct device *valve, uint64_t size_bytes,
+		       uint64_t physical_bytes, struct error *error)
+{
+	struct option_setting room[OPTIONS_MAX + 1];
+	const struct options options = plan->setup.options;
+	int status;
+
+	/* The guards have been passed. What a guest has written since must not trip them now. */
+	add_option(&plan->setup.options, room, "force", 0);
+	status = resize_forced(plan, valve, size_bytes, physical_bytes, error);
+	plan->setup.options = options;
 	return status;
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "block/valve.h"
 #include "graph/walk.h"
 #include "plan/served/served.h"
 #include "util/describe.h"
@@ -14,6 +15,9 @@ static int describe_header(const struct layer *layer, struct json_object *item)
 	struct layer twin = *layer;
 	struct error ignored;
 
+	/* To make the volume read-only, the device that its state knows of has been replaced. */
+	if (layer->graph->is_looking && layer->input->kind != NODE_STORE)
+		twin.state = NULL;
 	twin.options = (struct options){settings, 0};
 	for (unsigned i = 0; i < layer->options.count; i++) {
 		const struct option_spec *spec = layer->options.settings[i].spec;
@@ -107,7 +111,7 @@ int plan_describe_in_use(struct plan *plan, const struct device *valve, struct j
 					 head, "image_bytes",
 					 (container ? container->input : base)->line.size_bytes) &&
 				 describe_number(head, "size_bytes", valve->size_bytes) &&
-				 describe_flag(head, "read_only", valve->read_only),
+				 describe_flag(head, "read_only", valve_lower(valve)->read_only),
 			 error) < 0 ||
 	    setup_record_list(&plan->setup, "layers", error) < 0 ||
 	    (container && record_part(plan, container->format->name, base->line.size_bytes, NULL,

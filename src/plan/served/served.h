@@ -12,7 +12,8 @@ int plan_check_growable(const struct plan *plan, struct error *error);
 
 /*
  * As plan_resize, with 0 for a size that is to stay. The plan still has its volume keys. The layers
- * are closed and opened again, and if that fails too, the valve is left with nothing below it.
+ * are closed and opened again. If that fails, they are opened read-only, or else the valve is left
+ * with nothing below it; the next call then begins by trying again.
  */
 int plan_resize_in_use(struct plan *plan, struct device *valve, uint64_t size_bytes,
 		       uint64_t physical_bytes, struct error *error);

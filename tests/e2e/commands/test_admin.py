@@ -12,8 +12,9 @@ from pathlib import Path
 import pytest
 
 from harness import KIB, MIB, vhost, wire
+from harness.android import pack_super
 from harness.exports import require_fuse, serving
-from harness.faults import SyncSpy, cuts_between
+from harness.faults import SyncSpy, cuts_between, small_filesystem
 from harness.images import make_luks, make_raw
 from harness.new_vdo import NewVdo
 from harness.refusal import DENIED, IO, UNSUPPORTED, USAGE, refused
@@ -51,6 +52,17 @@ def test_info_shows_what_it_does_of_the_image(lamina):
         image.key_file.unlink()
         assert info(lamina) == {**expected, "read_only": False}
         assert "aes-xts-plain64" in lamina.run("info", *ADMIN).text
+
+
+def test_info_of_a_volume_that_has_turned_out_read_only(lamina):
+    pack_super("super", {"system": noise(64 * KIB)})
+    Path("key").write_text("key")
+    lamina.run("create", "disk", "--stack", "offset=1M,luks", "--key-file", "key", "--pbkdf",
+               "pbkdf2", "--pbkdf-force-iterations", "1000", "--from", "super")
+    volume = ["disk", "--stack", "offset=1M,luks,super=system", "--key-file", "key"]
+    expected = json.loads(lamina.run("info", *volume, "--json").text)
+    with lamina.serve(*volume, *ADMIN, "--control", "control.sock"):
+        assert info(lamina) == {**expected, "read_only": True}
 
 
 def test_info_shows_the_space_of_vdo_as_it_is_now(lamina):
@@ -176,6 +188,33 @@ def test_resize_that_fails_leaves_the_clients_as_they_were(lamina):
         assert "nothing grew" in lamina.run("resize", *ADMIN, "--size", "1M").stderr
         assert size_of(server) == MIB
         assert_same(client.read(0, MIB), data)
+
+
+def test_full_disk_leaves_vdo_readable_until_the_next_resize(lamina):
+    """Closing and opening a sparse VDO image both need space."""
+    data = noise(MIB)
+    Path("small").mkdir()
+    make_vdo("small/disk", logical_blocks=4 * MIB // BLOCK)
+    with lamina.serve("small/disk", *ADMIN, wrapper=small_filesystem(lamina, "small", 16 * MIB)) \
+            as server, wire.connect(server) as client:
+        client.do(wire.write(0, data))
+        client.do(wire.flush())
+        path = f"/proc/{server.process.pid}/root{lamina.folder}/small/disk"
+        # Space beyond the image's end takes up the rest of the disk.
+        room = os.statvfs(path)
+        place = ["--offset", str(64 * MIB), "--length", str(room.f_bavail * room.f_frsize)]
+        tool("fallocate", "--keep-size", *place, path)
+        for _ in range(2):
+            refused(lamina, IO, "writes fail until", "resize", *ADMIN, "--size", "8M")
+        assert_same(client.read(0, MIB), data)
+        assert client.ask(wire.write(MIB, data)).error == wire.Error.EIO
+        assert info(lamina)["read_only"]
+        assert_same(lamina.run("read", *ADMIN).stdout, data + bytes(3 * MIB))
+
+        tool("fallocate", "--punch-hole", *place, path)
+        lamina.run("resize", *ADMIN, "--size", "8M")
+        client.do(wire.write(MIB, data))
+        assert_same(lamina.run("read", *ADMIN).stdout, data + data + bytes(6 * MIB))
 
 
 @pytest.mark.parametrize("option", ["--read-only", "--snapshot"])
