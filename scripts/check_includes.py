@@ -1,4 +1,4 @@
-"""Checks that the includes under src point the way that docs/architecture.md says."""
+"""Checks that the includes under src point the way that docs/design/architecture.md says."""
 
 import re
 import sys

@@ -1,4 +1,4 @@
-"""Draws docs/scheduler.svg: build-bench/bench/work/bench-work | python3 bench/work/plot.py"""
+"""Draws a chart: build-bench/bench/work/bench-work | python3 bench/work/plot.py"""
 
 import re
 import sys

@@ -5,7 +5,7 @@
         first_sector = volume.read(512)
 
 Keyword arguments are the options of lamina(1), with underscores for dashes. The manual is
-docs/python.md, under share/doc/lamina.
+docs/reference/python.md, under share/doc/lamina.
 """
 
 from ._errors import (BusyError, DamagedError, DeniedError, Error, InputOutputError, NotFoundError,

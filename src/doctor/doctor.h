@@ -7,7 +7,7 @@
 #include "util/error.h"
 
 /*
- * Returns the document that docs/doctor.md describes. With replay, it is about the recording in
+ * Returns the document that docs/reference/doctor.md describes. With replay, it is about the recording in
  * that folder. With record, what is read is copied to that new folder. Call it before any thread
  * is started: it forks.
  */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The five reports, each judged from the facts alone. docs/doctor.md gives the rules. */
+/* The five reports, each judged from the facts alone. docs/reference/doctor.md gives the rules. */
 #pragma once
 
 #include "doctor/finding.h"

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
  * A format turns options and a header into nodes, and moves no data. To add one, see
- * docs/extending.md.
+ * docs/design/extending.md.
  */
 #pragma once
 

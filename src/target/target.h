@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
  * A target moves data, and is told everything in a table line. It knows no option, no header and no
- * other target. To add one, see docs/extending.md.
+ * other target. To add one, see docs/design/extending.md.
  */
 #pragma once
 

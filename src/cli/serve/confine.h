@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* What a server gives up once its exports are up. docs/install.md says what that is. */
+/* What a server gives up once its exports are up. docs/reference/install.md says what that is. */
 #pragma once
 
 #include "cli/serve/exports.h"

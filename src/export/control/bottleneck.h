@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* What held a server back during an interval. docs/monitoring.md gives the rules. */
+/* What held a server back during an interval. docs/reference/monitoring.md gives the rules. */
 #pragma once
 
 #include "stats/sample.h"

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * Whose piece goes to the store next, by the rules in docs/fairness.md. This is only arithmetic: it
+ * Whose piece goes to the store next, by the rules in docs/reference/fairness.md. This is only arithmetic: it
  * holds no request, reads no clock and takes no lock. The times that it is given never go back.
  */
 #pragma once

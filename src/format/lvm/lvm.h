@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* lvm=VG/LV: a logical volume. See docs/lvm.md. */
+/* lvm=VG/LV: a logical volume. See docs/reference/lvm.md. */
 #pragma once
 
 #include "format/format.h"

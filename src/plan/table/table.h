@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The text of device-mapper tables becomes nodes. docs/tables.md has the syntax. */
+/* The text of device-mapper tables becomes nodes. docs/reference/tables.md has the syntax. */
 #pragma once
 
 #include "graph/graph.h"

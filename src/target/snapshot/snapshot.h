@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* dm-snapshot's targets. See docs/lvm.md. */
+/* dm-snapshot's targets. See docs/reference/lvm.md. */
 #pragma once
 
 #include "target/snapshot/changes.h"

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* dm-thin's two targets: a pool, and a volume in it. See docs/thin.md. */
+/* dm-thin's two targets: a pool, and a volume in it. See docs/reference/thin.md. */
 #pragma once
 
 #include "target/target.h"

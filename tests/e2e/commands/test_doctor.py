@@ -330,4 +330,4 @@ def test_wrong_usage(lamina, words, status, cause):
 def test_options_are_in_the_manual(lamina):
     options = re.findall(r"^  (--[\w-]+)", lamina.run("doctor", "--help").text, re.MULTILINE)
     assert options == ["--json", "--record", "--replay"]
-    assert all(option in (ROOT / "docs/doctor.md").read_text() for option in options)
+    assert all(option in (ROOT / "docs/reference/doctor.md").read_text() for option in options)

@@ -25,7 +25,7 @@ def test_help_lists_the_commands(lamina):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_option_in_the_help_is_in_the_manual(lamina, command):
     text = lamina.run(command, "--help").text
-    manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
+    manual = "".join(page.read_text() for page in (ROOT / "docs/reference").glob("*.md"))
     options = set(re.findall(r"^  (--[\w-]+)", text, re.MULTILINE))
     assert text.startswith(f"Usage: lamina {command} IMAGE")
     assert "--key-file" in options

@@ -1,4 +1,4 @@
-"""What the end-to-end tests share. docs/testing.md is the guide."""
+"""What the end-to-end tests share. docs/design/testing.md is the guide."""
 
 from pathlib import Path
 

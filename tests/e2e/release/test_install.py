@@ -17,6 +17,7 @@ import pytest
 from harness import ROOT
 from harness.ext4 import make_ext4, write_files
 from harness.images import make_luks
+from harness.manual import FSTAB, commands_by_section, follow, make_laptop
 from harness.program import Lamina
 from harness.tools import TIME_LIMIT_SECONDS, assert_same, missing, noise, require, tool
 
@@ -34,7 +35,7 @@ def built(scratch):
         require(name)
     if not (ROOT / ".git").exists():
         missing("a git repository to clone")
-    tool("git", "clone", "--quiet", ROOT, clone)
+    tool("git", "clone", "--quiet", ROOT.as_uri(), clone)
     # The quickest build that keeps the checks of _FORTIFY_SOURCE, which no other test has.
     quick = {"DEB_CFLAGS_APPEND": "-Og -g0", "DEB_BUILD_OPTIONS": "noautodbgsym"}
     subprocess.run([clone / "scripts/package"], env={**os.environ, **quick}, check=True,
@@ -94,7 +95,14 @@ def manual(root, name):
     return " ".join(page.stdout.split())
 
 
-def test_program_does_the_main_job(installed, image):
+def test_program_runs_the_example_of_the_readme(installed):
+    make_laptop(installed)
+    [commands] = commands_by_section(ROOT / "README.md")["From a disk to a file"]
+    output = follow(installed, commands).text
+    assert "--volume vg/root" in output and output.endswith(FSTAB)
+
+
+def test_program_serves_a_volume(installed, image):
     require("nbdcopy")
     installed.run("serve", "disk.luks", "--key-file", image.key_file, "--run",
                   'nbdcopy "$uri" plain.img')
@@ -168,7 +176,7 @@ def test_manual_has_every_command_and_option(root, installed):
         assert text.splitlines()[0].removeprefix("Usage: ") in page
         for option in re.findall(r"^  (--.*(?:\n {26}.*)?)", text, re.MULTILINE):
             assert " ".join(option.split()) in page
-    assert (root / "usr/share/doc/lamina/docs/install.md").is_file()
+    assert (root / "usr/share/doc/lamina/docs/reference/install.md").is_file()
     completion = root / "usr/share/bash-completion/completions/lamina"
     assert "-F _lamina" in tool("bash", "-c", f"source {completion}; complete -p lamina").stdout
 

@@ -7,7 +7,7 @@ import sys
 from harness import ROOT
 
 README = ROOT / "README.md"
-PAGES = [README, *(ROOT / "docs").glob("*.md")]
+PAGES = [README, *(ROOT / "docs").rglob("*.md")]
 
 
 def anchors(page):
@@ -26,7 +26,8 @@ def test_every_link_has_its_target():
 
 
 def test_readme_leads_to_every_page():
-    assert not [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in README.read_text()]
+    assert not [page.name for page in PAGES[1:]
+                if f"({page.relative_to(ROOT)})" not in README.read_text()]
 
 
 def test_chart_is_of_the_figures_in_the_readme():

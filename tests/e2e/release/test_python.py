@@ -69,7 +69,8 @@ def laptop(lamina):
 
 
 def test_examples_of_the_manual(lamina, python, laptop):
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+    page = (ROOT / "docs/reference/python.md").read_text()
+    examples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     lines = python("".join(examples), prelude="").splitlines()
     assert lines.count("laptop") == 2 and "wrong passphrase" in lines[-1]
     assert {f"vg/root ext4 {MIB} None", f"{MIB} 53ef {hashlib.sha256(laptop).hexdigest()}",

@@ -2,7 +2,7 @@
 /*
  * The ledger: the zone that owns the counts, the packer, the journal and every change to the map.
  * They change together, in the journal's order, so they share one ordered queue, and a write
- * visits it with all of its blocks at once. docs/vdo-writing.md has the design.
+ * visits it with all of its blocks at once. docs/design/vdo-writing.md has the design.
  */
 #pragma once
 

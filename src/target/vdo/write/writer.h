@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The half of the vdo layer that changes a volume. docs/vdo-writing.md has the design. */
+/* The half of the vdo layer that changes a volume. docs/design/vdo-writing.md has the design. */
 #pragma once
 
 #include "target/vdo/recount.h"
