@@ -5,6 +5,8 @@ project('lamina', 'c',
   default_options: ['c_std=c17', 'warning_level=2', 'buildtype=debugoptimized'])
 
 cc = meson.get_compiler('c')
+assert(cc.sizeof('void *') == 8 and cc.get_define('__GLIBC__', prefix: '#include <limits.h>') != '',
+  'Lamina needs a 64-bit system with glibc')
 
 # Assertions stay on in every build: stopping is better than writing a wrong byte.
 add_project_arguments('-D_GNU_SOURCE', '-D_FILE_OFFSET_BITS=64', language: 'c')
