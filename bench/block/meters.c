@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Requests to a layer and a store that do nothing, with three meters and without. */
+/* Requests to a layer and a store that do nothing, by themselves, with meters, or with a valve. */
 #include <semaphore.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,6 +7,7 @@
 #include "../measure.h"
 #include "block/adapt.h"
 #include "block/meter.h"
+#include "block/valve.h"
 #include "work/os.h"
 
 #define DEPTH 32
@@ -14,6 +15,13 @@
 #define ROUNDS 21
 /* Two percent of a server's 4 KiB request at 300,000 a second. */
 #define TARGET_NS 66
+
+enum addition {
+	NOTHING,
+	METERS,
+	VALVE,
+	ADDITIONS
+};
 
 struct stack {
 	struct engine *engine;
@@ -74,8 +82,9 @@ static void *needed(void *pointer)
 	return pointer;
 }
 
-static void build(struct stack *stack, bool metered)
+static void build(struct stack *stack, enum addition addition)
 {
+	const bool metered = addition == METERS;
 	struct error error;
 
 	stack->engine = needed(
@@ -87,6 +96,8 @@ static void build(struct stack *stack, bool metered)
 	stack->top = needed(device_adapt(&stack->layer, &error));
 	if (metered)
 		stack->top = needed(meter_open_client(stack->top, "", &error));
+	if (addition == VALVE)
+		stack->top = needed(valve_open(stack->top, &error));
 	for (unsigned i = 0; i < DEPTH; i++) {
 		stack->requests[i] = needed(malloc(stack->top->request_bytes));
 		*stack->requests[i] =
@@ -106,15 +117,22 @@ static double time_round_ns(struct stack *stack)
 
 int main(void)
 {
-	static struct stack stacks[2];
-	double times_ns[2][ROUNDS], cost_ns;
+	static const char *const subjects[] = {
+		[METERS] = "three meters add", [VALVE] = "the valve of --admin adds"};
+	static struct stack stacks[ADDITIONS];
+	double times_ns[ADDITIONS][ROUNDS];
 
-	for (unsigned i = 0; i < 2; i++)
+	for (enum addition i = NOTHING; i < ADDITIONS; i++)
 		build(&stacks[i], i);
-	for (unsigned round = 0; round < 2 * ROUNDS; round++)
-		times_ns[round % 2][round / 2] = time_round_ns(&stacks[round % 2]);
-	cost_ns = median(times_ns[1], ROUNDS) - median(times_ns[0], ROUNDS);
-	printf("three meters add %.1f ns to a request; target %d ns: %s\n", cost_ns, TARGET_NS,
-	       cost_ns <= TARGET_NS ? "met" : "MISSED");
+	for (unsigned turn = 0; turn < ADDITIONS * ROUNDS; turn++)
+		times_ns[turn % ADDITIONS][turn / ADDITIONS] =
+			time_round_ns(&stacks[turn % ADDITIONS]);
+	for (enum addition i = METERS; i < ADDITIONS; i++) {
+		const double cost_ns =
+			median(times_ns[i], ROUNDS) - median(times_ns[NOTHING], ROUNDS);
+
+		printf("%s %.1f ns to a request; target %d ns: %s\n", subjects[i], cost_ns,
+		       TARGET_NS, cost_ns <= TARGET_NS ? "met" : "MISSED");
+	}
 	return 0;
 }

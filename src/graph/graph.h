@@ -144,7 +144,10 @@ int graph_flush(struct graph *graph, struct error *error);
 int graph_resize_store(struct graph *graph, struct node *node, uint64_t size_bytes,
 		       struct error *error);
 
-/* The same in place, while no device is open on top of it. It needs no path, and never shrinks. */
+/* Whether an open store is of a kind that the next call can lengthen. */
+bool graph_can_grow_store(struct node *node);
+
+/* Lengthens it in place, durably, while no device is open on top of it. It needs no path. */
 int graph_grow_store(struct node *node, uint64_t size_bytes, struct error *error);
 
 /* The node itself, unless it is an open store that another had opened first. */

@@ -136,10 +136,16 @@ int graph_resize_store(struct graph *graph, struct node *node, uint64_t size_byt
 	return keep_store(graph, node, device_adapt(device, error), error) ? 0 : -1;
 }
 
+bool graph_can_grow_store(struct node *node)
+{
+	node = node_resolve(node);
+	return node->store->origin == STORE_AS_NAMED && device_core(node->device)->ops->grow;
+}
+
 int graph_grow_store(struct node *node, uint64_t size_bytes, struct error *error)
 {
 	node = node_resolve(node);
-	if (node->store->origin != STORE_AS_NAMED || !device_core(node->device)->ops->grow)
+	if (!graph_can_grow_store(node))
 		return store_refuse_growth(node_name(node), node->line.size_bytes, size_bytes,
 					   error);
 	if (device_grow(node->device, size_bytes, error) < 0)

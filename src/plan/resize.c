@@ -235,8 +235,16 @@ static int grow_under_clients(struct growth *growth, struct device *valve, uint6
 	struct device *device = valve_lower(valve);
 	int status;
 
+	if (plan_sizes(growth, size_bytes, error) < 0)
+		return -1;
+	if (growth->has_grown && !graph_can_grow_store(growth->plan->bases[0]))
+		return error_set(
+			error, ERROR_UNSUPPORTED,
+			"%s is no plain file or block device, so it cannot be lengthened "
+			"under a server; stop the server, and enlarge it with its own tools",
+			plan_name(growth->plan));
 	/* The first flush leaves little for the second, during which the clients wait. */
-	if (plan_sizes(growth, size_bytes, error) < 0 || device_flush(device, error) < 0)
+	if (device_flush(device, error) < 0)
 		return -1;
 	valve_shut(valve);
 	if (device_flush(device, error) < 0) {

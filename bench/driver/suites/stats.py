@@ -1,4 +1,4 @@
-"""What --control costs a server."""
+"""What --control costs a server, and --admin while no backup runs."""
 
 import dataclasses
 import functools
@@ -16,7 +16,7 @@ LOADS = {
 TARGET_PERCENT = 2
 
 
-def cost(load: fio.Load, session: Session) -> Iterator[str]:
+def cost(option: str, load: fio.Load, session: Session) -> Iterator[str]:
     image = images.luks(session)
     copy = dataclasses.replace(image, path=image.path.with_suffix(".copy"))
     shutil.copyfile(image.path, copy.path)
@@ -26,17 +26,19 @@ def cost(load: fio.Load, session: Session) -> Iterator[str]:
         """Each locks its image. They swap at every start, in case one is the quicker."""
         pair.reverse()
         [plain] = servers.lamina(session, pair[0]).values()
-        [metered] = servers.lamina(session, pair[1], "--control",
-                                   str(session.memory_folder / "control.sock")).values()
-        return {"lamina": plain, "lamina --control": metered}
+        [other] = servers.lamina(session, pair[1], option,
+                                 str(session.memory_folder / "other.sock")).values()
+        return {"lamina": plain, f"lamina {option}": other}
 
     yield from turns.costs(session, load, both, TARGET_PERCENT)
     copy.path.unlink()
 
 
 ROWS = [
-    *(Row(name, f"{load}; LUKS1 on tmpfs, with --control", functools.partial(cost, load))
+    *(Row(prefix + name, f"{load}; LUKS1 on tmpfs, with {option}",
+          functools.partial(cost, option, load))
+      for prefix, option in [("", "--control"), ("admin-", "--admin")]
       for name, load in LOADS.items()),
-    program_row("meters", "the time that counting adds to a request, with no client's noise",
+    program_row("meters", "what counting and --admin add to a request, with no client's noise",
                 "bench/block/bench-meters"),
 ]

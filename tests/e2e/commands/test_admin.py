@@ -13,12 +13,13 @@ import pytest
 
 from harness import KIB, MIB, vhost, wire
 from harness.android import pack_super
+from harness.containers import make_plain, wrap
 from harness.exports import require_fuse, serving
 from harness.faults import SyncSpy, cuts_between, small_filesystem
 from harness.images import make_luks, make_raw
 from harness.new_vdo import NewVdo
 from harness.refusal import DENIED, IO, UNSUPPORTED, USAGE, refused
-from harness.tools import TIME_LIMIT_SECONDS, assert_same, noise, tool
+from harness.tools import IS_THOROUGH, TIME_LIMIT_SECONDS, assert_same, noise, tool
 from harness.vdo import BLOCK, make_vdo
 
 ADMIN = ["--admin", "admin.sock"]
@@ -225,6 +226,27 @@ def test_image_that_is_not_to_change_does_not_grow(lamina, option):
     assert image.path.stat().st_size == 4 * MIB
 
 
+def test_container_is_described_and_is_not_lengthened(lamina):
+    make_plain()
+    with lamina.serve(wrap("plain", "disk.qcow2", "qcow2"), *ADMIN):
+        assert info(lamina)["layers"] == [{"layer": "qcow2", "size_bytes": 4 * MIB}]
+        refused(lamina, UNSUPPORTED, "stop the server", "resize", *ADMIN, "--size", "8M")
+
+
+def test_block_device_grows_once_it_has_been_enlarged(guest):
+    image = make_luks()
+    result = guest.run(f"""
+        modprobe loop; copy {image.path} /run/disk; defer rm /run/disk
+        device=$(losetup --find --show /run/disk); defer losetup --detach $device
+        grow() {{ echo lamina resize --admin /run/admin.sock --size 6M; }}
+        lamina serve $device --key-file {image.key_file} --admin /run/admin.sock --run "
+            $(grow); echo \\$?
+            truncate --size 8M /run/disk && losetup --set-capacity $device && $(grow) &&
+                lamina read --admin /run/admin.sock | wc --bytes"
+    """)
+    assert result.text.split() == [str(IO), str(6 * MIB)] and "enlarge it first" in result.stderr
+
+
 def test_file_that_someone_has_lengthened_is_not_cut(lamina):
     image = make_raw()
     with lamina.serve(*image.arguments, *ADMIN) as server:
@@ -266,7 +288,7 @@ def test_power_cut_leaves_the_old_size_or_the_new_and_all_data(lamina, sync_spy_
         contents = lamina.contents(image)
         assert_same(contents[:len(data)], data)
         sizes.append(len(contents))
-        if kind == "vdo" and len(contents) == MIB:
+        if kind == "vdo" and len(contents) == MIB and (IS_THOROUGH or len(sizes) % 4 == 0):
             lamina.run("resize", image.path, *words)
             lamina.run("check", image.path)
     assert set(sizes) == {MIB, 2 * MIB} and sizes[-1] == 2 * MIB

@@ -182,3 +182,8 @@ def test_first_process_of_a_container_reaps_orphans(lamina):
     # A process that has ended can be signalled until it is reaped.
     script = "orphan=$(true & echo $!); while kill -0 $orphan; do sleep 0.01; done; exit 9"
     lamina.run("serve", *make_raw().arguments, "--run", script, wrapper=container, status=9)
+
+    # Without --run. The server inherits a child, which stops it once an orphan has been reaped.
+    script = "until [ -S s ]; do sleep 0.01; done; " + script.replace("exit 9", "kill 1")
+    lamina.run("serve", *make_raw().arguments, "--socket", "s",
+               wrapper=[*container, "sh", "-c", f'({script}) & exec "$@"', "sh"])
