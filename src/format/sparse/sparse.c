@@ -93,30 +93,32 @@ static bool is_given(const struct node *first, const char *path)
 }
 
 /* Nothing in the files says how many there are, but the tools number them: NAME.0, NAME.1... */
-static void warn_of_missing_piece(const struct node *first)
+static int check_neighbours(const struct node *first, struct node *file, struct error *error)
 {
-	for (const struct node *piece = first; piece; piece = piece->store->next_piece) {
-		const char *image = piece->store->image, *dot = strrchr(image, '.');
-		char *end = NULL, path[PATH_MAX];
-		const long number =
-			dot && isdigit((unsigned char)dot[1]) ? strtol(dot + 1, &end, 10) : 0;
+	const char *image = file->store->image, *dot = strrchr(image, '.');
+	char *end = NULL, path[PATH_MAX];
+	const long number = dot && isdigit((unsigned char)dot[1]) ? strtol(dot + 1, &end, 10) : 0;
+	struct sparse_piece piece;
 
-		if (!end || *end || end - dot - 1 > NUMBER_DIGITS_MAX || !store_is_path(image))
+	if (!end || *end || end - dot - 1 > NUMBER_DIGITS_MAX || !store_is_path(image))
+		return 0;
+	for (long other = number ? number - 1 : 1; other <= number + 1; other += 2) {
+		snprintf(path, sizeof(path), "%.*s.%0*ld", (int)(dot - image), image,
+			 dot[1] == '0' ? (int)(end - dot - 1) : 1, other);
+		/* Numbers may start at 1. */
+		if (is_given(first, path) ||
+		    (access(path, F_OK) < 0 && (other == 0 || other > number)))
 			continue;
-		for (long other = number ? number - 1 : 1; other <= number + 1; other += 2) {
-			snprintf(path, sizeof(path), "%.*s.%0*ld", (int)(dot - image), image,
-				 dot[1] == '0' ? (int)(end - dot - 1) : 1, other);
-			/* Numbers may start at 1. */
-			if (is_given(first, path) ||
-			    (access(path, F_OK) < 0 && (other == 0 || other > number)))
-				continue;
-			engine_warn(first->device->engine,
-				    "%s looks like a piece of a split image, and %s was not given; "
-				    "what that holds reads as zeros",
-				    piece->name, path);
-			return;
-		}
+		if (measure_piece(file, &piece, error) < 0)
+			return -1;
+		if (other < number ? piece.start_bytes > 0 : piece.end_bytes < piece.size_bytes)
+			return error_set(
+				error, ERROR_DAMAGED,
+				"%s: by its name it is a piece of a split image, and %s was "
+				"not given; give every piece, or rename a file that is whole",
+				file->name, path);
 	}
+	return 0;
 }
 
 static void release_runs(void *map)
@@ -124,12 +126,13 @@ static void release_runs(void *map)
 	free(((struct sparse_map *)map)->runs);
 }
 
-static int add_file(const struct layer *layer, struct sparse_map *map, struct device *file,
+static int add_file(const struct layer *layer, struct sparse_map *map, struct node *file,
 		    struct error *error)
 {
 	const struct hooks *hooks = &layer->setup->hooks;
 
-	if (sparse_map_add(map, file, error) == 0)
+	if (sparse_map_add(map, file->device, error) == 0 &&
+	    check_neighbours(layer->input, file, error) == 0)
 		return 0;
 	if (error->kind != ERROR_DAMAGED || !map->size_bytes)
 		return -1;
@@ -154,7 +157,7 @@ static const struct sparse_image *load(struct layer *layer, struct error *error)
 		return NULL;
 	for (struct node *piece = layer->input; piece; piece = piece->store->next_piece) {
 		image->files[image->file_count++] = piece->device;
-		if (add_file(layer, &image->map, piece->device, error) < 0)
+		if (add_file(layer, &image->map, piece, error) < 0)
 			return NULL;
 	}
 	if (sparse_map_finish(&image->map, layer->lower->name, error) < 0)
@@ -175,7 +178,6 @@ static struct node *sparse_open(struct layer *layer, struct error *error)
 	image = load(layer, error);
 	if (!image)
 		return NULL;
-	warn_of_missing_piece(file);
 	node = graph_adopt_store(
 		layer->graph, file->store->image,
 		device_adapt(sparse_device_open(&image->map, image->files, image->file_count,

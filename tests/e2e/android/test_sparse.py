@@ -75,10 +75,20 @@ def test_pieces_make_one_disk_in_any_order(lamina):
 
 
 @pytest.mark.parametrize("left_out", [0, 1, -1])
-def test_a_piece_that_is_left_out_is_named(lamina, left_out):
+def test_a_piece_that_is_left_out_is_never_read_as_zeros_unasked(lamina, left_out):
     pieces = make_pieces()
     missing = pieces.pop(left_out)
-    assert f"{missing} was not given" in lamina.run("read", *pieces).stderr
+    result = lamina.run("read", *pieces, status=DAMAGED)
+    assert f"{missing} was not given" in result.stderr and not result.stdout
+    tool("simg2img", *pieces, "rest")
+    assert_same(lamina.run("read", *pieces, "--salvage", status=DAMAGED).stdout,
+                Path("rest").read_bytes())
+
+
+def test_numbered_copies_of_a_whole_image_are_not_taken_for_pieces(lamina):
+    for number in range(3):
+        Path(f"disk.{number}").write_bytes(sparse((RAW, 1, noise(BLOCK, number))))
+    assert_same(lamina.run("read", "disk.1").stdout, noise(BLOCK, 1))
 
 
 def test_two_whole_images_are_not_taken_for_pieces(lamina):
