@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * Whose piece goes to the store next, by the rules in docs/reference/fairness.md. This is only arithmetic: it
- * holds no request, reads no clock and takes no lock. The times that it is given never go back.
+ * Whose piece goes to the store next, by the rules in docs/design/exports.md. This is only
+ * arithmetic: it holds no request, reads no clock and takes no lock. The times that it is given
+ * never go back.
  */
 #pragma once
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* An open pool, and its open volumes. docs/reference/thin.md says how the parts work together. */
+/* An open pool, and its open volumes. docs/design/thin.md says how the parts work together. */
 #pragma once
 
 #include <sys/queue.h>
