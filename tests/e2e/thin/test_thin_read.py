@@ -36,6 +36,12 @@ def test_volumes_and_a_short_external_origin(lamina, block):
     assert sha256("meta") == before
 
 
+def test_check_does_not_call_data_without_checksums_verified(lamina):
+    pool, _ = scattered_pool()
+    report = json.loads(lamina.run("check", *pool.arguments(3, SIZE), "--json").text)
+    assert (report["status"], report["verified"]) == ("clean", False)
+
+
 def test_holes_are_skipped_whole(lamina):
     blocks = {i << 21: i for i in range(1, 5)}
     pool = make_pool({0: blocks}, 5, fill=noise(5 * BLOCK))
