@@ -5,9 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "util/zeros.h"
+
 static void reserved_submit(struct device *device, struct request *request)
 {
-	const uint8_t *data = request->data;
 	int status = 0;
 
 	if (request->op == REQUEST_READ)
@@ -16,7 +17,7 @@ static void reserved_submit(struct device *device, struct request *request)
 		request->extent =
 			(struct extent){request->length_bytes, .hole = true, .zero = true};
 	else if (request->op == REQUEST_WRITE &&
-		 (data[0] || memcmp(data, data + 1, request->length_bytes - 1) != 0))
+		 !is_all_zeros(request->data, request->length_bytes))
 		status = -EPERM;
 	request_complete(request, status);
 }

@@ -4,12 +4,11 @@
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include "export/control/wire.h"
+#include "util/server_socket.h"
 #include "work/os.h"
 
 #define LIMIT_SECONDS 10
@@ -26,14 +25,10 @@ void control_query_end(struct control_query *query)
 /* This and the next return 1 when they are done, 0 if they would have to wait, or -1. */
 static int ask(struct control_query *query, struct error *error)
 {
-	struct sockaddr_un address = {.sun_family = AF_UNIX};
-	size_t length = strlen(query->path);
+	struct sockaddr_un address;
 
-	if (length >= sizeof(address.sun_path))
-		return error_set(error, ERROR_USAGE,
-				 "a socket's path takes 1 to %zu bytes, not %zu: %s",
-				 sizeof(address.sun_path) - 1, length, query->path);
-	memcpy(address.sun_path, query->path, length);
+	if (server_socket_address(query->path, &address, error) < 0)
+		return -1;
 	query->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	query->is_open = query->fd >= 0;
 	if (query->is_open &&
@@ -42,13 +37,8 @@ static int ask(struct control_query *query, struct error *error)
 		send(query->fd, WIRE_REQUEST, WIRE_REQUEST_BYTES, MSG_NOSIGNAL);
 		return 1;
 	}
-	if (errno == ENOENT || errno == ECONNREFUSED)
-		return error_set(error, ERROR_UNSUPPORTED,
-				 "no server is listening at %s; start one with 'lamina serve "
-				 "--control PATH'",
-				 query->path);
 	if (errno != EAGAIN)
-		return error_set_errno(error, errno, "cannot connect to %s", query->path);
+		return server_socket_refuse(query->path, "--control", errno, error);
 	control_query_end(query);
 	return 0;
 }

@@ -13,6 +13,7 @@
 #include "block/blocking.h"
 #include "crypto/libgcrypt.h"
 #include "util/bytes.h"
+#include "util/zeros.h"
 
 #define LABELS 4
 #define LOG_MAX_BLOCKS (GIB / FVAULT2_BLOCK_BYTES)
@@ -203,7 +204,7 @@ static int read_log(struct device *device, gcry_cipher_hd_t cipher, uint64_t uni
 		if (read_at(device, blocks, unit, i * sizeof(block), block, sizeof(block), error) <
 		    0)
 			return -1;
-		if (!block[0] && memcmp(block, block + 1, sizeof(block) - 1) == 0)
+		if (is_all_zeros(block, sizeof(block)))
 			break;
 		put_le64(tweak, i);
 		libgcrypt_run(cipher, false, tweak, sizeof(tweak), block, block, sizeof(block));

@@ -22,6 +22,7 @@
 #include "format/probe/libblkid.h"
 #include "format/probe/signatures.h"
 #include "util/bytes.h"
+#include "util/zeros.h"
 
 #define PAGE_BYTES (4 * KIB)
 /* File systems have their superblocks within the first, and RAID within the second. */
@@ -91,11 +92,6 @@ static void fetch_around_errors(struct subject *subject, uint64_t offset_bytes, 
 				  min_u64(PAGE_BYTES, length_bytes - at), &ignored) < 0;
 }
 
-static bool is_blank(const uint8_t *bytes, size_t length_bytes)
-{
-	return bytes[0] == 0 && memcmp(bytes, bytes + 1, length_bytes - 1) == 0;
-}
-
 static bool has_boot_signature(const uint8_t *head)
 {
 	return get_le16(head + 510) == 0xaa55;
@@ -138,7 +134,7 @@ static bool has_data_at(struct subject *subject, uint64_t offset_bytes)
 	struct error ignored;
 
 	fetch(subject, offset_bytes, page, sizeof(page), &ignored);
-	return !is_blank(page, sizeof(page));
+	return !is_all_zeros(page, sizeof(page));
 }
 
 /* An MBR does not say what it counts in. Where its partitions would end, and start, may show it. */
@@ -169,7 +165,7 @@ static int put_pages(int fd, uint64_t file_bytes, uint64_t offset_bytes, const u
 		size_t end = start;
 
 		while (end < length_bytes &&
-		       !is_blank(bytes + end, min_u64(PAGE_BYTES, length_bytes - end)))
+		       !is_all_zeros(bytes + end, min_u64(PAGE_BYTES, length_bytes - end)))
 			end = min_u64(end + PAGE_BYTES, length_bytes);
 		if (end > start && sparse_copy_put(fd, offset_bytes + start, bytes + start,
 						   end - start, error) < 0)

@@ -211,12 +211,13 @@ static int try_exactly(struct tcrypt_unlocking *unlocking, const struct secret *
  */
 static int try_passphrase(void *context, const struct secret *passphrase, struct error *error)
 {
+	const size_t mark_bytes = strlen(BYTE_ORDER_MARK);
 	struct secret line = {.bytes = passphrase->bytes, .length = passphrase->length};
 	int opened;
 
-	if (line.length >= 3 && memcmp(line.bytes, "\xef\xbb\xbf", 3) == 0) {
-		line.bytes += 3;
-		line.length -= 3;
+	if (line.length >= mark_bytes && memcmp(line.bytes, BYTE_ORDER_MARK, mark_bytes) == 0) {
+		line.bytes += mark_bytes;
+		line.length -= mark_bytes;
 	}
 	while (line.length &&
 	       (line.bytes[line.length - 1] == '\n' || line.bytes[line.length - 1] == '\r'))
@@ -247,8 +248,7 @@ int tcrypt_unlock(struct layer *layer, struct device *device, struct tcrypt_head
 	static const struct tcrypt_spellings spellings = {
 		"hash", "veracrypt-pim", "tcrypt-keyfile",
 		"the passphrase is wrong, or this is no TrueCrypt or VeraCrypt volume; some also "
-		"need "
-		"--veracrypt-pim, --tcrypt-keyfile, --tcrypt-hidden or --tcrypt-system"};
+		"need --veracrypt-pim, --tcrypt-keyfile, --tcrypt-hidden or --tcrypt-system"};
 	struct key_request request = layer_key_request(layer);
 	const char *cipher = layer_option(layer, "cipher").text;
 	struct tcrypt_unlocking unlocking = {&spellings,

@@ -5,6 +5,7 @@
 
 #include "block/blocking.h"
 #include "target/verity/image.h"
+#include "util/zeros.h"
 
 /* A superblock, and the top of the tree if its blocks have any size that Linux opens. */
 #define START_BYTES (128 * KIB)
@@ -76,7 +77,7 @@ static int examine_tree(struct device *disk, struct pair_candidate *tree, struct
 	int status = start ? device_read(disk, tree->entry->offset_bytes, start, length, error)
 			   : error_no_memory(error);
 
-	tree->is_blank = status == 0 && !start[0] && memcmp(start, start + 1, START_BYTES - 1) == 0;
+	tree->is_blank = status == 0 && is_all_zeros(start, START_BYTES);
 	if (status == 0 && verity_superblock_present(start) &&
 	    (verity_superblock_decode(start, &parameters, error) < 0 ||
 	     verity_geometry_init(&image.geometry, &parameters, ERROR_DAMAGED, error) < 0 ||

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "util/blank.h"
 #include "util/hex.h"
 
 #define FILE_MAX_BYTES MIB
@@ -34,20 +35,6 @@ int small_file_read(const struct layer *layer, const char *id, struct small_file
 				   path);
 	fclose(file);
 	return status;
-}
-
-/* The length of the blank that the text starts with, or 0. Editors and web pages add the last two.
- */
-static size_t blank_bytes(const char *text, size_t length)
-{
-	static const char *const blanks[] = {
-		" ", "\t", "\r", "\n", "\v", "\f", BYTE_ORDER_MARK, "\xc2\xa0"};
-
-	for (size_t i = 0; i < ARRAY_LENGTH(blanks); i++) {
-		if (length >= strlen(blanks[i]) && !memcmp(text, blanks[i], strlen(blanks[i])))
-			return strlen(blanks[i]);
-	}
-	return 0;
 }
 
 static int refuse_byte(const char *text, size_t length, size_t at, size_t digest_bytes,
@@ -81,7 +68,7 @@ static int parse(const char *text, size_t length, uint8_t *root, size_t digest_b
 	size_t count = 0;
 
 	for (size_t at = 0; at < length;) {
-		size_t blank = blank_bytes(text + at, length - at);
+		size_t blank = blank_bytes(text + at, text + length);
 
 		if (!blank && !isxdigit((unsigned char)text[at]))
 			return refuse_byte(text, length, at, digest_bytes, error);

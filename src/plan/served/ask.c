@@ -4,10 +4,10 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include "store/file.h"
+#include "util/server_socket.h"
 
 static bool is_for_asking(const char *name)
 {
@@ -47,24 +47,15 @@ static const char *path_of(const struct setup *setup)
 
 static int connect_to(const char *path, struct admin_channel *channel, struct error *error)
 {
-	struct sockaddr_un address = {.sun_family = AF_UNIX};
-	const size_t length = strlen(path);
+	struct sockaddr_un address;
 
-	if (length >= sizeof(address.sun_path))
-		return error_set(error, ERROR_USAGE,
-				 "a socket's path takes 1 to %zu bytes, not %zu: %s",
-				 sizeof(address.sun_path) - 1, length, path);
-	memcpy(address.sun_path, path, length);
+	if (server_socket_address(path, &address, error) < 0)
+		return -1;
 	channel->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 	if (channel->fd >= 0 &&
 	    connect(channel->fd, (struct sockaddr *)&address, sizeof(address)) == 0)
 		return 0;
-	if (errno == ENOENT || errno == ECONNREFUSED)
-		return error_set(error, ERROR_UNSUPPORTED,
-				 "no server is listening at %s; start one with 'lamina serve "
-				 "--admin PATH'",
-				 path);
-	return error_set_errno(error, errno, "cannot connect to %s", path);
+	return server_socket_refuse(path, "--admin", errno, error);
 }
 
 /* Passes records on, up to the next result. */

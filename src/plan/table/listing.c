@@ -6,6 +6,8 @@
 #include <search.h>
 #include <string.h>
 
+#include "util/blank.h"
+
 #define BLANKS " \t\r\n"
 
 static int compare_names(const void *a, const void *b)
@@ -48,20 +50,6 @@ void table_listing_free(struct table_listing *listing)
 	tdestroy(listing->tables, leave_listed);
 	tdestroy(listing->files, leave_listed);
 	arena_empty(&listing->arena);
-}
-
-/* Also a byte order mark, and the no-break space of a web page. */
-static size_t blank_bytes(const char *at, const char *end)
-{
-	static const char *const blanks[] = {
-		" ", "\t", "\r", "\n", "\v", "\f", BYTE_ORDER_MARK, "\xc2\xa0"};
-
-	for (size_t i = 0; at < end && i < ARRAY_LENGTH(blanks); i++) {
-		if (*at == *blanks[i] && strlen(blanks[i]) <= (size_t)(end - at) &&
-		    memcmp(at, blanks[i], strlen(blanks[i])) == 0)
-			return strlen(blanks[i]);
-	}
-	return 0;
 }
 
 /* Makes words of the text up to the end, whose own byte is overwritten. */

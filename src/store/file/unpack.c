@@ -13,6 +13,7 @@
 #include "block/pass.h"
 #include "store/file.h"
 #include "util/library.h"
+#include "util/zeros.h"
 
 #define BUFFER_BYTES (256 * KIB)
 #define PAGE_BYTES (4 * KIB)
@@ -82,11 +83,6 @@ static int refuse_writing(const struct unpacking *unpacking, int code)
 		unpacking->packed->name, file_temporary_folder(), strerror(code));
 }
 
-static bool is_blank(const uint8_t *bytes, size_t length_bytes)
-{
-	return !length_bytes || (bytes[0] == 0 && memcmp(bytes, bytes + 1, length_bytes - 1) == 0);
-}
-
 /* Appends to the file. Pages of zeros stay holes. */
 static int give(struct unpacking *unpacking, const uint8_t *bytes, size_t length_bytes)
 {
@@ -95,7 +91,7 @@ static int give(struct unpacking *unpacking, const uint8_t *bytes, size_t length
 	for (size_t start = 0, end = 0, step = 0; start < length_bytes; start = end += step) {
 		for (step = 0; end < length_bytes; end += step, step = 0) {
 			step = min_u64(PAGE_BYTES - (base + end) % PAGE_BYTES, length_bytes - end);
-			if (is_blank(bytes + end, step))
+			if (is_all_zeros(bytes + end, step))
 				break;
 		}
 		while (start < end) {
@@ -126,7 +122,7 @@ static int refuse_damage(const struct unpacking *unpacking, const char *cause)
 static int finish_input(struct unpacking *unpacking, const void *bytes, ssize_t count)
 {
 	do {
-		if (!is_blank(bytes, (size_t)count))
+		if (!is_all_zeros(bytes, (size_t)count))
 			return refuse_damage(unpacking, "what follows a stream is not another");
 		count = take(unpacking, &bytes);
 	} while (count > 0);
@@ -154,7 +150,7 @@ static int inflate_streams(struct unpacking *unpacking, z_stream *stream)
 
 		if (count < 0)
 			return -1;
-		if (result == Z_STREAM_END && (count == 0 || is_blank(bytes, 1)))
+		if (result == Z_STREAM_END && (count == 0 || is_all_zeros(bytes, 1)))
 			return finish_input(unpacking, bytes, count);
 		if (result == Z_STREAM_END)
 			inflateReset(stream);

@@ -11,6 +11,7 @@
 #include "crypto/galois.h"
 #include "target/array/internal.h"
 #include "target/check.h"
+#include "util/zeros.h"
 
 #define SLICE_BYTES DEVICE_PIECE_BYTES
 
@@ -124,11 +125,6 @@ static bool copies_agree(const struct comparison *comparison, uint64_t length_by
 	return true;
 }
 
-static bool is_zero(const uint8_t *data, uint64_t length_bytes)
-{
-	return !data[0] && memcmp(data, data + 1, length_bytes - 1) == 0;
-}
-
 /* The shares are in the order of the members. */
 static bool parity_agrees(const struct comparison *comparison, const struct row *row,
 			  uint64_t length_bytes)
@@ -156,11 +152,11 @@ static bool parity_agrees(const struct comparison *comparison, const struct row 
 				   i == row->q ? 1 : field->powers[row_exponent(row, i)]);
 	}
 	if (!lacking)
-		return (!has_p || is_zero(p, length_bytes)) && is_zero(q, length_bytes);
+		return (!has_p || is_all_zeros(p, length_bytes)) && is_all_zeros(q, length_bytes);
 	if (lacking > 1 || !has_p || !has_q)
 		return true;
 	galois_add(field, q, p, length_bytes, field->powers[row_exponent(row, lacked)]);
-	return is_zero(q, length_bytes);
+	return is_all_zeros(q, length_bytes);
 }
 
 /* With parity the offset is one of the members, and otherwise one of the array. */

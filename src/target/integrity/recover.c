@@ -6,6 +6,7 @@
 
 #include "block/blocking.h"
 #include "target/integrity/volume.h"
+#include "util/zeros.h"
 
 #define SAMPLES 256
 /* So many bytes of right tags in a row are no coincidence. */
@@ -22,18 +23,13 @@ struct integrity_evidence {
 	uint64_t streak_bytes;
 };
 
-static bool is_blank(const uint8_t *bytes, size_t count)
-{
-	return !bytes[0] && memcmp(bytes, bytes + 1, count - 1) == 0;
-}
-
 static void weigh(const struct integrity *volume, uint64_t block, const uint8_t *data,
 		  const uint8_t *tag, struct integrity_evidence *evidence)
 {
 	const uint32_t tag_bytes = volume->layout.tag_bytes;
 	uint8_t computed[INTEGRITY_TAG_MAX_BYTES];
 
-	if (evidence->streak_bytes >= PROOF_BYTES || is_blank(tag, tag_bytes) ||
+	if (evidence->streak_bytes >= PROOF_BYTES || is_all_zeros(tag, tag_bytes) ||
 	    integrity_is_discarded(volume, tag))
 		return;
 	integrity_compute_tags(volume, block, 1, data, computed);
@@ -67,7 +63,7 @@ static bool algorithm_fits(const struct integrity *volume, struct integrity_piec
 		if (device_read(volume->metadata,
 				volume->metadata_offset_bytes + run.tag_offset_bytes, piece->tags,
 				run.blocks * layout->tag_bytes, &ignored) < 0 ||
-		    is_blank(piece->tags, run.blocks * layout->tag_bytes) ||
+		    is_all_zeros(piece->tags, run.blocks * layout->tag_bytes) ||
 		    device_read(volume->data, volume->data_offset_bytes + run.data_offset_bytes,
 				piece->data, run.blocks * layout->block_bytes, &ignored) < 0)
 			continue;
@@ -120,7 +116,7 @@ static int load_bitmap(struct integrity *volume, struct error *error)
 	if (device_read(volume->metadata, volume->metadata_offset_bytes + INTEGRITY_SUPER_BYTES,
 			volume->stale, bytes, error) < 0)
 		return -1;
-	if (is_blank(volume->stale, bytes))
+	if (is_all_zeros(volume->stale, bytes))
 		return 0;
 	if (mark_could_be_forged(volume) && volume->parameters.mode != INTEGRITY_BITMAP &&
 	    !volume->parameters.legacy_recalculate)

@@ -9,6 +9,7 @@
 
 #include "block/blocking.h"
 #include "target/integrity/volume.h"
+#include "util/zeros.h"
 
 #define BATCH_MAX_BYTES (8 * MIB)
 /* The part of the memory limit that one batch may take. */
@@ -96,8 +97,8 @@ int integrity_write_back(const struct integrity *volume, const struct integrity_
 		while (count < run.blocks && batch->blocks[i + count] == batch->blocks[i] + count)
 			count++;
 		/* A new image stays sparse. */
-		is_hole = volume->parameters.new_layout && !bytes[0] &&
-			  memcmp(bytes, bytes + 1, count * batch->block_bytes - 1) == 0;
+		is_hole = volume->parameters.new_layout &&
+			  is_all_zeros(bytes, count * batch->block_bytes);
 		status = pipeline_add(&data, is_hole ? REQUEST_ZERO : REQUEST_WRITE,
 				      run.data_offset_bytes, bytes, count * batch->block_bytes,
 				      error);

@@ -9,6 +9,7 @@
 #include "format/probe/extent.h"
 #include "format/probe/refuse.h"
 #include "util/size.h"
+#include "util/zeros.h"
 
 #define refuse(error, ...) error_set(error, ERROR_USAGE, __VA_ARGS__)
 
@@ -41,7 +42,7 @@ static int is_blank(struct device *data, uint64_t start_bytes, struct error *err
 
 		if (device_read(data, at, piece, bytes, error) < 0)
 			return -1;
-		if (piece[0] || memcmp(piece, piece + 1, bytes - 1) != 0)
+		if (!is_all_zeros(piece, bytes))
 			return 0;
 	}
 	return 1;
