@@ -132,6 +132,14 @@ int device_flush(struct device *device, struct error *error)
 	return call_and_wait(device, REQUEST_FLUSH, 0, NULL, 0, error);
 }
 
+int device_write_durably(struct device *device, uint64_t offset_bytes, const void *data,
+			 uint64_t length_bytes, struct error *error)
+{
+	if (device_write(device, offset_bytes, data, length_bytes, error) < 0)
+		return -1;
+	return device_flush(device, error);
+}
+
 int device_extent(struct device *device, uint64_t offset_bytes, uint64_t length_bytes,
 		  struct extent *extent, struct error *error)
 {

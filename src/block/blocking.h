@@ -17,6 +17,10 @@ int device_zero(struct device *device, uint64_t offset_bytes, uint64_t length_by
 		struct error *error);
 int device_flush(struct device *device, struct error *error);
 
+/* A write, and then a flush of the whole device. */
+int device_write_durably(struct device *device, uint64_t offset_bytes, const void *data,
+			 uint64_t length_bytes, struct error *error);
+
 /* Describes the start of a range that is not empty. */
 int device_extent(struct device *device, uint64_t offset_bytes, uint64_t length_bytes,
 		  struct extent *extent, struct error *error);

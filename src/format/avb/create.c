@@ -268,14 +268,6 @@ static int plan_footer(struct avb_creation *creation, struct error *error)
 	return 0;
 }
 
-static int write_durably(struct device *device, uint64_t offset_bytes, const void *bytes,
-			 size_t length_bytes, struct error *error)
-{
-	return device_write(device, offset_bytes, bytes, length_bytes, error) < 0
-		       ? -1
-		       : device_flush(device, error);
-}
-
 static int zero_between(struct device *device, uint64_t start_bytes, uint64_t end_bytes,
 			struct error *error)
 {
@@ -294,10 +286,11 @@ static int write_footer(struct avb_creation *creation, struct error *error)
 	uint8_t sector[SECTOR_BYTES] = {0};
 
 	if (vbmeta_encode(&(struct vbmeta_plan){0}, sector, error) < 0 ||
-	    write_durably(device, footer->vbmeta_offset_bytes, sector, sizeof(sector), error) < 0)
+	    device_write_durably(device, footer->vbmeta_offset_bytes, sector, sizeof(sector),
+				 error) < 0)
 		return -1;
 	avb_footer_encode(footer, sector);
-	if (write_durably(device, footer_offset_bytes, sector, AVB_FOOTER_BYTES, error) < 0)
+	if (device_write_durably(device, footer_offset_bytes, sector, AVB_FOOTER_BYTES, error) < 0)
 		return -1;
 	creation->has_new_footer = true;
 	if (zero_between(device, footer->original_bytes,
@@ -333,12 +326,12 @@ static int write_vbmeta(const struct avb_creation *creation, struct error *error
 	struct device *device = creation->image.hash;
 
 	if (!bytes || vbmeta_encode(&creation->vbmeta, bytes, error) < 0 ||
-	    write_durably(device, offset_bytes + SECTOR_BYTES, bytes + SECTOR_BYTES,
-			  length_bytes - SECTOR_BYTES, error) < 0)
+	    device_write_durably(device, offset_bytes + SECTOR_BYTES, bytes + SECTOR_BYTES,
+				 length_bytes - SECTOR_BYTES, error) < 0)
 		return -1;
 	if (area_interrupted())
 		return error_set(error, ERROR_IO, "interrupted");
-	return write_durably(device, offset_bytes, bytes, SECTOR_BYTES, error);
+	return device_write_durably(device, offset_bytes, bytes, SECTOR_BYTES, error);
 }
 
 static int create(struct avb_creation *creation, struct error *error)

@@ -218,10 +218,8 @@ static int pass_on_content_id(void *context, struct error *error)
 	if (id == top->content_id || !top->id_digits)
 		return 0;
 	snprintf(text, sizeof(text), "%08" PRIx32, id);
-	if (device_write(file, top->id_offset_bytes, text + 8 - top->id_digits, top->id_digits,
-			 error) < 0)
-		return -1;
-	return device_flush(file, error);
+	return device_write_durably(file, top->id_offset_bytes, text + 8 - top->id_digits,
+				    top->id_digits, error);
 }
 
 static int heed_damage(const struct chain *chain, const struct link *link, struct error *error)

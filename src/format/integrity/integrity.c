@@ -334,9 +334,7 @@ static int commit(struct layer *layer, struct error *error)
 {
 	struct standalone *volume = layer->state;
 
-	if (device_write(layer->lower, 0, volume->super, sizeof(volume->super), error) < 0)
-		return -1;
-	return device_flush(layer->lower, error);
+	return device_write_durably(layer->lower, 0, volume->super, sizeof(volume->super), error);
 }
 
 const struct format integrity_format = {

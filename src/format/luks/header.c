@@ -297,14 +297,6 @@ struct luks_header *luks_header_load(struct device *device, struct error *error)
 	return NULL;
 }
 
-static int write_durably(struct device *device, uint64_t offset_bytes, const void *bytes,
-			 uint64_t length_bytes, struct error *error)
-{
-	if (device_write(device, offset_bytes, bytes, length_bytes, error) < 0)
-		return -1;
-	return device_flush(device, error);
-}
-
 static int write_new_keyslots(struct luks_header *header, struct error *error)
 {
 	for (int i = 0; i < LUKS2_KEYSLOTS; i++) {
@@ -312,8 +304,9 @@ static int write_new_keyslots(struct luks_header *header, struct error *error)
 
 		if (header->new_material[i] &&
 		    (luks_metadata_keyslot(header->json, i, &slot, error) < 0 ||
-		     write_durably(header->device, slot.offset_bytes, header->new_material[i],
-				   luks_material_bytes(slot.key_bytes), error) < 0))
+		     device_write_durably(header->device, slot.offset_bytes,
+					  header->new_material[i],
+					  luks_material_bytes(slot.key_bytes), error) < 0))
 			return -1;
 		free(header->new_material[i]);
 		header->new_material[i] = NULL;
@@ -336,8 +329,8 @@ static int write_copies(struct luks_header *header, struct luks2_binary *whole, 
 		whole->offset_bytes = htobe64(primary ? 0 : copy_bytes);
 		if (luks_random(whole->salt, sizeof(whole->salt), error) < 0 ||
 		    set_checksum(whole, error) < 0 ||
-		    write_durably(header->device, primary ? 0 : copy_bytes, whole, copy_bytes,
-				  error) < 0)
+		    device_write_durably(header->device, primary ? 0 : copy_bytes, whole,
+					 copy_bytes, error) < 0)
 			return -1;
 	}
 	header->flaw.kind = ERROR_NONE;
@@ -376,7 +369,8 @@ int luks_header_commit(struct luks_header *header, struct error *error)
 		return commit_luks2(header, error);
 	if (write_new_keyslots(header, error) < 0)
 		return -1;
-	return write_durably(header->device, 0, &header->luks1, sizeof(header->luks1), error);
+	return device_write_durably(header->device, 0, &header->luks1, sizeof(header->luks1),
+				    error);
 }
 
 uint64_t luks_header_bytes(const struct luks_header *header)

@@ -296,10 +296,8 @@ static int write_areas(struct creation *creation, struct error *error)
 	if (!parameters->has_superblock)
 		return 0;
 	verity_superblock_encode(superblock, parameters);
-	if (device_write(image->hash, parameters->hash_offset_bytes, superblock, sizeof(superblock),
-			 error) < 0)
-		return -1;
-	return device_flush(image->hash, error);
+	return device_write_durably(image->hash, parameters->hash_offset_bytes, superblock,
+				    sizeof(superblock), error);
 }
 
 static void warn_of_kernel_limits(const struct verity_image *image)
@@ -345,9 +343,8 @@ static int create(struct creation *creation, struct json_object *result, struct 
 	if (root_signer_write(&creation->signer, creation->layer, &digest, error) < 0)
 		return -1;
 	root = hex_encode(digest.bytes, digest.length);
-	if (creation->root_file && (device_write(creation->root_file->device, 0, root.text,
-						 strlen(root.text), error) < 0 ||
-				    device_flush(creation->root_file->device, error) < 0))
+	if (creation->root_file && device_write_durably(creation->root_file->device, 0, root.text,
+							strlen(root.text), error) < 0)
 		return -1;
 	if (area_interrupted())
 		return error_set(error, ERROR_IO, "interrupted");

@@ -222,7 +222,6 @@ int root_signer_write(struct root_signer *signer, const struct layer *layer,
 					 error);
 	else if (device_zero(node->device, 0, node->line.size_bytes, error) < 0)
 		return -1;
-	if (!node || device_write(node->device, 0, stored.data, stored.size_bytes, error) < 0)
-		return -1;
-	return device_flush(node->device, error);
+	return node ? device_write_durably(node->device, 0, stored.data, stored.size_bytes, error)
+		    : -1;
 }

@@ -311,9 +311,8 @@ static int withdraw_from(struct intent *intent, const struct intent_holder *hold
 	struct device *device = device_of(intent, holder);
 
 	for (unsigned i = holder->header_count; i-- > 0;) {
-		if (device_write(device, holder->headers[i].offset_bytes, holder->headers[i].clean,
-				 INTENT_HEADER_BYTES, error) < 0 ||
-		    device_flush(device, error) < 0)
+		if (device_write_durably(device, holder->headers[i].offset_bytes,
+					 holder->headers[i].clean, INTENT_HEADER_BYTES, error) < 0)
 			return -1;
 	}
 	for (unsigned span = 0; holder->region_bytes && span < span_count(intent); span++) {

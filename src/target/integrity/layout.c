@@ -152,9 +152,7 @@ int integrity_layout_store(const struct integrity_layout *layout, struct device 
 	uint8_t super[INTEGRITY_SUPER_BYTES];
 
 	integrity_layout_encode(layout, super);
-	if (device_write(device, offset_bytes, super, sizeof(super), error) < 0)
-		return -1;
-	return device_flush(device, error);
+	return device_write_durably(device, offset_bytes, super, sizeof(super), error);
 }
 
 struct integrity_run integrity_locate(const struct integrity_layout *layout, uint64_t block,

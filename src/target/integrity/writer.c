@@ -186,11 +186,10 @@ static int mark(struct integrity_writer *writer, struct error *error)
 	}
 	if (!end_bytes)
 		return 0;
-	if (device_write(volume->metadata,
-			 volume->metadata_offset_bytes + INTEGRITY_SUPER_BYTES + start_bytes,
-			 writer->bitmap + start_bytes, end_bytes - start_bytes, error) < 0)
-		return -1;
-	return device_flush(volume->metadata, error);
+	return device_write_durably(volume->metadata,
+				    volume->metadata_offset_bytes + INTEGRITY_SUPER_BYTES +
+					    start_bytes,
+				    writer->bitmap + start_bytes, end_bytes - start_bytes, error);
 }
 
 static void complete_all(struct task_list *requests, int status)

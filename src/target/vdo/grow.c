@@ -82,8 +82,6 @@ int vdo_grow(const struct vdo_disk *disk, uint64_t logical_blocks, uint64_t phys
 			return -1;
 	}
 	vdo_super_encode(&grown, block);
-	if (device_write(disk->device, vdo_disk_offset(disk, disk->geometry.super_pbn), block,
-			 sizeof(block), error))
-		return -1;
-	return device_flush(disk->device, error);
+	return device_write_durably(disk->device, vdo_disk_offset(disk, disk->geometry.super_pbn),
+				    block, sizeof(block), error);
 }

@@ -136,10 +136,8 @@ int vdo_layout_write(const struct vdo_disk *disk, struct error *error)
 	    zero_partition(disk, VDO_PARTITION_JOURNAL, error))
 		return -1;
 	vdo_super_encode(&disk->super, block);
-	if (device_write(device, vdo_disk_offset(disk, disk->geometry.super_pbn), block,
-			 sizeof(block), error))
-		return -1;
-	return device_flush(device, error);
+	return device_write_durably(device, vdo_disk_offset(disk, disk->geometry.super_pbn), block,
+				    sizeof(block), error);
 }
 
 int vdo_layout_publish(const struct vdo_disk *disk, struct error *error)
@@ -147,7 +145,5 @@ int vdo_layout_publish(const struct vdo_disk *disk, struct error *error)
 	uint8_t block[VDO_BLOCK_BYTES];
 
 	vdo_geometry_encode(&disk->geometry, block);
-	if (device_write(disk->device, 0, block, sizeof(block), error))
-		return -1;
-	return device_flush(disk->device, error);
+	return device_write_durably(disk->device, 0, block, sizeof(block), error);
 }

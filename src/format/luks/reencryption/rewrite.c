@@ -216,9 +216,8 @@ static int protect(struct luks_reencryption *state, struct reencryption_pass pas
 	pass.kind = PASS_HASH;
 	if (resilience == LUKS_RESILIENCE_CHECKSUM &&
 	    (run_pass(pass, error) < 0 ||
-	     device_write(header, state->area_offset_bytes, pass.converter->checksums,
-			  luks_checksums_bytes(pass.converter, bytes), error) < 0 ||
-	     device_flush(header, error) < 0))
+	     device_write_durably(header, state->area_offset_bytes, pass.converter->checksums,
+				  luks_checksums_bytes(pass.converter, bytes), error) < 0))
 		return -1;
 	if (resilience == LUKS_RESILIENCE_JOURNAL &&
 	    luks_copy_range(pass.from, pass.from_bytes, header, state->area_offset_bytes, bytes,

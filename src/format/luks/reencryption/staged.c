@@ -104,8 +104,7 @@ int luks_staged_write(const struct luks_reencryption *state, struct device *data
 				 "too little would be left of the device; use --header");
 	luks_staged_mark(state);
 	/* The mark tells a later try that the end is given up. */
-	if (device_write(header->device, 0, &header->luks2, LUKS_UNIT_BYTES, error) < 0 ||
-	    device_flush(header->device, error) < 0 ||
+	if (device_write_durably(header->device, 0, &header->luks2, LUKS_UNIT_BYTES, error) < 0 ||
 	    luks_copy_range(data, 0, data, state->moved_offset_bytes, state->moved_bytes, error) <
 		    0 ||
 	    luks_header_commit(header, error) < 0 ||
