@@ -28,6 +28,21 @@ struct node *keyed_add_line(struct layer *layer, const struct keyed_range *range
 	return crypt->cipher ? node : NULL;
 }
 
+int keyed_fit_input(const struct layer *layer, uint64_t offset_bytes, uint64_t *size_bytes,
+		    struct error *error)
+{
+	const uint64_t end_bytes = round_down(layer->lower->size_bytes, SECTOR_BYTES);
+	const uint64_t room_bytes = end_bytes - min_u64(end_bytes, offset_bytes);
+
+	if (room_bytes >= *size_bytes)
+		return 0;
+	error_format(error, ERROR_DAMAGED,
+		     "%s is truncated: it has %" PRIu64 " of the volume's %" PRIu64 " bytes",
+		     layer->lower->name, room_bytes, *size_bytes);
+	*size_bytes = room_bytes;
+	return room_bytes ? hooks_salvage_start(&layer->setup->hooks, room_bytes, error) : -1;
+}
+
 static int check_whole_sectors(const struct keyed_range *range, uint64_t size_bytes,
 			       struct error *error)
 {

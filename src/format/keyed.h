@@ -38,6 +38,13 @@ int keyed_keep(struct layer *layer, struct secret *key, struct error *error);
 struct node *keyed_add_line(struct layer *layer, const struct keyed_range *range,
 			    struct error *error);
 
+/*
+ * For a volume whose header gives its size. If the input ends before the volume does, that is an
+ * error, unless the job salvages: then the size is cut to the whole sectors that are there.
+ */
+int keyed_fit_input(const struct layer *layer, uint64_t offset_bytes, uint64_t *size_bytes,
+		    struct error *error);
+
 /* For a maker: turns the size of the contents into that of the input. */
 int keyed_measure(const struct keyed_range *range, struct demand *demand, struct error *error);
 

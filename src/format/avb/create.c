@@ -300,16 +300,9 @@ static int write_footer(struct avb_creation *creation, struct error *error)
 			    min_u64(old_bytes, footer_offset_bytes), error);
 }
 
-static bool report(void *context, uint64_t done_bytes)
-{
-	const struct copy_options *options = &((struct avb_creation *)context)->pass.options;
-
-	return options->progress(options->context, done_bytes) && !area_interrupted();
-}
-
 static int write_tree(struct avb_creation *creation, struct error *error)
 {
-	const struct copy_options options = {.progress = report, .context = creation};
+	const struct copy_options options = area_interruptible(&creation->pass);
 	struct verity_image *image = &creation->image;
 
 	pass_init(&creation->pass, &creation->layer->setup->hooks, image->geometry.data_bytes);

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* FileVault2 on Core Storage: one crypt line. The layer's state is its metadata. */
-#include <inttypes.h>
 #include <string.h>
 
 #include "crypto/libgcrypt.h"
@@ -142,7 +141,6 @@ static int unlock(struct layer *layer, struct error *error)
 static struct node *fvault2_open(struct layer *layer, struct error *error)
 {
 	const struct fvault2_metadata *metadata = load_metadata(layer, error);
-	const uint64_t end_bytes = round_down(layer->lower->size_bytes, SECTOR_BYTES);
 	struct keyed_range range = {{.cipher = CIPHER}, .sector_bytes = SECTOR_BYTES};
 	char uuid[UUID_STR_LEN];
 	struct node *node;
@@ -150,18 +148,11 @@ static struct node *fvault2_open(struct layer *layer, struct error *error)
 	if (!metadata)
 		return NULL;
 	range.offset_bytes = metadata->offset_bytes;
-	range.size_bytes =
-		min_u64(metadata->size_bytes, end_bytes - min_u64(end_bytes, range.offset_bytes));
-	if (range.size_bytes < metadata->size_bytes) {
-		error_format(error, ERROR_DAMAGED,
-			     "%s is truncated: it has %" PRIu64 " of the volume's %" PRIu64
-			     " bytes",
-			     layer->lower->name, range.size_bytes, metadata->size_bytes);
-		if (!range.size_bytes ||
-		    hooks_salvage_start(&layer->setup->hooks, range.size_bytes, error) < 0)
-			return NULL;
-	}
-	node = unlock(layer, error) < 0 ? NULL : keyed_add_line(layer, &range, error);
+	range.size_bytes = metadata->size_bytes;
+	if (keyed_fit_input(layer, range.offset_bytes, &range.size_bytes, error) < 0 ||
+	    unlock(layer, error) < 0)
+		return NULL;
+	node = keyed_add_line(layer, &range, error);
 	if (!node)
 		return NULL;
 	uuid_unparse_lower(metadata->physical_uuid, uuid);

@@ -213,23 +213,20 @@ static bool is_all_encrypted(const struct tcrypt_layout *layout)
 static int lay_out(struct layer *layer, const struct tcrypt_header *header,
 		   struct tcrypt_layout *layout, struct error *error)
 {
-	const uint64_t end_bytes = round_down(layer->lower->size_bytes, SECTOR_BYTES);
-	uint64_t room_bytes;
+	uint64_t whole_bytes;
 
 	if ((layer_has(layer, "tcrypt-system")
 		     ? lay_out_system(layer, header, layout, error)
 		     : tcrypt_lay_out(header, layer_has(layer, "tcrypt-hidden"),
 				      layer->lower->size_bytes, layout, error)) < 0)
 		return error_prefix(error, "%s", layer->lower->name);
-	room_bytes = end_bytes - min_u64(end_bytes, layout->offset_bytes);
-	if (room_bytes >= layout->size_bytes)
+	whole_bytes = layout->size_bytes;
+	if (keyed_fit_input(layer, layout->offset_bytes, &layout->size_bytes, error) < 0)
+		return -1;
+	if (layout->size_bytes == whole_bytes)
 		return find_repair(layer, layout, error);
-	error_format(error, ERROR_DAMAGED,
-		     "%s is truncated: it has %" PRIu64 " of the volume's %" PRIu64 " bytes",
-		     layer->lower->name, room_bytes, layout->size_bytes);
-	layout->size_bytes = room_bytes;
-	layout->encrypted_bytes = min_u64(layout->encrypted_bytes, room_bytes);
-	return room_bytes ? hooks_salvage_start(&layer->setup->hooks, room_bytes, error) : -1;
+	layout->encrypted_bytes = min_u64(layout->encrypted_bytes, layout->size_bytes);
+	return 0;
 }
 
 /* The cipher that encrypts last lies on the input. */

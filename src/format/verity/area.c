@@ -37,6 +37,18 @@ bool area_interrupted(void)
 	return false;
 }
 
+static bool report(void *context, uint64_t done_bytes)
+{
+	const struct copy_options *options = &((struct pass *)context)->options;
+
+	return options->progress(options->context, done_bytes) && !area_interrupted();
+}
+
+struct copy_options area_interruptible(struct pass *pass)
+{
+	return (struct copy_options){.progress = report, .context = pass};
+}
+
 static int check_blank(struct device *device, struct area_range range, struct error *error)
 {
 	const uint64_t end_bytes = min_u64(range.end_bytes, device->size_bytes);

@@ -8,6 +8,7 @@
 
 #include <signal.h>
 
+#include "block/pass.h"
 #include "format/format.h"
 
 struct area_range {
@@ -36,6 +37,9 @@ int area_open(struct area *area, const struct layer *layer, struct error *error)
 
 /* Whether a signal is being held back. */
 bool area_interrupted(void);
+
+/* The options of the pass, but they also end it when a signal is being held back. */
+struct copy_options area_interruptible(struct pass *pass);
 
 /* In the reverse order of opening. It need not have been opened. If failed, undoes what it can. */
 void area_close(struct area *area, bool failed);

@@ -271,16 +271,9 @@ static int prepare(struct creation *creation, struct error *error)
 	return open_areas(creation, error) < 0 ? -1 : verity_image_start(&creation->image, error);
 }
 
-static bool report(void *context, uint64_t done_bytes)
-{
-	const struct copy_options *options = &((struct creation *)context)->pass.options;
-
-	return options->progress(options->context, done_bytes) && !area_interrupted();
-}
-
 static int write_areas(struct creation *creation, struct error *error)
 {
-	const struct copy_options options = {.progress = report, .context = creation};
+	const struct copy_options options = area_interruptible(&creation->pass);
 	struct verity_image *image = &creation->image;
 	const struct verity_parameters *parameters = &image->geometry.parameters;
 	uint8_t superblock[VERITY_SUPERBLOCK_BYTES];
