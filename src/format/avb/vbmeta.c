@@ -218,8 +218,9 @@ static int check_signature(const uint8_t *header, struct avb_bytes authenticatio
 	return status < 0 ? -1 : 0;
 }
 
-int vbmeta_decode(struct avb_bytes bytes, const char *name, struct arena *arena,
-		  struct vbmeta *vbmeta, struct error *error)
+/* The result points into the bytes and the arena. A signature that is wrong is no error. */
+static int decode_vbmeta(struct avb_bytes bytes, const char *name, struct arena *arena,
+			 struct vbmeta *vbmeta, struct error *error)
 {
 	const uint8_t *header = bytes.at;
 	struct avb_bytes authentication, auxiliary, descriptors;
@@ -259,7 +260,7 @@ int vbmeta_read(struct device *device, const struct avb_footer *footer, struct a
 	if (!bytes || (length && device_read(device, footer ? footer->vbmeta_offset_bytes : 0,
 					     bytes, length, error) < 0))
 		return -1;
-	return vbmeta_decode((struct avb_bytes){bytes, length}, device->name, arena, vbmeta, error);
+	return decode_vbmeta((struct avb_bytes){bytes, length}, device->name, arena, vbmeta, error);
 }
 
 static size_t descriptor_bytes(const struct avb_descriptor *descriptor)

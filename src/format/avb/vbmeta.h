@@ -66,11 +66,10 @@ struct vbmeta {
 int avb_footer_read(struct device *device, struct avb_footer *footer, struct error *error);
 void avb_footer_encode(const struct avb_footer *footer, uint8_t bytes[AVB_FOOTER_BYTES]);
 
-/* The result points into the bytes and the arena. A signature that is wrong is no error. */
-int vbmeta_decode(struct avb_bytes bytes, const char *name, struct arena *arena,
-		  struct vbmeta *vbmeta, struct error *error);
-
-/* The one that the footer points to, or with NULL the one at the start. */
+/*
+ * The one that the footer points to, or with NULL the one at the start. The result points into the
+ * arena. A signature that is wrong is no error.
+ */
 int vbmeta_read(struct device *device, const struct avb_footer *footer, struct arena *arena,
 		struct vbmeta *vbmeta, struct error *error);
 

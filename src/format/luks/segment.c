@@ -9,7 +9,8 @@
 
 #define refuse(error, ...) error_set(error, ERROR_UNSUPPORTED, __VA_ARGS__)
 
-int luks_segment_check(const struct luks_header *header, struct error *error)
+/* Refuses all but one encrypted segment, with nothing further required. */
+static int check_supported(const struct luks_header *header, struct error *error)
 {
 	const char *required = luks_json_listed(header->json, "config.requirements.mandatory", "*");
 	int count = json_object_object_length(luks_json_member(header->json, "segments"));
@@ -49,7 +50,7 @@ int luks_segment_fit_any(struct luks_segment *segment, const struct luks_header 
 	const uint64_t size_bytes = segment->size_bytes ? segment->size_bytes : room_bytes;
 
 	segment->size_bytes = 0;
-	if (luks_segment_check(header, error) < 0)
+	if (check_supported(header, error) < 0)
 		return -1;
 	if (header->device == device && segment->offset_bytes == 0)
 		return refuse(error,

@@ -4,9 +4,6 @@
 
 #include "format/luks/header.h"
 
-/* Refuses all but one encrypted segment, with nothing further required. */
-int luks_segment_check(const struct luks_header *header, struct error *error);
-
 /*
  * Checks that the data is whole sectors on the device, and sets its size. If the device only ends
  * too early, or in mid-sector, the result is an error and the size is that of the whole sectors

@@ -200,7 +200,8 @@ static void add_fault(struct lvm_fault *sum, struct lvm_fault fault)
 	}
 }
 
-bool lvm_use_is_sound(const struct lvm_use *use)
+/* Whether what a segment uses can be read. One that is left out can. */
+static bool use_is_sound(const struct lvm_use *use)
 {
 	return !fault_of(use).kind;
 }
@@ -228,7 +229,7 @@ static bool will_do(const struct lvm_segment *segment, const struct lvm_use *use
 {
 	if (segment->doubts_returners && was_away(use))
 		return false;
-	return lvm_use_is_sound(use) ||
+	return use_is_sound(use) ||
 	       (segment->takes_remains && (has_remains(use) || is_raid0(segment)));
 }
 
@@ -259,7 +260,7 @@ static bool must_doubt_returners(const struct lvm_segment *segment)
 		if (!was_away(&pair[0]) && !was_away(&pair[1]) &&
 		    lvm_has_member(segment, (uint32_t)(pair - segment->uses) / 2))
 			return false;
-		lacks_member |= !lvm_use_is_sound(&pair[0]) || !lvm_use_is_sound(&pair[1]);
+		lacks_member |= !use_is_sound(&pair[0]) || !use_is_sound(&pair[1]);
 	}
 	return lacks_member;
 }
@@ -331,7 +332,7 @@ static const char *why_unwritable(const struct lvm_volume *volume)
 	if (volume->was_away)
 		return "it is on a physical volume that LVM has marked as missing";
 	if (lvm_is(volume, LVM_MIRROR) &&
-	    !lvm_use_is_sound(&volume->segments->uses[volume->segments->use_count - 1]))
+	    !use_is_sound(&volume->segments->uses[volume->segments->use_count - 1]))
 		return "the log of its mirror is missing";
 	return volume->group->unwritable;
 }

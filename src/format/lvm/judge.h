@@ -13,9 +13,6 @@ int lvm_check_openable(const struct lvm_volume *volume, struct error *error);
 /* For one that fails that: whether it only lacks extents, and not all of them. */
 bool lvm_can_be_salvaged(const struct lvm_volume *volume);
 
-/* Whether what a segment uses can be read. One that is left out can. */
-bool lvm_use_is_sound(const struct lvm_use *use);
-
 /* Whether a mirror has that leg, or an array that member, to use. */
 bool lvm_has_member(const struct lvm_segment *segment, uint32_t index);
 

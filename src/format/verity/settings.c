@@ -163,7 +163,11 @@ struct verity_window verity_window_of(const struct layer *layer)
 	}
 }
 
-uint64_t verity_offset_below(const struct layer *layer, const char *device_id,
+/*
+ * Where an offset in the file that an option names is on the device below the layer, or UINT64_MAX
+ * if it is not on that device.
+ */
+static uint64_t offset_below(const struct layer *layer, const char *device_id,
 			     const char *offset_id)
 {
 	const struct verity_window window = verity_window_of(layer);
@@ -183,10 +187,16 @@ uint64_t verity_offset_below(const struct layer *layer, const char *device_id,
 
 uint64_t verity_data_limit_bytes(const struct layer *layer)
 {
-	uint64_t hash_bytes = verity_offset_below(layer, "hash-device", "hash-offset");
-	uint64_t fec_bytes = verity_offset_below(layer, "fec-device", "fec-offset");
+	uint64_t hash_bytes = offset_below(layer, "hash-device", "hash-offset");
+	uint64_t fec_bytes = offset_below(layer, "fec-device", "fec-offset");
 
 	return min_u64(hash_bytes ? hash_bytes : UINT64_MAX, fec_bytes ? fec_bytes : UINT64_MAX);
+}
+
+/* Whether two names, each of which may be NULL, are alike or for one existing file. */
+static bool same_file(const char *a, const char *b)
+{
+	return a && b && store_same_name(a, b);
 }
 
 uint64_t verity_fec_offset_by_tree(const struct layer *layer, const struct node *tree_partition)
@@ -199,8 +209,8 @@ uint64_t verity_fec_offset_by_tree(const struct layer *layer, const struct node 
 			       ? layer_option(layer, "fec-offset").number
 			       : UINT64_MAX;
 	if (!hash_name)
-		return verity_offset_below(layer, "fec-device", "fec-offset");
-	return verity_same_file(hash_name, layer_option(layer, "fec-device").text)
+		return offset_below(layer, "fec-device", "fec-offset");
+	return same_file(hash_name, layer_option(layer, "fec-device").text)
 		       ? layer_option(layer, "fec-offset").number
 		       : UINT64_MAX;
 }
@@ -253,12 +263,7 @@ int verity_check_data_size(const struct verity_geometry *geometry, const struct 
 	return 0;
 }
 
-bool verity_same_file(const char *a, const char *b)
-{
-	return a && b && store_same_name(a, b);
-}
-
 bool verity_names_image(const struct layer *layer, const char *id)
 {
-	return verity_same_file(layer_option(layer, id).text, layer->setup->images[0]);
+	return same_file(layer_option(layer, id).text, layer->setup->images[0]);
 }

@@ -23,13 +23,6 @@ struct verity_window {
 
 struct verity_window verity_window_of(const struct layer *layer);
 
-/*
- * Where an offset in the file that an option names is on the device below the layer, or UINT64_MAX
- * if it is not on that device.
- */
-uint64_t verity_offset_below(const struct layer *layer, const char *device_id,
-			     const char *offset_id);
-
 /* Where the options put a tree or FEC on the data's own device, or UINT64_MAX. */
 uint64_t verity_data_limit_bytes(const struct layer *layer);
 
@@ -57,8 +50,5 @@ bool verity_lacks_fec_device(const struct layer *layer);
 
 int verity_check_data_size(const struct verity_geometry *geometry, const struct device *data,
 			   struct error *error);
-
-/* Whether two names, each of which may be NULL, are alike or for one existing file. */
-bool verity_same_file(const char *a, const char *b);
 
 bool verity_names_image(const struct layer *layer, const char *id);
