@@ -9,8 +9,8 @@ import pytest
 from harness.android import (BLOCK, DATA_START, DISABLED, FIRST_SLOT, SLOT_BYTES, SUFFIXED,
                              pack_super, super_slot, write_super)
 from harness.contents import make_ext4
-from harness.tools import assert_same, noise, tool
-from harness.verity import flip, overwrite
+from harness.tools import assert_same, noise, patch, tool
+from harness.verity import flip
 
 USAGE, DENIED, UNSUPPORTED, DAMAGED = 1, 2, 4, 6
 SIZE = 64 * BLOCK
@@ -151,5 +151,5 @@ def test_further_devices_are_found_among_a_disks_partitions(lamina):
         f"start={(i + 1) * SIZE // 512}, size={SIZE // 512}, name={name}\n"
         for i, name in enumerate(files)))
     for i, path in enumerate(files.values()):
-        overwrite("disk", (i + 1) * SIZE, Path(path).read_bytes())
+        patch("disk", (i + 1) * SIZE, Path(path).read_bytes())
     assert_same(read(lamina, "odm_b", "disk").stdout, expected)

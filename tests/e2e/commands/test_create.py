@@ -13,10 +13,10 @@ import pytest
 from harness import MIB
 from harness.faults import small_filesystem
 from harness.images import CHEAP_KDFS, Image, make_sparse
-from harness.luks import cryptsetup, patch
+from harness.luks import cryptsetup
 from harness.refusal import IO, UNSUPPORTED, USAGE, refused, snapshot
 from harness.terminal import Terminal
-from harness.tools import TIME_LIMIT_SECONDS, assert_same, noise, require, require_module
+from harness.tools import TIME_LIMIT_SECONDS, assert_same, noise, patch, require, require_module
 
 DISK = Image(Path("disk"), None, ["--key-file", "key"])
 CREATE = ["create", *DISK.arguments, "--stack", "luks", *CHEAP_KDFS["pbkdf2"]]

@@ -8,8 +8,8 @@ import pytest
 
 from harness import KIB
 from harness.images import make_luks, make_raw
-from harness.luks import patch
 from harness.refusal import DAMAGED, DENIED, UNSUPPORTED, USAGE, json_failure, refused
+from harness.tools import patch
 
 
 @pytest.mark.parametrize("words, cause", [

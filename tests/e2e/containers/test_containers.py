@@ -14,11 +14,10 @@ from harness.containers import (KINDS, SIZE_BYTES, assert_qemu_agrees, convert, 
                                 overlay, qemu_of, qemu_reads, wrap)
 from harness.contents import make_ext4, make_table
 from harness.images import make_luks
-from harness.luks import patch
 from harness.md import make_array
 from harness.refusal import DAMAGED, DENIED, UNSUPPORTED, USAGE, refused
 from harness.terminal import Terminal
-from harness.tools import assert_same, noise, sha256, tool
+from harness.tools import assert_same, noise, patch, sha256, tool
 
 SECRET = b"a passphrase, with a comma"
 UNLOCK = ["--object", "secret,id=s,file=outer.key"]

@@ -12,9 +12,8 @@ import pytest
 from harness import KIB, MIB
 from harness.containers import (KINDS, SIZE_BYTES, assert_qemu_agrees, convert, make_plain,
                                 overlay, wrap)
-from harness.luks import patch
 from harness.refusal import BUSY, DAMAGED, DENIED, UNSUPPORTED, USAGE, refused
-from harness.tools import assert_same, noise, require, sha256, tool
+from harness.tools import assert_same, noise, patch, require, sha256, tool
 
 FOLLOW = "--follow-backing"
 

@@ -15,10 +15,9 @@ from harness.containers import convert, make_plain
 from harness.contents import make_table
 from harness.faults import small_filesystem
 from harness.images import make_luks
-from harness.luks import patch
 from harness.refusal import DAMAGED, DENIED, IO, UNSUPPORTED, USAGE, refused
 from harness.terminal import Terminal
-from harness.tools import assert_same, noise, require, wait_until
+from harness.tools import assert_same, noise, patch, require, wait_until
 
 
 def zstd(data):

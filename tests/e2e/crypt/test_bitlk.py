@@ -14,13 +14,7 @@ from harness.cases import cases
 from harness.faults import power_cuts
 from harness.images import Image
 from harness.refusal import DAMAGED, DENIED, UNSUPPORTED, refused
-from harness.tools import assert_same, noise, tool
-
-
-def patch(offset, data):
-    with open("disk", "r+b") as file:
-        file.seek(offset)
-        file.write(data)
+from harness.tools import assert_same, noise, patch, tool
 
 
 def with_key(secret, option="--key-file"):
@@ -116,19 +110,19 @@ def test_any_sound_copy_of_the_metadata_will_do(lamina):
     contents = Volume().make()
     lamina.run("check", "disk")
     for number, offset in enumerate(bitlk.COPIES[:2], 1):
-        patch(offset + 20, b"x")
+        patch("disk", offset + 20, b"x")
         result = lamina.run("read", "disk")
         assert_same(result.stdout, contents)
         assert f"copy {number} of" in result.stderr
     lamina.run("check", "disk", status=DAMAGED)
-    patch(bitlk.COPIES[2] + 20, b"x")
+    patch("disk", bitlk.COPIES[2] + 20, b"x")
     refused(lamina, DAMAGED, "all three copies", "read", "disk")
 
 
 def test_damage_that_no_checksum_covers_is_made_up_for(lamina):
     volume = Volume()
     contents = volume.make()
-    patch(bitlk.COPIES[0] + len(volume.metadata()) - 4, b"xxxx")
+    patch("disk", bitlk.COPIES[0] + len(volume.metadata()) - 4, b"xxxx")
     assert_same(lamina.run("read", "disk").stdout, contents)
 
 
@@ -139,7 +133,7 @@ def test_metadata_that_was_altered_without_the_key_is_refused(lamina):
     end = 16 * struct.unpack_from("<H", block, 8)[0]
     block[100] = 3
     struct.pack_into("<I", block, end + 4, zlib.crc32(block[:end]))
-    patch(bitlk.COPIES[0], block)
+    patch("disk", bitlk.COPIES[0], block)
     refused(lamina, DAMAGED, "altered", "read", "disk")
 
 
@@ -155,9 +149,9 @@ def test_partly_encrypted_volumes_are_read_only(lamina, settings):
 
 def test_doubtful_sectors_are_refused(lamina):
     contents = Volume(chunks=range(16)).make()
-    patch(bitlk.INDEXES[0] + 20, b"x")
+    patch("disk", bitlk.INDEXES[0] + 20, b"x")
     assert_same(lamina.run("read", "disk").stdout, contents)
-    patch(bitlk.MAPS[1] + 1024 + 36, b"x")
+    patch("disk", bitlk.MAPS[1] + 1024 + 36, b"x")
     refused(lamina, DAMAGED, "maps", "read", "disk")
     salvaged = lamina.run("read", "disk", "--salvage", status=DAMAGED).stdout
     assert_same(salvaged[:bitlk.INDEXES[0]], contents[:bitlk.INDEXES[0]])
@@ -167,7 +161,7 @@ def test_doubtful_sectors_are_refused(lamina):
 
 def test_salvage_guesses_only_where_a_map_is_lost(lamina):
     contents = Volume(chunks={1, *range(9, 16)}).make()
-    patch(bitlk.MAPS[1] + 1024 + 36, b"x")
+    patch("disk", bitlk.MAPS[1] + 1024 + 36, b"x")
     salvaged = lamina.run("read", "disk", "--salvage", status=DAMAGED).stdout
     assert_same(salvaged[:bitlk.INDEXES[0]], contents[:bitlk.INDEXES[0]])
 
@@ -177,8 +171,8 @@ def interrupt(volume, is_encrypted):
     contents, size = volume.make(), volume.sector_bytes
     for at in range(bitlk.BOOT_BYTES, bitlk.BOOT_BYTES + bitlk.CHUNK_BYTES, 3 * size):
         plain = contents[at:at + size]
-        patch(at, volume.ciphertext(at, plain) if is_encrypted else plain)
-    patch(bitlk.LOGS[0], bitlk.log(volume.log_entry(4), volume.log_entry(5, contents, 0)))
+        patch("disk", at, volume.ciphertext(at, plain) if is_encrypted else plain)
+    patch("disk", bitlk.LOGS[0], bitlk.log(volume.log_entry(4), volume.log_entry(5, contents, 0)))
     return contents
 
 
@@ -189,15 +183,15 @@ def test_chunk_in_mid_conversion_is_read_by_its_log(lamina, encrypts, settings):
     assert_same(lamina.run("read", "disk").stdout, contents)
     Path("table").write_text(lamina.run("table", "disk", "--showkeys").text)
     assert_same(lamina.run("read", "--table", "table").stdout, contents)
-    patch(bitlk.LOGS[0] + 512 + bitlk.LOG_ENTRY_BYTES + 5, b"x")
+    patch("disk", bitlk.LOGS[0] + 512 + bitlk.LOG_ENTRY_BYTES + 5, b"x")
     assert_same(lamina.run("read", "disk").stdout, contents)
-    patch(bitlk.LOGS[0] + 1024 + bitlk.LOG_ENTRY_BYTES, b"xx")
+    patch("disk", bitlk.LOGS[0] + 1024 + bitlk.LOG_ENTRY_BYTES, b"xx")
     refused(lamina, DAMAGED, "no sound log", "read", "disk")
 
 
 def test_sector_that_fits_neither_form_is_refused_in_mid_conversion(lamina):
     contents = interrupt(Volume(chunks={3}), True)
-    patch(bitlk.BOOT_BYTES, bytes(512))
+    patch("disk", bitlk.BOOT_BYTES, bytes(512))
     refused(lamina, DAMAGED, "interrupted", "read", "disk")
     salvaged = lamina.run("read", "disk", "--salvage", status=DAMAGED).stdout
     assert_same(salvaged[bitlk.BOOT_BYTES + 512:], contents[bitlk.BOOT_BYTES + 512:])
@@ -208,7 +202,7 @@ def test_log_that_may_not_be_of_ciphertext_is_refused(lamina):
     volume = Volume(chunks={3})
     contents = interrupt(volume, True)
     for at in range(bitlk.BOOT_BYTES, bitlk.BOOT_BYTES + bitlk.CHUNK_BYTES, 512):
-        patch(at, volume.ciphertext(at, contents[at:at + 512]))
+        patch("disk", at, volume.ciphertext(at, contents[at:at + 512]))
     refused(lamina, DAMAGED, "interrupted", "read", "disk")
     assert_same(lamina.run("read", "disk", "--salvage", status=DAMAGED).stdout, contents)
 
@@ -221,7 +215,7 @@ def test_log_of_a_finished_chunk_changes_nothing(lamina):
     entry = volume.log_entry(5, older, 0)
     torn = volume.log_entry(6, older, 8)[:700] + volume.log_entry(4)[700:]
     for other in volume.log_entry(4), volume.log_entry(6), torn:
-        patch(bitlk.LOGS[0], bitlk.log(entry, other))
+        patch("disk", bitlk.LOGS[0], bitlk.log(entry, other))
         assert_same(lamina.run("read", "disk").stdout, contents)
 
 
@@ -232,7 +226,7 @@ def test_vista_is_read_with_its_boot_sectors_rebuilt(lamina):
     assert not result.stderr
     refused(lamina, DENIED, "Vista", "write", "disk", input=bytes(512))
     refused(lamina, UNSUPPORTED, "Vista", "table", "disk")
-    patch(bitlk.COPIES[0] + 20, b"x")
+    patch("disk", bitlk.COPIES[0] + 20, b"x")
     assert_same(lamina.run("read", "disk").stdout, contents)
 
 

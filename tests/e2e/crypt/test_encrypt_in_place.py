@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 from harness import KIB, MIB, disks
-from harness.luks import METADATA_BYTES, patch
+from harness.luks import METADATA_BYTES
 from harness.reencryption import (CHEAP, DISK, FRONT_BYTES, KEY, Job, crashes, record, restore,
                                   run_cryptsetup, sectors)
 from harness.refusal import DAMAGED, DENIED, UNSUPPORTED, refused
-from harness.tools import IS_THOROUGH, assert_same, noise
+from harness.tools import IS_THOROUGH, assert_same, noise, patch
 
 MARK = slice(264, 288)
 

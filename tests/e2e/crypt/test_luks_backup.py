@@ -7,9 +7,9 @@ import pytest
 from harness import KIB, MIB, disks
 from harness.faults import power_cuts
 from harness.images import CHEAP_KDFS, HEADER_BYTES, make_luks
-from harness.luks import METADATA_BYTES, add_key, cryptsetup, patch, slot_opened
+from harness.luks import METADATA_BYTES, add_key, cryptsetup, slot_opened
 from harness.refusal import DAMAGED, UNSUPPORTED, USAGE, refused
-from harness.tools import assert_same
+from harness.tools import assert_same, patch
 
 FILE = ["--header-backup-file", "backup"]
 both_versions = pytest.mark.parametrize("version", ["luks1", "luks2"])

@@ -8,9 +8,9 @@ import pytest
 
 from harness import KIB
 from harness.images import CHEAP_KDFS, HEADER_BYTES, make_luks
-from harness.luks import METADATA_BYTES, add_key, cryptsetup, edit_metadata, patch
+from harness.luks import METADATA_BYTES, add_key, cryptsetup, edit_metadata
 from harness.refusal import DAMAGED, DENIED, UNSUPPORTED, USAGE, refused
-from harness.tools import assert_same, noise, require, tool
+from harness.tools import assert_same, noise, patch, require, tool
 
 pytestmark = pytest.mark.untrusted
 

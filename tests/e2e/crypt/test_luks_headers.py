@@ -13,9 +13,9 @@ import pytest
 
 from harness import MIB
 from harness.images import CHEAP_KDFS, HEADER_BYTES, Image, make_luks, make_raw
-from harness.luks import METADATA_BYTES, add_key, cryptsetup, edit_metadata, patch
+from harness.luks import METADATA_BYTES, add_key, cryptsetup, edit_metadata
 from harness.refusal import DAMAGED, DENIED, MEMORY, UNSUPPORTED, USAGE, refused
-from harness.tools import assert_same, noise, require, sha256, tool, wait_until
+from harness.tools import assert_same, noise, patch, require, sha256, tool, wait_until
 
 pytestmark = pytest.mark.untrusted
 

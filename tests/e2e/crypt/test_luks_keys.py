@@ -11,11 +11,11 @@ from harness import KIB, MIB, disks
 from harness.containers import convert
 from harness.faults import power_cuts
 from harness.images import CHEAP_KDFS, make_luks
-from harness.luks import add_key, cryptsetup, dump_metadata, edit_metadata, patch, slot_opened
+from harness.luks import add_key, cryptsetup, dump_metadata, edit_metadata, slot_opened
 from harness.md import make_array
 from harness.refusal import DENIED, IO, UNSUPPORTED, USAGE, refused
 from harness.stores import NbdStore
-from harness.tools import assert_same, noise, tool
+from harness.tools import assert_same, noise, patch, tool
 
 CHEAP = CHEAP_KDFS["pbkdf2"]
 NEW = ["--new-keyfile", "new", *CHEAP]

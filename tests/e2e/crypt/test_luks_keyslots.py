@@ -8,9 +8,9 @@ import pytest
 
 from harness import KIB
 from harness.images import CHEAP_KDFS, Image, make_luks
-from harness.luks import add_key, cryptsetup, edit_metadata, patch
+from harness.luks import add_key, cryptsetup, edit_metadata
 from harness.refusal import DAMAGED, DENIED, UNSUPPORTED, USAGE, refused
-from harness.tools import assert_same, noise, require
+from harness.tools import assert_same, noise, patch, require
 
 CONTENTS = noise(8 * KIB)
 CREATE = ["--stack", "luks", "--key-file", "key", "--from", "contents", *CHEAP_KDFS["pbkdf2"]]

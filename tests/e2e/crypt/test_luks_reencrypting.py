@@ -8,11 +8,11 @@ import pytest
 
 from harness import KIB
 from harness.cases import cases
-from harness.luks import edit_metadata, patch
+from harness.luks import edit_metadata
 from harness.reencryption import (DISK, FOREIGN_JOBS, FRONT_BYTES, JOBS, KEY, crashes, record,
                                   restore, run_cryptsetup)
 from harness.refusal import DAMAGED, DENIED, UNSUPPORTED, refused
-from harness.tools import assert_same, noise
+from harness.tools import assert_same, noise, patch
 
 pytestmark = pytest.mark.untrusted
 

@@ -11,11 +11,10 @@ from harness import KIB, MIB, disks, tcrypt, wire
 from harness.cases import cases
 from harness.faults import SyncSpy, power_cuts
 from harness.images import Image
-from harness.luks import patch
 from harness.refusal import DAMAGED, DENIED, UNSUPPORTED, USAGE, refused
 from harness.tcrypt import HEADERS_BYTES, PASSPHRASE, Volume
 from harness.terminal import Terminal
-from harness.tools import assert_same, noise, tool
+from harness.tools import assert_same, noise, patch, tool
 
 DISK = ["disk", "--type", "tcrypt", "--key-file", "key"]
 QUICK = [*DISK, "--disable-veracrypt"]  # For a search that is to fail.

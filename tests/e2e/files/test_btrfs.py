@@ -9,14 +9,11 @@ import pytest
 from harness import KIB, MIB
 from harness.btrfs import SUPERBLOCK, copies_of, dump_tree, edit_block, leaves_of, make_btrfs
 from harness.ext4 import IMAGE, overwrite, write_files
+from harness.samples import cat
 from harness.tools import assert_same, noise, tool
 from harness.trees import check_files, make_tree
 
 DATA = noise(300 * KIB + 5)
-
-
-def cat(lamina, path, *options, status=0):
-    return lamina.run("read", IMAGE, "--path", path, *options, status=status)
 
 
 def damage(offsets):

@@ -12,15 +12,12 @@ import pytest
 from harness import KIB, MIB
 from harness.ext4 import (IMAGE, LOST_BY_MKFS, block_of, debugfs, make_ext4, overwrite,
                           random_ext4, write_files)
+from harness.samples import cat
 from harness.tools import assert_same, noise, sha256, tool
 from harness.trees import check_files, read_tree, tar_tree
 
 BLOCK = 4096
 MAGIC = bytes.fromhex("c03b3998")
-
-
-def cat(lamina, path, *options, status=0):
-    return lamina.run("read", IMAGE, "--path", path, *options, status=status)
 
 
 @pytest.mark.datapath

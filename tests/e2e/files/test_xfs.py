@@ -8,16 +8,13 @@ import pytest
 
 from harness import KIB, MIB
 from harness.ext4 import IMAGE, overwrite
+from harness.samples import cat
 from harness.tools import assert_same, noise
 from harness.trees import tar_tree
 from harness.xfs import add_features, make_xfs, number_of, offset_of, xfs_db
 
 SECTOR = 512
 INDEX_BLOCK = 32 * 2 ** 30 // 4096
-
-
-def cat(lamina, path, *options, status=0):
-    return lamina.run("read", IMAGE, "--path", path, *options, status=status)
 
 
 def folder_of(count):

@@ -5,7 +5,7 @@ import struct
 from pathlib import Path
 
 from .ext4 import IMAGE, overwrite
-from .tools import tool
+from .tools import crc32c, tool
 
 SUPERBLOCK = 0x10000
 
@@ -33,19 +33,10 @@ def leaves_of(tree):
     return {int(address): text for address, text in zip(parts[1::2], parts[2::2])}
 
 
-def crc32c(data):
-    crc = 0xffffffff
-    for byte in data:
-        crc ^= byte
-        for _ in range(8):
-            crc = crc >> 1 ^ 0x82f63b78 * (crc & 1)
-    return crc ^ 0xffffffff
-
-
 def edit_block(offset, change):
     """Has `change` edit a superblock, or a node of 4 KiB, and mends its checksum."""
     with Path(IMAGE).open("rb") as file:
         file.seek(offset)
         block = bytearray(file.read(4096))
     change(block)
-    overwrite(offset, struct.pack("<I", crc32c(block[32:])) + block[4:])
+    overwrite(offset, struct.pack("<I", crc32c(block[32:]) ^ 0xffffffff) + block[4:])

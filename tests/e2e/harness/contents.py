@@ -5,8 +5,7 @@ from pathlib import Path
 
 from . import KIB, MIB
 from .images import CHEAP_KDFS, make_sparse
-from .luks import patch
-from .tools import tool
+from .tools import patch, tool
 
 KEY = ["--key-file", "key"]
 NEW_LUKS = [*KEY, *CHEAP_KDFS["pbkdf2"], "--offset", 2048]

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from .tools import tool
+from .tools import patch, tool
 from .trees import make_tree
 
 IMAGE = "disk.img"
@@ -42,9 +42,7 @@ def block_of(path, number=0, image=IMAGE):
 
 
 def overwrite(offset, data, image=IMAGE):
-    with open(image, "r+b") as file:
-        file.seek(offset)
-        file.write(data)
+    patch(image, offset, data)
 
 
 def replace_once(old, new, image=IMAGE):

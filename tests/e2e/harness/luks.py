@@ -8,7 +8,7 @@ import struct
 from pathlib import Path
 
 from .images import CHEAP_KDFS
-from .tools import tool
+from .tools import patch, tool
 
 METADATA_BYTES = 16384
 BINARY_BYTES = 4096
@@ -38,12 +38,6 @@ def slot_opened(path, key_file, *arguments):
 
 def dump_metadata(image):
     return json.loads(cryptsetup("luksDump", image, "--dump-json-metadata").stdout)
-
-
-def patch(path, offset, data):
-    with open(path, "r+b") as file:
-        file.seek(offset)
-        file.write(data)
 
 
 @contextlib.contextmanager

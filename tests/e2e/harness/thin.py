@@ -6,20 +6,11 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from .images import make_sparse
-from .tools import tool
+from .tools import crc32c, patch, tool
 
 BLOCK = 65536
 NODE = 4096
 SUPERBLOCK_SALT, NODE_SALT, BITMAP_SALT = 160774, 121107, 240779
-
-
-def crc32c(data):
-    crc = 0xffffffff
-    for byte in data:
-        crc ^= byte
-        for _ in range(8):
-            crc = crc >> 1 ^ (0x82f63b78 if crc & 1 else 0)
-    return crc
 
 
 def peek(path, offset, length):
@@ -28,21 +19,15 @@ def peek(path, offset, length):
         return file.read(length)
 
 
-def poke(path, offset, data):
-    with open(path, "r+b") as file:
-        file.seek(offset)
-        file.write(data)
-
-
 def number_at(block, offset):
     return struct.unpack("<Q", peek("meta", block * NODE + offset, 8))[0]
 
 
 def edit(block, offset, data, salt=NODE_SALT):
     """Changes a metadata block, and mends its checksum."""
-    poke("meta", block * NODE + offset, data)
+    patch("meta", block * NODE + offset, data)
     checksum = crc32c(peek("meta", block * NODE + 4, NODE - 4)) ^ salt
-    poke("meta", block * NODE, struct.pack("<I", checksum))
+    patch("meta", block * NODE, struct.pack("<I", checksum))
 
 
 def key_offset(index):
@@ -112,5 +97,5 @@ def make_pool(volumes, data_blocks, *, block=BLOCK, features=(), metadata_blocks
     make_sparse("meta", metadata_blocks * NODE)
     tool("thin_restore", "--quiet", "--input", "meta.xml", "--output", "meta")
     make_sparse("data", data_blocks * block)
-    poke("data", 0, fill)
+    patch("data", 0, fill)
     return Pool(data_blocks, block, tuple(features))

@@ -67,6 +67,23 @@ def noise(size_bytes, seed=0):
     return random.Random(seed).randbytes(size_bytes)
 
 
+def patch(path, offset, data):
+    """Overwrites a part of a file."""
+    with open(path, "r+b") as file:
+        file.seek(offset)
+        file.write(data)
+
+
+def crc32c(data):
+    """Without the final inversion, which some formats have and others lack."""
+    crc = 0xffffffff
+    for byte in data:
+        crc ^= byte
+        for _ in range(8):
+            crc = crc >> 1 ^ (0x82f63b78 if crc & 1 else 0)
+    return crc
+
+
 def sha256(path):
     digest = hashlib.sha256()
     with open(path, "rb") as file:

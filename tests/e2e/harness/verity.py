@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from .tools import noise, tool
+from .tools import noise, patch, tool
 
 BLOCK = 4096
 UUID = "12345678-9abc-4def-8123-456789abcdef"
@@ -17,19 +17,13 @@ def veritysetup_format(data, hash_device, *options):
     return re.search(r"Root hash:\s*(\w+)", output)[1]
 
 
-def overwrite(path, offset, data):
-    with open(path, "r+b") as file:
-        file.seek(offset)
-        file.write(data)
-
-
 def flip(path, offset):
-    overwrite(path, offset, bytes([Path(path).read_bytes()[offset] ^ 0x5a]))
+    patch(path, offset, bytes([Path(path).read_bytes()[offset] ^ 0x5a]))
 
 
 def ruin(path, *blocks, block_bytes=BLOCK):
     for block in blocks:
-        overwrite(path, block * block_bytes, noise(block_bytes, seed=f"{path}{block}"))
+        patch(path, block * block_bytes, noise(block_bytes, seed=f"{path}{block}"))
 
 
 @dataclass

@@ -13,9 +13,8 @@ from harness.contents import make_ext4
 from harness.faults import power_cuts
 from harness.integrity import (DIRTY_BITMAP, KEY, LUKS_KINDS, RECALCULATING, SIZE_BYTES, Layout,
                                crash, journal_options, make_integrity)
-from harness.luks import patch
 from harness.refusal import DAMAGED, DENIED, UNSUPPORTED, USAGE, refused
-from harness.tools import assert_same, noise, tool
+from harness.tools import assert_same, noise, patch, tool
 
 KINDS = ["crc32c", "hmac-sha256", *(f"luks-{kind}" for kind in LUKS_KINDS)]
 BITMAP = "--integrity-bitmap-mode"

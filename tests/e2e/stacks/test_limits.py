@@ -9,9 +9,9 @@ import pytest
 
 from harness import GIB, MIB, wire
 from harness.images import make_luks, make_raw, make_sparse
-from harness.luks import edit_metadata, patch
+from harness.luks import edit_metadata
 from harness.refusal import DAMAGED, MEMORY, USAGE
-from harness.tools import require, wait_until
+from harness.tools import patch, require, wait_until
 
 pytestmark = pytest.mark.unsanitized
 

@@ -10,10 +10,9 @@ from harness import KIB, MIB
 from harness.contents import (KEY, NEW_LUKS, PLAIN, add_lvm_label, add_md_superblock, make_ext4,
                               make_key, make_table)
 from harness.images import make_sparse
-from harness.luks import patch
 from harness.refusal import USAGE, refused
 from harness.terminal import Terminal
-from harness.tools import assert_same, noise, tool
+from harness.tools import assert_same, noise, patch, tool
 from harness.vdo import make_vdo
 
 DATA = noise(64 * KIB)

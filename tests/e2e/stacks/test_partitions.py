@@ -9,9 +9,8 @@ import pytest
 
 from harness import GIB, KIB, MIB, wire
 from harness.images import CHEAP_KDFS, Image, make_luks, make_sparse
-from harness.luks import patch
 from harness.refusal import DAMAGED, IO, UNSUPPORTED, USAGE, refused
-from harness.tools import assert_same, noise, tool
+from harness.tools import assert_same, noise, patch, tool
 
 DISK = Path("disk")
 LUKS = ["--key-file", "key", "--type", "luks1", "--key-size", 256, *CHEAP_KDFS["pbkdf2"]]

@@ -10,9 +10,8 @@ from harness import GIB, KIB, MIB
 from harness.contents import (KEY, NEW_LUKS, add_lvm_label, add_md_superblock, make_ext4, make_fat,
                               make_key, make_table)
 from harness.images import make_luks, make_sparse
-from harness.luks import patch
 from harness.refusal import DAMAGED, DENIED, UNSUPPORTED, USAGE, refused
-from harness.tools import noise, tool
+from harness.tools import noise, patch, tool
 from harness.vdo import make_vdo
 
 

@@ -9,9 +9,8 @@ from harness import MIB
 from harness.contents import (KEY, NEW_LUKS, PLAIN, add_lvm_label, make_ext4, make_fat, make_key,
                               make_table)
 from harness.images import make_luks, make_sparse
-from harness.luks import patch
 from harness.refusal import USAGE, refused
-from harness.tools import assert_same, noise, tool
+from harness.tools import assert_same, noise, patch, tool
 from harness.vdo import make_vdo
 
 CREATE = ["create", "disk", "--stack", "luks", *NEW_LUKS]

@@ -7,7 +7,7 @@ import pytest
 
 from harness import thin
 from harness.images import make_sparse
-from harness.tools import assert_same, noise, tool
+from harness.tools import assert_same, noise, patch, tool
 
 BLOCK = 32768
 SIZE = 8 * BLOCK + 512
@@ -26,7 +26,7 @@ def make_cache(version, mode, *options):
          *options)
     make_sparse("fast", 600 * BLOCK)
     for cached, _, _ in MAPPINGS:
-        thin.poke("fast", cached * BLOCK, noise(BLOCK, cached + 1))
+        patch("fast", cached * BLOCK, noise(BLOCK, cached + 1))
     Path("slow").write_bytes(noise(SIZE))
     features = f"2 metadata2 {mode}" if version == 2 else f"1 {mode}"
     Path("table").write_text(f"lv: 0 {SIZE // 512} cache meta fast slow 64 {features} smq "
@@ -58,6 +58,6 @@ def test_dirty_blocks_come_from_the_cache(lamina, version, is_clean):
 @pytest.mark.untrusted
 def test_stale_origin_is_never_served_for_lost_mappings(lamina):
     make_cache(2, "writeback")
-    thin.poke("meta", thin.number_at(0, 192) * thin.NODE + 40, b"rot")
+    patch("meta", thin.number_at(0, 192) * thin.NODE + 40, b"rot")
     result = lamina.run("read", "--table", "table", status=6)
     assert "cannot tell which blocks the cache holds" in result.stderr and not result.stdout

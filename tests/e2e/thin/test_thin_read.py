@@ -9,7 +9,7 @@ import pytest
 
 from harness import thin, wire
 from harness.thin import BLOCK, NODE, make_pool
-from harness.tools import assert_same, noise, sha256
+from harness.tools import assert_same, noise, patch, sha256
 
 SIZE = 1200 * BLOCK
 
@@ -91,7 +91,7 @@ def make_loop(root, leaf):
 
 @pytest.mark.untrusted
 @pytest.mark.parametrize("damage", [
-    lambda root, leaf: thin.poke("meta", leaf * NODE + 100, b"rot"),
+    lambda root, leaf: patch("meta", leaf * NODE + 100, b"rot"),
     lambda root, leaf: thin.edit(leaf, 16, struct.pack("<I", 253)),
     lambda root, leaf: thin.edit(leaf, thin.key_offset(3), bytes(8)),
     lambda root, leaf: point_second_child_at(root, root),

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from harness.images import make_luks
-from harness.tools import assert_same, noise, tool
-from harness.verity import BLOCK, findings, flip, make_verified, overwrite, ruin, veritysetup_format
+from harness.tools import assert_same, noise, patch, tool
+from harness.verity import BLOCK, findings, flip, make_verified, ruin, veritysetup_format
 
 pytestmark = pytest.mark.untrusted
 
@@ -134,7 +134,7 @@ def test_image_with_no_tree_is_checked(lamina):
 
 def test_superblock_that_hides_the_last_blocks_is_found(lamina):
     image = make_verified()
-    overwrite("hash", 72, struct.pack("<Q", 290))
+    patch("hash", 72, struct.pack("<Q", 290))
     assert findings(lamina, *image.arguments) == [("parameters", "hash", 4, 1, False)]
 
 

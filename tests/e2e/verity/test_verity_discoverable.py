@@ -16,8 +16,8 @@ from harness.disks import ext4, luks, scan
 from harness.faults import power_cuts
 from harness.images import Image
 from harness.refusal import DAMAGED, DENIED, IO, USAGE
-from harness.tools import assert_same, noise, require, sha256, tool
-from harness.verity import BLOCK, findings, flip, overwrite, veritysetup_format
+from harness.tools import assert_same, noise, patch, require, sha256, tool
+from harness.verity import BLOCK, findings, flip, veritysetup_format
 
 ROOT, TREE, SIGNATURE = ("4f68bce3-e8cd-4db1-96e7-fbcaf984b709",
                          "2c7357ed-ebd2-46d9-aec1-23d437ec2bf5",
@@ -105,7 +105,7 @@ def test_new_pair_is_found_in_every_way(lamina, hash_name):
             ["--stack", "partition=1,verity", "--hash-partition", 2, "--root-hash", root]]
     for way in ways:
         read(lamina, *way)
-    overwrite("disk", 512, bytes(512))
+    patch("disk", 512, bytes(512))
     assert "backup" in read(lamina, "--root-hash", root)
     flip("disk", MIB + 5 * BLOCK)
     for way in ways:
@@ -134,7 +134,7 @@ def test_scan_and_check_see_one_volume(lamina):
 
 def test_files_and_containers(lamina):
     lay_out(ROOT, TREE, OTHER, contents=ext4("root"))
-    overwrite("disk", 3 * MIB, ext4("other"))
+    patch("disk", 3 * MIB, ext4("other"))
     root = seal(lamina)
     Path("disk.xz").write_bytes(lzma.compress(Path("disk").read_bytes(), preset=0))
     tool("qemu-img", "convert", "-f", "raw", "-O", "qcow2", "disk", "disk.qcow2")
@@ -161,7 +161,7 @@ def test_luks_inside_a_pair_opens(lamina):
 @pytest.mark.parametrize("damage", [
     lambda: flip("disk", 2 * MIB), lambda: flip("disk", 2 * MIB + 33),
     lambda: flip("disk", 2 * MIB + 90), lambda: flip("disk", 2 * MIB + BLOCK),
-    lambda: overwrite("disk", 2 * MIB, bytes(MIB)),
+    lambda: patch("disk", 2 * MIB, bytes(MIB)),
     lambda: tool("sfdisk", "--part-uuid", "disk", 1, uuid.uuid4()),
     lambda: tool("sfdisk", "--part-uuid", "disk", 2, uuid.uuid4())],
     ids=["magic", "hash", "salt", "top", "erased", "data-uuid", "tree-uuid"])
@@ -178,7 +178,7 @@ def test_pair_whose_uuids_were_never_set_opens_by_its_root_hash(lamina):
     lay_out(ROOT, TREE)
     Path("data").write_bytes(DATA)
     root = veritysetup_format("data", "tree")
-    overwrite("disk", 2 * MIB, Path("tree").read_bytes())
+    patch("disk", 2 * MIB, Path("tree").read_bytes())
     assert "needs --root-hash" in read(lamina, "--volume", "partition=1", status=DAMAGED)
     read(lamina, "--volume", "partition=1", "--root-hash", root)
     read(lamina, "--root-hash", root)
@@ -261,7 +261,7 @@ def test_signature_partition(lamina, key):
     for signature, status in [(base64.b64encode(theirs).decode(), 0), ("AAAA", DAMAGED),
                               ("!", DAMAGED), ("", DAMAGED), (None, DAMAGED)]:
         text = json.dumps({"rootHash": root.upper(), "signature": signature}, indent=1)
-        overwrite("disk", 3 * MIB, text.encode().ljust(BLOCK, b"\0"))
+        patch("disk", 3 * MIB, text.encode().ljust(BLOCK, b"\0"))
         read(lamina, "--root-hash-certificate", "other.pem", status=status)
 
 
@@ -283,10 +283,10 @@ def test_work_on_signatures_is_bounded(lamina):
          "-out", "many", *["-signer", "vendor.pem", "-inkey", "vendor.key"] * 17)
     record = {"rootHash": root, "signature": base64.b64encode(Path("many").read_bytes()).decode()}
     for number in range(3, 19):
-        overwrite("disk", number * MIB, json.dumps(record).encode())
+        patch("disk", number * MIB, json.dumps(record).encode())
     assert "too many signers" in read(lamina, *TRUST, "--signature-partition", 3, status=DAMAGED)
     read(lamina, *TRUST)
-    overwrite("disk", 19 * MIB, json.dumps(record).encode())
+    patch("disk", 19 * MIB, json.dumps(record).encode())
     assert "over 16" in read(lamina, *TRUST, status=DAMAGED)
 
 
@@ -297,7 +297,7 @@ def test_old_signature_does_not_vouch_for_new_contents(lamina):
     flip("disk", MIB)
     new = seal(lamina, "--force")
     assert "no signature" in read(lamina, *TRUST, status=DAMAGED)
-    overwrite("disk", 3 * MIB, partition(3).replace(old.encode(), new.encode()))
+    patch("disk", 3 * MIB, partition(3).replace(old.encode(), new.encode()))
     assert "not a signature" in read(lamina, *TRUST, status=DAMAGED)
 
 
@@ -314,7 +314,7 @@ def test_signature_goes_to_a_file(lamina):
 
 def test_what_is_refused_changes_nothing(lamina):
     lay_out(ROOT, TREE, SIGNATURE, OTHER)
-    overwrite("disk", 4 * MIB, b"in use")
+    patch("disk", 4 * MIB, b"in use")
     make_signer("vendor")
     make_signer("other")
     make_signer("edwards", "-newkey", "ed25519")

@@ -6,8 +6,8 @@ import pytest
 
 from harness import MIB
 from harness.images import make_luks
-from harness.tools import assert_same, noise, tool
-from harness.verity import BLOCK, UUID, findings, overwrite, ruin, veritysetup_format
+from harness.tools import assert_same, noise, patch, tool
+from harness.verity import BLOCK, UUID, findings, ruin, veritysetup_format
 
 DATA = noise(256 * BLOCK)
 START = 2 * MIB
@@ -19,7 +19,7 @@ def make_disk(contents=DATA):
     """Its partitions are at 1 to 2, 2 to 5, and 5 to 6 MiB."""
     tool("truncate", "--size=7M", "disk")
     tool("sfdisk", "--quiet", "disk", input="label: dos\n2048,1M\n4096,3M\n10240,1M\n")
-    overwrite("disk", START, contents)
+    patch("disk", START, contents)
 
 
 @pytest.mark.parametrize("stack", STACKS)

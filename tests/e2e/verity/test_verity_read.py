@@ -15,8 +15,8 @@ from harness import KIB, MIB, wire
 from harness.cases import cases
 from harness.images import make_luks
 from harness.stores import NbdStore
-from harness.tools import assert_same, noise, require_module, tool
-from harness.verity import BLOCK, UUID, flip, make_verified, overwrite, ruin, veritysetup_format
+from harness.tools import assert_same, noise, patch, require_module, tool
+from harness.verity import BLOCK, UUID, flip, make_verified, ruin, veritysetup_format
 
 pytestmark = pytest.mark.untrusted
 
@@ -71,8 +71,8 @@ def test_a_bad_hash_block_fails_only_the_data_below_it(lamina):
 
 def test_data_forged_together_with_its_digest_is_refused(lamina):
     image = make_verified()
-    overwrite("data", 0, bytes(BLOCK))
-    overwrite("hash", 2 * BLOCK, hashlib.sha256(b"\x5a\x17" + bytes(BLOCK)).digest())
+    patch("data", 0, bytes(BLOCK))
+    patch("hash", 2 * BLOCK, hashlib.sha256(b"\x5a\x17" + bytes(BLOCK)).digest())
     assert lamina.run("read", *image.arguments, status=6).stdout == b""
 
 
@@ -242,7 +242,7 @@ def test_device_that_is_too_small_is_refused(lamina, name, size, words):
 ])
 def test_bad_superblock_is_refused(lamina, offset, value, status, words):
     image = make_verified(blocks=2)
-    overwrite("hash", offset, value)
+    patch("hash", offset, value)
     message = lamina.run("read", *image.arguments, status=status).stderr
     assert words in message and "\x1b" not in message
 
@@ -250,7 +250,7 @@ def test_bad_superblock_is_refused(lamina, offset, value, status, words):
 def test_an_option_pins_a_value_of_the_superblock(lamina):
     image = make_verified()
     lamina.run("read", *image.arguments, "--data-blocks", "300", "--salt", "5A17")
-    overwrite("hash", 72, struct.pack("<Q", 299))
+    patch("hash", 72, struct.pack("<Q", 299))
     result = lamina.run("read", *image.arguments, "--data-blocks", "300", status=6)
     assert "disagrees with --data-blocks" in result.stderr
 
@@ -260,7 +260,7 @@ def test_an_option_pins_a_value_of_the_superblock(lamina):
 @pytest.mark.parametrize("route", ["superblock", "options", "table"])
 def test_lowered_count_of_blocks_is_refused(lamina, count, route):
     image = make_verified("--hash-block-size=512")
-    overwrite("hash", 72, struct.pack("<Q", count))
+    patch("hash", 72, struct.pack("<Q", count))
     Path("table").write_text(f"0 8 verity 1 data hash 4096 512 {count} 1 sha256 {image.root} 5a17")
     arguments = {"superblock": image.arguments, "table": ["--table", "table"], "options": [
         *image.arguments, "--no-superblock", "--salt=5a17", "--hash-offset=512",
@@ -274,14 +274,14 @@ def test_lowered_count_of_blocks_is_refused(lamina, count, route):
 
 def test_damage_does_not_hide_a_lowered_count_from_fec(lamina):
     image = make_verified(roots=2)
-    overwrite("hash", 72, struct.pack("<Q", 299))
+    patch("hash", 72, struct.pack("<Q", 299))
     ruin("hash", 4)
     lamina.run("read", *image.arguments, status=6)
 
 
 def test_lowered_count_that_was_hidden_at_opening_fails_reads_of_the_end(lamina):
     image = make_verified()
-    overwrite("hash", 72, struct.pack("<Q", 299))
+    patch("hash", 72, struct.pack("<Q", 299))
     flip("hash", 4 * BLOCK)
     with lamina.serve(*image.arguments) as server, wire.connect(server) as client:
         flip("hash", 4 * BLOCK)
