@@ -2,11 +2,13 @@
 
 import math
 import statistics
+import subprocess
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
-from .session import Session
+from .session import Command, Session, timed
 
 TRIAL_FRACTION = 0.5
 TRIAL_RUNS = 2
@@ -26,6 +28,20 @@ class Sample:
     peak_memory_mib: float
     cpu_unit: str = "s/GiB"  # For work that is not counted in bytes.
     round_speeds: Sequence[float] = ()  # In the result of a race.
+
+
+def time_pass(command: Command, size_mib: float, outputs: Sequence[Path] = ()) -> Sample:
+    """Runs a command that goes through that much data once, and then removes its outputs."""
+    seconds, cpu_seconds, peak_mib = timed(command)
+    for output in outputs:
+        output.unlink()
+    return Sample(size_mib / seconds, cpu_seconds / (size_mib / 1024), peak_mib)
+
+
+def ask_program(command: Command) -> Sample:
+    """For a program that times itself, and prints its speed and its CPU seconds per GiB."""
+    speed, cpu_seconds_per_gib = map(float, subprocess.check_output(command).split())
+    return Sample(speed, cpu_seconds_per_gib, 0)
 
 
 # Makes one run, of about the given number of seconds.

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..compare import Sample, compare
+from ..compare import Sample, compare, time_pass
 from ..session import MIB, Command, Row, Session, execute
 from . import files, verity
 
@@ -36,7 +36,7 @@ def create(session: Session) -> Iterator[str]:
     tree = image.with_suffix(".hash")
 
     def from_bare_data(command: Command, _seconds: float) -> Sample:
-        sample = verity.run_pass(command)
+        sample = time_pass(command, verity.SIZE_MIB)
         os.truncate(image, DATA_BYTES)
         return sample
 

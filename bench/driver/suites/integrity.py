@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import Iterator
 
 from .. import images
-from ..compare import Sample, compare, verdict
+from ..compare import Sample, compare, time_pass, verdict
 from ..fio import Load
 from ..session import GIB, MIB, Command, Row, Session, execute, timed
 from .exports import local
@@ -32,9 +32,7 @@ def read(name: str, session: Session) -> Iterator[str]:
              "--from", images.raw(session).path])
 
     def whole(_seconds: float) -> Sample:
-        seconds, cpu_seconds, peak_mib = timed([session.lamina, "read", image, "--key-file", key])
-        return Sample(session.size_mib / seconds, cpu_seconds * GIB / MIB / session.size_mib,
-                      peak_mib)
+        return time_pass([session.lamina, "read", image, "--key-file", key], session.size_mib)
 
     def alone(kernels: str, _seconds: float) -> Sample:
         command: Command = [session.build / "bench/crypto/bench-aead", cipher, str(key_bytes)]

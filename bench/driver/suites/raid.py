@@ -7,9 +7,9 @@ from functools import partial
 from pathlib import Path
 
 from .. import fio, images, turns
-from ..compare import Contestant, Sample, compare, race, ratio_of
+from ..compare import Contestant, Sample, compare, race, ratio_of, time_pass
 from ..servers import Configurations
-from ..session import GIB, MIB, Command, Row, Session, timed
+from ..session import MIB, Command, Row, Session
 
 CHUNK_SECTORS = 1024  # mdadm's default.
 DATA_OFFSET_MIB = 1
@@ -64,8 +64,7 @@ def degraded(level: int, session: Session) -> Iterator[str]:
 
     def one_pass(label: str, command: Command) -> Contestant:
         def measure(_seconds: float) -> Sample:
-            seconds, cpu_seconds, peak_mib = timed(command)
-            return Sample(size_bytes / MIB / seconds, cpu_seconds * GIB / size_bytes, peak_mib)
+            return time_pass(command, size_bytes / MIB)
 
         return {label: measure}
 

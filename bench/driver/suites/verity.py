@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from .. import fio, images, peers, servers
-from ..compare import Contestant, Sample, compare, verdict
-from ..session import GIB, Command, Row, Session, execute, program_row, timed
+from ..compare import Contestant, compare, time_pass, verdict
+from ..session import GIB, Command, Row, Session, execute, program_row
 
 SIZE_MIB = 1024
 PASS_TARGET = 3
@@ -48,20 +48,13 @@ def verified(session: Session) -> Verified:
     return image
 
 
-def run_pass(command: Command, outputs: Sequence[Path] = ()) -> Sample:
-    seconds, cpu_seconds, peak_mib = timed(command)
-    for output in outputs:
-        output.unlink()
-    return Sample(SIZE_MIB / seconds, cpu_seconds, peak_mib)
-
-
 def one_pass(label: str, command: Command, outputs: Sequence[Path] = ()) -> Contestant:
-    return {label: lambda _seconds: run_pass(command, outputs)}
+    return {label: lambda _seconds: time_pass(command, SIZE_MIB, outputs)}
 
 
 def veritysetup(session: Session, verb: str, arguments: Command,
                 outputs: Sequence[Path] = ()) -> Contestant:
-    return servers.contestant(lambda command, _seconds: run_pass(command, outputs),
+    return servers.contestant(lambda command, _seconds: time_pass(command, SIZE_MIB, outputs),
                               peers.commands(session, "veritysetup", verb, [verb, *arguments]))
 
 
@@ -111,7 +104,8 @@ def peaks_mib(session: Session, size_gib: int) -> dict[str, float]:
         file.truncate(size_gib * GIB)
     fec = image.data.with_suffix(".fec")
     arguments: Command = [*image.lamina_arguments, "--fec-device", fec]
-    samples = {verb: run_pass([session.lamina, verb, *arguments]) for verb in ("create", "check")}
+    samples = {verb: time_pass([session.lamina, verb, *arguments], SIZE_MIB)
+               for verb in ("create", "check")}
     [serve] = served(session, fio.Load("randread", 4, 32), "", arguments, size_gib * 1024).values()
     samples["serve"] = serve(session.seconds)
     for path in image.tree, fec:

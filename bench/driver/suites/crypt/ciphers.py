@@ -6,8 +6,8 @@ import subprocess
 from collections.abc import Iterator
 
 from ... import images
-from ...compare import Sample, race, ratio_of
-from ...session import Row, Session, program_row, timed
+from ...compare import Sample, race, ratio_of, time_pass
+from ...session import Row, Session, program_row
 
 PROGRAM = "bench/crypto/bench-ciphers"
 ONE_THREAD_TARGET = 0.8  # Of libgcrypt alone.
@@ -39,10 +39,10 @@ def read(cipher: str, key_bits: int, has_targets: bool, session: Session) -> Ite
     image = images.raw(session)
 
     def lamina(threads: int, _seconds: float) -> Sample:
-        seconds, cpu_seconds, peak_mib = timed(
+        return time_pass(
             [session.lamina, "read", image.path, "--stack=plain", f"--cipher={cipher}",
-             f"--key-size={key_bits}", f"--key-file={key_file}", f"--threads={threads}"])
-        return Sample(session.size_mib / seconds, cpu_seconds / (session.size_mib / 1024), peak_mib)
+             f"--key-size={key_bits}", f"--key-file={key_file}", f"--threads={threads}"],
+            session.size_mib)
 
     def library(seconds: float) -> Sample:
         speed = float(subprocess.check_output([session.build / PROGRAM, cipher, str(seconds)]))

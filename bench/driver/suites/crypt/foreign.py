@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ... import images
-from ...compare import Sample, race, ratio_of
-from ...session import MIB, Command, Row, Session, timed
+from ...compare import Sample, race, ratio_of, time_pass
+from ...session import MIB, Command, Row, Session
 
 DISLOCKER_TARGET = 5
 LUKS_TARGET = 0.9
@@ -27,10 +27,7 @@ def image(session: Session) -> Path:
 def compare(session: Session, ours: Command, name: str, theirs: Command, target: float,
             output: Path | None = None) -> str:
     def read(command: Command, _seconds: float) -> Sample:
-        seconds, cpu_seconds, peak_mib = timed(command)
-        if output:
-            output.unlink()
-        return Sample(session.size_mib / seconds, cpu_seconds / (session.size_mib / 1024), peak_mib)
+        return time_pass(command, session.size_mib, [output] if output else [])
 
     result, other = race(session, "MiB/s", [
         {"lamina read": functools.partial(read, ours)},

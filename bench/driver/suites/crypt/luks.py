@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable, Iterator
 
 from ... import clients, fio, images, peers, servers
-from ...compare import Ceiling, Sample, compare, verdict
-from ...session import Command, Row, Session, program_row, timed
+from ...compare import Ceiling, Sample, compare, time_pass, verdict
+from ...session import Command, Row, Session, program_row
 
 # Each load, and the least ratio to the faster peer on the same LUKS1 image.
 LOADS = {
@@ -82,9 +82,7 @@ def copy(session: Session) -> Iterator[str]:
     output = session.memory_folder / "copy.raw"
 
     def measure(command: Command, _seconds: float) -> Sample:
-        seconds, cpu_seconds, peak_mib = timed(command)
-        output.unlink()
-        return Sample(session.size_mib / seconds, cpu_seconds / (session.size_mib / 1024), peak_mib)
+        return time_pass(command, session.size_mib, [output])
 
     ours: Command = [session.lamina, "read", *image.lamina_arguments, "--output", output]
     qemu_img: servers.Configurations = {}

@@ -4,9 +4,9 @@ import functools
 from collections.abc import Iterator
 
 from ... import peers
-from ...compare import Sample, compare
+from ...compare import Sample, compare, time_pass
 from ...servers import contestant
-from ...session import Command, Row, Session, execute, timed
+from ...session import Command, Row, Session, execute
 
 SIZE_MIB = 1024
 CHEAP = "--pbkdf=pbkdf2", "--pbkdf-force-iterations=1000"
@@ -14,8 +14,7 @@ TARGET = 3
 
 
 def one_pass(command: Command, _seconds: float) -> Sample:
-    seconds, cpu_seconds, peak_mib = timed(command)
-    return Sample(SIZE_MIB / seconds, cpu_seconds * 1024 / SIZE_MIB, peak_mib)
+    return time_pass(command, SIZE_MIB)
 
 
 def reencrypt(resilience: str, session: Session) -> Iterator[str]:

@@ -3,13 +3,12 @@
 import functools
 import os
 import random
-import subprocess
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from ... import fio, images, servers
-from ...compare import Contestant, Sample, compare, race, ratio_of
+from ...compare import Contestant, Sample, ask_program, compare, race, ratio_of
 from ...session import MIB, Command, Row, Session, execute, timed
 
 SEQUENTIAL_READ = fio.Load("read", 128, 8)
@@ -91,10 +90,7 @@ def streamed(session: Session, data: Data) -> Contestant:
 
 def lz4_alone(session: Session, data: Data) -> Contestant:
     def measure(seconds: float) -> Sample:
-        output = subprocess.check_output([session.build / "bench/vdo/bench-lz4", data(session),
-                                          str(seconds)])
-        speed, cpu_seconds_per_gib = map(float, output.split())
-        return Sample(speed, cpu_seconds_per_gib, 0)
+        return ask_program([session.build / "bench/vdo/bench-lz4", data(session), str(seconds)])
 
     return {"LZ4 alone on all CPUs": measure}
 

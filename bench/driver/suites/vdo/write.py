@@ -6,13 +6,12 @@ import importlib
 import json
 import re
 import statistics
-import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from ... import servers
-from ...compare import Contestant, Sample, compare, verdict
+from ...compare import Contestant, Sample, ask_program, compare, time_pass, verdict
 from ...session import GIB, MIB, Command, Row, Session, execute, timed
 
 STREAM_TARGET = 0.55
@@ -68,10 +67,8 @@ def streamed(session: Session) -> Contestant:
     """Starting, reading the file, the last checkpoint and saving the index are all counted."""
     def measure(_: float) -> Sample:
         with new_volume(session, session.memory_folder) as volume:
-            seconds, cpu_seconds, memory_mib = timed([session.lamina, "write", volume, "--input",
-                                                      data_file(session)])
-        return Sample(run_mib(session) / seconds, cpu_seconds / (run_mib(session) / 1024),
-                      memory_mib)
+            return time_pass([session.lamina, "write", volume, "--input", data_file(session)],
+                             run_mib(session))
 
     return {"lamina write": measure}
 
@@ -91,10 +88,7 @@ def served(session: Session) -> Contestant:
 
 def ceiling(session: Session) -> Contestant:
     def measure(_: float) -> Sample:
-        output = subprocess.check_output([session.build / "bench/vdo/bench-reduce",
-                                          data_file(session)])
-        speed, cpu_seconds_per_gib = map(float, output.split())
-        return Sample(speed, cpu_seconds_per_gib, 0)
+        return ask_program([session.build / "bench/vdo/bench-reduce", data_file(session)])
 
     return {"hashing and LZ4 alone on all CPUs": measure}
 
