@@ -139,10 +139,11 @@ int graph_flush(struct graph *graph, struct error *error);
 
 /*
  * Lengthens an open store, durably, if it is a regular file. The node gets a new device, and those
- * that were open already keep the old one. A smaller size only undoes that.
+ * that were open already keep the old one. A smaller size only undoes that. If there is an
+ * ending, the file grows by one write of those last bytes, so that no crash comes between the two.
  */
 int graph_resize_store(struct graph *graph, struct node *node, uint64_t size_bytes,
-		       struct error *error);
+		       const void *ending, size_t ending_bytes, struct error *error);
 
 /* Whether an open store is of a kind that the next call can lengthen. */
 bool graph_can_grow_store(struct node *node);

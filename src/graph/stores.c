@@ -108,8 +108,22 @@ struct device *graph_open_store(struct graph *graph, struct node *node, struct e
 			  error);
 }
 
+static int set_length(int fd, uint64_t size_bytes, const void *ending, size_t ending_bytes)
+{
+	ssize_t written_bytes;
+
+	if (!ending_bytes)
+		return ftruncate(fd, (off_t)size_bytes);
+	written_bytes = pwrite(fd, ending, ending_bytes, (off_t)(size_bytes - ending_bytes));
+	if (written_bytes == (ssize_t)ending_bytes)
+		return 0;
+	if (written_bytes >= 0)
+		errno = ENOSPC;
+	return -1;
+}
+
 int graph_resize_store(struct graph *graph, struct node *node, uint64_t size_bytes,
-		       struct error *error)
+		       const void *ending, size_t ending_bytes, struct error *error)
 {
 	const struct node_store *store = (node = node_resolve(node))->store;
 	struct device *device = NULL;
@@ -123,8 +137,8 @@ int graph_resize_store(struct graph *graph, struct node *node, uint64_t size_byt
 	fd = open(store->image, O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
 	if (fd >= 0 && fstat(fd, &file) == 0 && !store_same_file(&file, &store->file))
 		error_format(error, ERROR_BUSY, "%s has just been replaced; try again", node->name);
-	else if (fd < 0 || fcntl(fd, F_SETFL, 0) < 0 || ftruncate(fd, (off_t)size_bytes) < 0 ||
-		 fdatasync(fd) < 0)
+	else if (fd < 0 || fcntl(fd, F_SETFL, 0) < 0 ||
+		 set_length(fd, size_bytes, ending, ending_bytes) < 0 || fdatasync(fd) < 0)
 		error_format_errno(error, errno, "cannot make %s %" PRIu64 " bytes long",
 				   node->name, size_bytes);
 	else

@@ -216,7 +216,7 @@ static int take_from_footer(const struct avb_sources *sources, struct avb_bytes 
 	if (!own)
 		return error_set(error, ERROR_DAMAGED,
 				 "the vbmeta of %s describes no data; if 'lamina create' was cut "
-				 "off, run it again with --force",
+				 "off, run it again",
 				 footer->name);
 	if (!choice->descriptor)
 		return error_set(error, ERROR_DAMAGED,

@@ -1,8 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * The first things to be written are a vbmeta that describes nothing, and then the footer. So an
- * image that was cut off does not open unverified, and still says where its data ends. The last is
- * the sector that replaces that vbmeta's header.
+ * An image that was cut off must not open unverified, and must still say where its data ends. So
+ * until it is whole, its footer leads to a placeholder: a vbmeta that describes nothing.
+ *
+ * 1. One write puts a placeholder and a footer in the last sector. It is what lengthens a file.
+ * 2. Another placeholder goes where the vbmeta belongs, and then the footer is pointed at that.
+ * 3. The tree, the FEC and the vbmeta are written; last of all, the sector over the placeholder.
  */
 #include "format/avb/create.h"
 
@@ -27,6 +30,9 @@
 
 /* Android's tools count a partition in these. The footer has one to itself. */
 #define UNIT_BYTES (4 * KIB)
+/* Just a vbmeta's header. */
+#define PLACEHOLDER_BYTES 256
+#define ENDING_BYTES (PLACEHOLDER_BYTES + AVB_FOOTER_BYTES)
 
 struct avb_creation {
 	struct layer *layer;
@@ -35,7 +41,9 @@ struct avb_creation {
 	struct vbmeta_plan vbmeta;
 	struct avb_footer footer;
 	uint64_t total_bytes;
+	uint8_t placeholder[SECTOR_BYTES], ending[ENDING_BYTES];
 	bool had_footer, has_new_footer;
+	bool is_unfinished; /* All that follows the data was left by an interrupted run. */
 	struct area area;
 	struct pass pass;
 };
@@ -64,6 +72,19 @@ static int find_old_footer(const struct layer *layer, struct avb_footer *footer,
 	return memcmp(magic, VBMETA_MAGIC, sizeof(magic)) == 0;
 }
 
+static int leads_to_placeholder(const struct avb_creation *creation,
+				const struct avb_footer *footer, struct error *error)
+{
+	uint8_t bytes[PLACEHOLDER_BYTES];
+
+	if (footer->vbmeta_bytes < sizeof(bytes))
+		return 0;
+	if (device_read(creation->layer->lower, footer->vbmeta_offset_bytes, bytes, sizeof(bytes),
+			error) < 0)
+		return -1;
+	return memcmp(bytes, creation->placeholder, sizeof(bytes)) == 0;
+}
+
 static int measure_data(struct avb_creation *creation, struct error *error)
 {
 	const struct layer *layer = creation->layer;
@@ -73,10 +94,13 @@ static int measure_data(struct avb_creation *creation, struct error *error)
 		option_number_or(&layer->options, "data-block-size", UNIT_BYTES);
 	struct avb_footer old;
 	const int has_footer = find_old_footer(layer, &old, error);
+	const int is_unfinished = has_footer > 0 ? leads_to_placeholder(creation, &old, error) : 0;
 
-	if (has_footer < 0)
+	if (has_footer < 0 || is_unfinished < 0)
 		return -1;
-	if (has_footer && !setup_is_forced(layer->setup))
+	creation->is_unfinished =
+		is_unfinished && (!blocks || blocks * block_bytes == old.original_bytes);
+	if (has_footer && !creation->is_unfinished && !setup_is_forced(layer->setup))
 		return error_set(error, ERROR_USAGE,
 				 "%s has an AVB footer already; give --force to replace it",
 				 lower->name);
@@ -265,6 +289,10 @@ static int plan_footer(struct avb_creation *creation, struct error *error)
 			"--partition-size must be a multiple of 4096, and at least %" PRIu64,
 			round_up(least_bytes, UNIT_BYTES));
 	creation->total_bytes = max_u64(given_bytes, least_bytes);
+	avb_footer_encode(&(struct avb_footer){footer->original_bytes,
+					       creation->total_bytes - ENDING_BYTES,
+					       PLACEHOLDER_BYTES},
+			  mempcpy(creation->ending, creation->placeholder, PLACEHOLDER_BYTES));
 	return 0;
 }
 
@@ -281,23 +309,26 @@ static int write_footer(struct avb_creation *creation, struct error *error)
 {
 	const struct avb_footer *footer = &creation->footer;
 	const uint64_t footer_offset_bytes = creation->total_bytes - AVB_FOOTER_BYTES;
+	const uint64_t ending_offset_bytes = creation->total_bytes - ENDING_BYTES;
 	const uint64_t old_bytes = creation->area.old_bytes;
 	struct device *device = creation->image.hash;
-	uint8_t sector[SECTOR_BYTES] = {0};
+	uint8_t bytes[AVB_FOOTER_BYTES];
 
-	if (vbmeta_encode(&(struct vbmeta_plan){0}, sector, error) < 0 ||
-	    device_write_durably(device, footer->vbmeta_offset_bytes, sector, sizeof(sector),
-				 error) < 0)
-		return -1;
-	avb_footer_encode(footer, sector);
-	if (device_write_durably(device, footer_offset_bytes, sector, AVB_FOOTER_BYTES, error) < 0)
+	/* A file that has grown has its ending already. */
+	if (old_bytes == creation->total_bytes &&
+	    device_write_durably(device, ending_offset_bytes, creation->ending, ENDING_BYTES, error) < 0)
 		return -1;
 	creation->has_new_footer = true;
-	if (zero_between(device, footer->original_bytes,
+	avb_footer_encode(footer, bytes);
+	if (device_write_durably(device, footer->vbmeta_offset_bytes, creation->placeholder, SECTOR_BYTES,
+			  error) < 0 ||
+	    device_write_durably(device, footer_offset_bytes, bytes, sizeof(bytes), error) < 0 ||
+	    zero_between(device, ending_offset_bytes, footer_offset_bytes, error) < 0 ||
+	    zero_between(device, footer->original_bytes,
 			 min_u64(old_bytes, footer->vbmeta_offset_bytes), error) < 0)
 		return -1;
-	return zero_between(device, footer->vbmeta_offset_bytes + sizeof(sector),
-			    min_u64(old_bytes, footer_offset_bytes), error);
+	return zero_between(device, footer->vbmeta_offset_bytes + SECTOR_BYTES,
+			    min_u64(old_bytes, ending_offset_bytes), error);
 }
 
 static int write_tree(struct avb_creation *creation, struct error *error)
@@ -337,11 +368,15 @@ static int create(struct avb_creation *creation, struct error *error)
 			error, ERROR_DENIED,
 			"%s is read-only; copy it to a plain file with 'lamina read' first",
 			layer->lower->name);
-	if (plan_tree(creation, error) < 0 || plan_descriptor(creation, error) < 0 ||
+	if (vbmeta_encode(&(struct vbmeta_plan){0}, creation->placeholder, error) < 0 ||
+	    plan_tree(creation, error) < 0 || plan_descriptor(creation, error) < 0 ||
 	    plan_vbmeta(creation, error) < 0 || plan_footer(creation, error) < 0)
 		return -1;
 	creation->area =
 		(struct area){.ranges = {{creation->footer.original_bytes, creation->total_bytes}},
+			      .is_unfinished = creation->is_unfinished,
+			      .ending = creation->ending,
+			      .ending_bytes = ENDING_BYTES,
 			      .node = layer->input};
 	if (area_open(&creation->area, layer, error) < 0)
 		return -1;

@@ -78,7 +78,7 @@ static uint64_t end_of(const struct area *area)
 
 static int open_in_place(struct area *area, const struct layer *layer, struct error *error)
 {
-	const bool is_forced = setup_is_forced(layer->setup);
+	const bool is_forced = setup_is_forced(layer->setup) || area->is_unfinished;
 	struct device *device;
 
 	if (area->name)
@@ -99,7 +99,8 @@ static int open_in_place(struct area *area, const struct layer *layer, struct er
 	if (end_of(area) <= area->old_bytes)
 		return 0;
 	return graph_resize_store(layer->graph, area->node,
-				  max_u64(end_of(area), area->file_min_bytes), error);
+				  max_u64(end_of(area), area->file_min_bytes), area->ending,
+				  area->ending_bytes, error);
 }
 
 int area_open(struct area *area, const struct layer *layer, struct error *error)
@@ -137,7 +138,8 @@ static void undo(const struct area *area)
 	}
 	if (end_of(area) > area->old_bytes && area->node->store &&
 	    S_ISREG(area->node->store->file.st_mode) &&
-	    graph_resize_store(area->layer->graph, area->node, area->old_bytes, &error) < 0)
+	    graph_resize_store(area->layer->graph, area->node, area->old_bytes, NULL, 0, &error) <
+		    0)
 		engine_warn(device->engine, "%s", error.message);
 }
 

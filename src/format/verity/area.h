@@ -22,6 +22,10 @@ struct area {
 	/* What will be written, in order. Either may be empty. */
 	struct area_range ranges[2];
 	uint64_t file_min_bytes; /* For a file that has to grow anyway. */
+	bool is_unfinished; /* The ranges hold what an interrupted run left, so need no --force. */
+	/* Optional. A file that has to grow does so by one write of these, its last bytes. */
+	const void *ending;
+	size_t ending_bytes;
 
 	struct node *node; /* Open, once area_open has succeeded. */
 

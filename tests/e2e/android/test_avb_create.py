@@ -7,7 +7,7 @@ import pytest
 
 from harness.android import BLOCK, hashtree, pack_super, sealed, signer, sparse, vbmeta, with_footer
 from harness.contents import make_ext4
-from harness.faults import power_cuts
+from harness.faults import SyncSpy, cuts_between, power_cuts
 from harness.images import Image
 from harness.tools import assert_same, noise, tool
 from harness.verity import ruin
@@ -143,6 +143,24 @@ def test_a_power_cut_keeps_the_data_and_never_half_opens(lamina, sync_spy_librar
         lamina.run(*(command[:-3] + ("--force",) if b"AVBf" in state[-64:] else command))
         assert_same(IMAGE.read_bytes(), whole)
     assert outcomes == {False, True}
+
+
+@pytest.mark.parametrize("before, options", [
+    (DATA[:-100], []), (sealed("odm", DATA), ["--force", "--partition-size", "600K"])],
+    ids=["new", "replaced"])
+def test_a_crash_while_the_file_grows_is_finished_by_the_same_command(lamina, sync_spy_library,
+                                                                      before, options):
+    start(before)
+    spy = SyncSpy(sync_spy_library, Image(IMAGE.absolute(), 0, []))
+    lamina.run(*CREATE, *options, env={**spy.env, "SPY_HISTORY": "1"})
+    whole, history = IMAGE.read_bytes(), spy.durable.path.read_bytes()
+    synced = [history[at:at + len(whole)] for at in range(len(before), len(history), len(whole))]
+    assert len(before) < len(whole) and synced[-1] == whole
+    for state in {synced[0], *map(bytes, cuts_between(synced))} - {whole}:
+        start(state)
+        assert lamina.run("read", IMAGE, status=DAMAGED).stderr.endswith("run it again\n")
+        lamina.run(*CREATE, *options)
+        assert_same(IMAGE.read_bytes(), whole)
 
 
 def test_kernel_opens_and_repairs_it_as_android_would(lamina, guest):
