@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cli/terminal/message.h"
 
@@ -70,7 +71,9 @@ static bool print_secret(struct printing *printing, const char *json)
 		document_begin_with(printing->document, name, json, length);
 	} else {
 		fwrite(json, 1, length, stdout);
-		putchar('\n');
+		/* In a key file, a newline would count as part of the key. */
+		if (!ferror(stdout) && isatty(STDOUT_FILENO))
+			putchar('\n');
 	}
 	printing->secret_code = ferror(stdout) ? errno : 0;
 	return true;

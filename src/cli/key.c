@@ -38,6 +38,7 @@ static void print_token(struct json_object *token)
 static void print(const char *list, struct json_object *record)
 {
 	const char *done = record_text(record, "done"), *slot = record_text(record, "slot");
+	struct json_object *twins = json_object_object_get(record, "also_removed");
 
 	if (list)
 		(strcmp(list, "tokens") == 0 ? print_token : print_keyslot)(record);
@@ -47,14 +48,18 @@ static void print(const char *list, struct json_object *record)
 		printf("the key opens keyslot %s\n", slot);
 	else
 		puts("the volume key is right");
+	for (size_t i = 0; twins && i < json_object_array_length(twins); i++)
+		message("also removed keyslot %d, which had the same passphrase",
+			json_object_get_int(json_object_array_get_idx(twins, i)));
 }
 
 const struct command key_command = {
 	.name = "key",
 	.synopsis = "list|test|add|change|remove IMAGE [VOLUME OPTIONS] [--new-keyfile FILE]",
 	.summary = "list, test, add, change or remove the keys of a LUKS volume",
-	.details = "All but list need a key that opens the volume. change and remove work on the\n"
-		   "keyslot of that key, or on --key-slot. Removing the last key needs --force.\n"
+	.details = "All but list need a key that opens the volume. change and remove leave no\n"
+		   "keyslot that this key opens; with --key-slot they work on that one alone.\n"
+		   "Removing the last key needs --force.\n"
 		   "After a power cut, the old key or the new one opens the volume.\n",
 	.example = "add disk.img --volume partition=2 --key-file key --new-keyfile spare.key",
 	.arguments = ARGUMENT_BIT(ARGUMENT_JSON),

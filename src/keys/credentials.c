@@ -64,8 +64,7 @@ static int offer(const struct unlock_attempt *attempt, struct known_passphrase *
 	else if (last == '\r')
 		hint = "; it ends with a carriage return, which counts as part of it";
 	else if (known->path && !key_is_typed(attempt->request))
-		hint = "; a key file must match byte for byte, and this one has no trailing "
-		       "newline";
+		hint = "; a key file must match byte for byte";
 	strncat(error->message, hint, sizeof(error->message) - strlen(error->message) - 1);
 	return 0;
 }
@@ -84,19 +83,27 @@ static int offer_key_file(const struct unlock_attempt *attempt, struct option_va
 	return known ? offer(attempt, known, error) : -1;
 }
 
-static int offer_all_given(const struct unlock_attempt *attempt, struct error *error)
+/* The last goes first, as with any repeated option. If it opens, the others are not even read. */
+static int offer_key_files(const struct unlock_attempt *attempt, struct error *error)
 {
 	const struct options *options = attempt->request->options;
 	int opened = 0;
 
-	for (struct known_passphrase *known = attempt->request->credentials->known;
-	     known && !opened; known = known->next)
-		opened = known->path ? 0 : offer(attempt, known, error);
 	for (unsigned i = options->count; !opened && i-- > 0;) {
 		if (strcmp(options->settings[i].spec->name, "key-file") == 0)
 			opened = offer_key_file(attempt, options->settings[i].value, error);
 	}
 	return opened;
+}
+
+static int offer_all_given(const struct unlock_attempt *attempt, struct error *error)
+{
+	int opened = 0;
+
+	for (struct known_passphrase *known = attempt->request->credentials->known;
+	     known && !opened; known = known->next)
+		opened = known->path ? 0 : offer(attempt, known, error);
+	return opened ? opened : offer_key_files(attempt, error);
 }
 
 static int offer_typed(const struct unlock_attempt *attempt, struct error *error)
@@ -136,7 +143,8 @@ int key_unlock_with_tokens(const struct key_request *request, passphrase_trial *
 	if (!opened && key_is_typed(request))
 		opened = offer_typed(&attempt, error);
 	else if (!opened && (!credentials->tries_all || (!file.text && !credentials->known)))
-		opened = offer_key_file(&attempt, file, error);
+		opened = file.text ? offer_key_files(&attempt, error)
+				   : offer_key_file(&attempt, file, error);
 	/* Standard input has turned out to be empty, or to hold the data. */
 	if (opened < 0 && error->kind == ERROR_USAGE && may_use_tokens && may_be_piped)
 		opened = tokens(context);

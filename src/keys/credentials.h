@@ -40,8 +40,8 @@ struct credentials {
 	const struct hooks *hooks;
 	const struct stat *input; /* The file that data comes from, so that no key does too. */
 	/*
-	 * For layers that were found, not named. Each key file is then tried, not just the last,
-	 * and so is each passphrase that has opened another layer.
+	 * For layers that were found, not named. Each passphrase that has opened another layer is
+	 * then tried too, and each key file is read only once.
 	 */
 	bool tries_all;
 	struct key_budget *budget; /* For each key that is derived. NULL, except in a search. */

@@ -122,7 +122,9 @@ static const struct found *find_obstacle(const struct search *search)
 	return obstacle;
 }
 
-static int refuse_missing(struct quest *quest, const char *complaint, struct error *error)
+/* Where nothing was found, a layer that stayed locked is the likely cause, and so comes first. */
+static int refuse_missing(struct quest *quest, const char *complaint, bool has_found,
+			  struct error *error)
 {
 	const struct found *obstacle = find_obstacle(&quest->search);
 	const char *name = quest->name ? quest->name : "";
@@ -132,6 +134,12 @@ static int refuse_missing(struct quest *quest, const char *complaint, struct err
 	if (!obstacle)
 		return error_set(error, ERROR_UNSUPPORTED,
 				 "%s%s; 'lamina scan' lists what there is", complaint, name);
+	if (!has_found && holds_lock(obstacle))
+		return error_set(
+			error, obstacle->problem_kind,
+			"%s could not be opened: %s; in what did open, %s%s ('lamina scan' "
+			"lists what there is)",
+			obstacle->name, obstacle->problem, complaint, name);
 	return error_set(
 		error, obstacle->problem_kind,
 		"%s%s, as far as can be seen ('lamina scan' lists what there is); %s could "
@@ -178,10 +186,10 @@ static struct found *choose(struct quest *quest, struct error *error)
 	if (!chosen)
 		refuse_missing(quest,
 			       quest->name ? "there is no volume " : "there is no file system",
-			       error);
+			       false, error);
 	else if (!quest->name && obstacle && obstacle != chosen)
 		refuse_missing(quest, "give --volume, since there may be more than one file system",
-			       error);
+			       true, error);
 	else
 		return chosen;
 	return NULL;

@@ -131,6 +131,19 @@ static bool gathers(const struct stack *stack)
 	return false;
 }
 
+/* A further IMAGE that is refused may be meant as a path in the volume, as cp and tar take one. */
+static int suggest_path(const struct setup *setup, unsigned index, struct error *error)
+{
+	const size_t used = strlen(error->message);
+
+	if (index && (setup->action & (ACTION_READ | ACTION_LIST | ACTION_EXTRACT)) &&
+	    !option_given(&setup->options, "path") && store_is_path(setup->images[index]))
+		snprintf(error->message + used, sizeof(error->message) - used,
+			 "; for a file or folder inside the volume, give --path %s",
+			 setup->images[index]);
+	return -1;
+}
+
 static int check_image_count(const struct plan *plan, struct error *error)
 {
 	const struct setup *setup = &plan->setup;
@@ -139,12 +152,12 @@ static int check_image_count(const struct plan *plan, struct error *error)
 	if (setup->image_count < 2 || plan->looks_further || plan->finds_volume ||
 	    gathers(&plan->stack) || (is_open ? plan->base_count == 1 : images_may_join(plan)))
 		return 0;
-	return error_set(
-		error, ERROR_USAGE,
-		"one image is enough, but both '%s' and '%s' were given; several are for the "
-		"members of an array or a volume group, or the pieces of one sparse image",
-		is_open ? node_name(plan->bases[0]) : store_label(setup->images[0]).text,
-		is_open ? node_name(plan->bases[1]) : store_label(setup->images[1]).text);
+	error_format(error, ERROR_USAGE,
+		     "one image is enough, but both '%s' and '%s' were given; several are for the "
+		     "members of an array or a volume group, or the pieces of one sparse image",
+		     is_open ? node_name(plan->bases[0]) : store_label(setup->images[0]).text,
+		     is_open ? node_name(plan->bases[1]) : store_label(setup->images[1]).text);
+	return suggest_path(setup, 1, error);
 }
 
 int plan_assign_options(struct plan *plan, struct error *error)
@@ -176,7 +189,8 @@ static int open_images(struct plan *plan, bool read_only, struct error *error)
 			!node->device && option_given(&setup->options, "direct");
 	for (unsigned i = 0; i < setup_file_count(setup); i++) {
 		if (!graph_open(graph, plan->bases[i], error))
-			return -1;
+			return error->kind == ERROR_UNSUPPORTED ? suggest_path(setup, i, error)
+								: -1;
 		if (plan->bases[i]->store->same)
 			return error_set(error, ERROR_USAGE, "%s and %s are the same image",
 					 plan->bases[i]->store->same->name, plan->bases[i]->name);
@@ -221,6 +235,20 @@ int plan_open_bases(struct plan *plan, bool read_only, struct error *error)
 	return plan_climb(plan, 0, NULL, NULL, error);
 }
 
+/* Told just to leave the key out, its user would get a disk that is still encrypted. */
+static int check_key_has_volume(const struct plan *plan, const struct contents *contents,
+				struct error *error)
+{
+	const struct layer *container = plan->containers[0].layer;
+
+	if (!key_is_given(&plan->setup.options) || (container && container->has_used_key))
+		return 0;
+	return error_set(error, ERROR_USAGE,
+			 "%s holds %s, so say with --volume which volume the key is for; 'lamina "
+			 "scan' lists them",
+			 plan_name(plan), contents->title);
+}
+
 int plan_choose_layers(struct plan *plan, const struct format **parts, struct error *error)
 {
 	struct device *image = plan->bases[0]->device;
@@ -246,7 +274,9 @@ int plan_choose_layers(struct plan *plan, const struct format **parts, struct er
 	}
 	/* What was taken out of a container is a disk, whatever it holds. */
 	if ((!format || !parts) && images_stack(plan, 0))
-		return plan_assign_options(plan, error);
+		return format && check_key_has_volume(plan, &contents, error) < 0
+			       ? -1
+			       : plan_assign_options(plan, error);
 	if (!format || !parts)
 		return refuse_unopened(image, &contents, error);
 	*parts = format;

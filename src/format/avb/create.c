@@ -316,12 +316,13 @@ static int write_footer(struct avb_creation *creation, struct error *error)
 
 	/* A file that has grown has its ending already. */
 	if (old_bytes == creation->total_bytes &&
-	    device_write_durably(device, ending_offset_bytes, creation->ending, ENDING_BYTES, error) < 0)
+	    device_write_durably(device, ending_offset_bytes, creation->ending, ENDING_BYTES,
+				 error) < 0)
 		return -1;
 	creation->has_new_footer = true;
 	avb_footer_encode(footer, bytes);
-	if (device_write_durably(device, footer->vbmeta_offset_bytes, creation->placeholder, SECTOR_BYTES,
-			  error) < 0 ||
+	if (device_write_durably(device, footer->vbmeta_offset_bytes, creation->placeholder,
+				 SECTOR_BYTES, error) < 0 ||
 	    device_write_durably(device, footer_offset_bytes, bytes, sizeof(bytes), error) < 0 ||
 	    zero_between(device, ending_offset_bytes, footer_offset_bytes, error) < 0 ||
 	    zero_between(device, footer->original_bytes,

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "format/keyed.h"
+#include "format/luks/report.h"
 #include "format/luks/settings.h"
 #include "format/luks/token.h"
 
@@ -77,6 +78,8 @@ static int try_passphrase(void *context, const struct secret *passphrase, struct
 		result = opened ? opened : result;
 		proving->proof->key = proving->keys[i];
 	}
+	if (result > 0)
+		proving->proof->passphrase = passphrase;
 	if (result == 0 && proving->slot != LUKS_ANY_SLOT)
 		error_format(error, ERROR_DENIED, "wrong passphrase for keyslot %d", proving->slot);
 	else if (result == 0)
@@ -116,6 +119,51 @@ int luks_prove(struct layer *layer, const struct luks_header *header, int slot,
 		return -1;
 	return key_unlock_with_tokens(&request, try_passphrase,
 				      needs_passphrase ? NULL : try_tokens, &proving, error);
+}
+
+/* Leaves out the keyslots that are known to open, and those whose damage lets nothing open them. */
+static int list_untried(struct luks_unlocking *unlocking, uint32_t known, struct error *error)
+{
+	const struct luks_header *header = unlocking->header;
+	struct json_object *digest = luks_metadata_digest_of(header->json, "segments", 0);
+
+	unlocking->slot_count = 0;
+	for (int slot = 0; slot < luks_header_keyslots(header); slot++) {
+		int is_damaged;
+
+		if (known >> slot & 1 || !luks_json_lists(digest, "keyslots", slot))
+			continue;
+		is_damaged = luks_keyslot_is_damaged(header, slot, error);
+		if (is_damaged < 0)
+			return -1;
+		if (!is_damaged || error->kind != ERROR_DAMAGED)
+			unlocking->slots[unlocking->slot_count++] = slot;
+	}
+	return 0;
+}
+
+int luks_find_opened(const struct luks_header *header, const struct luks_proof *proof,
+		     uint32_t *slots, struct error *error)
+{
+	struct luks_unlocking unlocking;
+	int slot = proof->slot, opened = 1;
+	struct secret *key;
+
+	*slots = UINT32_C(1) << slot;
+	if (luks_unlock_prepare(&unlocking, header, 0, slot, error) < 0)
+		return -1;
+	unlocking.opened_slot = &slot;
+	key = secret_new(proof->key->length, error);
+	if (!key)
+		return -1;
+	while (opened > 0) {
+		*slots |= UINT32_C(1) << slot;
+		opened = list_untried(&unlocking, *slots, error);
+		if (opened == 0 && unlocking.slot_count)
+			opened = luks_unlock_try(&unlocking, proof->passphrase, key, error);
+	}
+	secret_free(key);
+	return opened;
 }
 
 bool luks_writes_header(const struct layer *layer)

@@ -8,6 +8,8 @@
 struct luks_proof {
 	struct secret *key; /* The graph keeps it. */
 	int slot;	    /* That gave it. LUKS_ANY_SLOT if the volume key itself was given. */
+	/* That opened the keyslot, or NULL. It lasts until the credentials are forgotten. */
+	const struct secret *passphrase;
 };
 
 /*
@@ -16,6 +18,13 @@ struct luks_proof {
  */
 int luks_prove(struct layer *layer, const struct luks_header *header, int slot,
 	       bool needs_passphrase, struct luks_proof *proof, struct error *error);
+
+/*
+ * Sets a bit for each keyslot that holds the volume key and that the proof's passphrase opens,
+ * whatever its priority. Fails if a keyslot cannot be tried; the bits found so far are then set.
+ */
+int luks_find_opened(const struct luks_header *header, const struct luks_proof *proof,
+		     uint32_t *slots, struct error *error);
 
 /* Whether the layer's detached header is to be opened for writing. */
 bool luks_writes_header(const struct layer *layer);

@@ -16,8 +16,29 @@
 #define RECOVERY_GROUP_BYTES 4
 #define RECOVERY_TOKEN "systemd-recovery"
 
+/* A set of keyslots has a bit for each. Twins are further keyslots that one passphrase opens. */
+static uint32_t bit_of(int slot)
+{
+	return UINT32_C(1) << slot;
+}
+
+static bool describe_twins(struct json_object *object, uint32_t twins)
+{
+	struct json_object *list = describe_array(object, "also_removed");
+
+	for (; list && twins; twins &= twins - 1) {
+		struct json_object *number = json_object_new_int(__builtin_ctz(twins));
+
+		if (!number || json_object_array_add(list, number) < 0) {
+			json_object_put(number);
+			return false;
+		}
+	}
+	return list != NULL;
+}
+
 static int record(const struct layer *layer, const struct luks_header *header, const char *done,
-		  int slot, struct error *error)
+		  int slot, uint32_t twins, struct error *error)
 {
 	struct json_object *object = json_object_new_object();
 
@@ -26,7 +47,8 @@ static int record(const struct layer *layer, const struct luks_header *header, c
 				    describe_text(object, "done", done) &&
 				    (slot == LUKS_ANY_SLOT
 					     ? describe_text(object, "slot", NULL)
-					     : describe_number(object, "slot", (uint64_t)slot)),
+					     : describe_number(object, "slot", (uint64_t)slot)) &&
+				    (!twins || describe_twins(object, twins)),
 			    error);
 }
 
@@ -68,7 +90,7 @@ static int test_key(struct layer *layer, struct luks_header *header, int slot, s
 
 	if (prove(layer, header, slot, false, &proof, error) < 0)
 		return -1;
-	return record(layer, header, "tested", proof.slot, error);
+	return record(layer, header, "tested", proof.slot, 0, error);
 }
 
 static int read_cost(const struct layer *layer, const struct luks_header *header,
@@ -180,7 +202,7 @@ static int add_key(struct layer *layer, struct luks_header *header, int slot, st
 	if (is_recovery && hooks->record_secret &&
 	    hooks->record_secret(hooks->context, "recovery_key", passphrase, error) < 0)
 		return -1;
-	return record(layer, header, "added", number, error);
+	return record(layer, header, "added", number, 0, error);
 }
 
 static int check_in_use(const struct luks_header *header, int slot, struct error *error)
@@ -192,49 +214,112 @@ static int check_in_use(const struct luks_header *header, int slot, struct error
 			 header->device->name);
 }
 
+/* Of the keyslots that the passphrase opens, gives the one that is tried first, and its twins. */
+static int find_twins(const struct luks_header *header, const struct luks_proof *proof, int *slot,
+		      uint32_t *twins, struct error *error)
+{
+	if (luks_find_opened(header, proof, twins, error) < 0)
+		return error_prefix(error,
+				    "%s: cannot tell which keyslots the passphrase opens; give "
+				    "--key-slot %d to work on that one alone",
+				    header->device->name, proof->slot);
+	*slot = __builtin_ctz(*twins);
+	for (int other = *slot + 1; other < luks_header_keyslots(header); other++) {
+		if ((*twins & bit_of(other)) && luks_metadata_priority(header->json, other) >
+							luks_metadata_priority(header->json, *slot))
+			*slot = other;
+	}
+	*twins &= ~bit_of(*slot);
+	return 0;
+}
+
+/* They go first, so that after a power cut the same command and passphrase finish the job. */
+static int remove_twins(struct luks_header *header, uint32_t twins, struct error *error)
+{
+	for (; twins; twins &= twins - 1) {
+		if (luks_remove_keyslot(header, __builtin_ctz(twins), error) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+/* With --key-slot no other keyslot is touched, even if it can be told to have that passphrase. */
+static void warn_of_twins(const struct luks_header *header, const struct luks_proof *proof)
+{
+	uint32_t twins;
+
+	luks_find_opened(header, proof, &twins, &(struct error){0});
+	for (twins &= ~bit_of(proof->slot); twins; twins &= twins - 1)
+		engine_warn(header->device->engine,
+			    "the old passphrase still opens keyslot %d of %s; 'lamina key remove' "
+			    "removes it",
+			    __builtin_ctz(twins), header->device->name);
+}
+
+static int check_room(const struct layer *layer, const struct luks_header *header, int slot,
+		      struct error *error)
+{
+	if (luks_has_spare_room(header, slot) || setup_is_forced(layer->setup))
+		return 0;
+	return error_set(error, ERROR_USAGE,
+			 "%s has no room for the new key beside the old, so a power cut could lose "
+			 "both; remove another key first, or back up the header and give --force",
+			 header->device->name);
+}
+
 static int change_key(struct layer *layer, struct luks_header *header, int slot,
 		      struct error *error)
 {
+	const bool is_named = slot != LUKS_ANY_SLOT;
 	struct luks_new_keyslot new;
 	struct luks_proof proof;
+	uint32_t twins = 0;
 
 	if (check_in_use(header, slot, error) < 0 ||
 	    read_cost(layer, header, &new.cost, error) < 0 ||
-	    prove(layer, header, slot,
-		  slot == LUKS_ANY_SLOT || !layer_has(layer, "volume-key-file"), &proof, error) < 0)
+	    prove(layer, header, slot, !is_named || !layer_has(layer, "volume-key-file"), &proof,
+		  error) < 0 ||
+	    (!is_named && find_twins(header, &proof, &slot, &twins, error) < 0))
 		return -1;
-	slot = slot == LUKS_ANY_SLOT ? proof.slot : slot;
 	if (!luks_metadata_is_bound(header->json, slot))
 		return error_set(error, ERROR_USAGE,
 				 "keyslot %d is unbound: it does not hold the volume key", slot);
-	if (!luks_has_spare_room(header, slot) && !setup_is_forced(layer->setup))
-		return error_set(
-			error, ERROR_USAGE,
-			"%s has no room for the new key beside the old, so a power cut could lose "
-			"both; remove another key first, or back up the header and give --force",
-			header->device->name);
+	/* Removing a twin makes room. */
+	if (!twins && check_room(layer, header, slot, error) < 0)
+		return -1;
 	new.key = proof.key;
 	new.passphrase = read_new_passphrase(layer, error);
-	if (!new.passphrase || luks_replace_keyslot(header, slot, &new, error) < 0)
+	if (!new.passphrase || remove_twins(header, twins, error) < 0 ||
+	    check_room(layer, header, slot, error) < 0 ||
+	    luks_replace_keyslot(header, slot, &new, error) < 0)
 		return -1;
-	return record(layer, header, "changed", slot, error);
+	if (is_named && proof.passphrase)
+		warn_of_twins(header, &proof);
+	return record(layer, header, "changed", slot, twins, error);
 }
 
 /* A keyslot that is unbound or damaged opens nothing, and so does not count. */
-static int guard_last_key(const struct luks_header *header, int slot, struct error *error)
+static int guard_last_key(const struct luks_header *header, int slot, uint32_t twins,
+			  struct error *error)
 {
 	struct json_object *digest = luks_metadata_digest_of(header->json, "segments", 0);
 
 	if (!luks_json_lists(digest, "keyslots", slot))
 		return 0;
 	for (int other = 0; other < luks_header_keyslots(header); other++) {
-		const int is_useless = other == slot || !luks_json_lists(digest, "keyslots", other)
+		const int is_useless = other == slot || (twins & bit_of(other)) ||
+						       !luks_json_lists(digest, "keyslots", other)
 					       ? 1
 					       : luks_keyslot_is_damaged(header, other, error);
 
 		if (is_useless <= 0)
 			return is_useless;
 	}
+	if (twins)
+		return error_set(error, ERROR_USAGE,
+				 "this passphrase is the last that opens %s, whose data is lost "
+				 "without it; add another key first, or give --force",
+				 header->device->name);
 	return error_set(error, ERROR_USAGE,
 			 "keyslot %d is the last that opens %s, whose data is lost without it; add "
 			 "another key first, or give --force",
@@ -246,15 +331,16 @@ static int remove_key(struct layer *layer, struct luks_header *header, int slot,
 		      struct error *error)
 {
 	struct luks_proof proof;
+	uint32_t twins = 0;
 
 	if (check_in_use(header, slot, error) < 0 ||
-	    prove(layer, header, LUKS_ANY_SLOT, slot == LUKS_ANY_SLOT, &proof, error) < 0)
+	    prove(layer, header, LUKS_ANY_SLOT, slot == LUKS_ANY_SLOT, &proof, error) < 0 ||
+	    (slot == LUKS_ANY_SLOT && find_twins(header, &proof, &slot, &twins, error) < 0))
 		return -1;
-	slot = slot == LUKS_ANY_SLOT ? proof.slot : slot;
-	if ((!setup_is_forced(layer->setup) && guard_last_key(header, slot, error) < 0) ||
-	    luks_remove_keyslot(header, slot, error) < 0)
+	if ((!setup_is_forced(layer->setup) && guard_last_key(header, slot, twins, error) < 0) ||
+	    remove_twins(header, twins, error) < 0 || luks_remove_keyslot(header, slot, error) < 0)
 		return -1;
-	return record(layer, header, "removed", slot, error);
+	return record(layer, header, "removed", slot, twins, error);
 }
 
 static int check_changeable(const struct luks_header *header, struct error *error)

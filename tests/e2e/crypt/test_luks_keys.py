@@ -15,6 +15,7 @@ from harness.luks import add_key, cryptsetup, dump_metadata, edit_metadata, slot
 from harness.md import make_array
 from harness.refusal import DENIED, IO, UNSUPPORTED, USAGE, refused
 from harness.stores import NbdStore
+from harness.terminal import Terminal
 from harness.tools import assert_same, noise, patch, tool
 
 CHEAP = CHEAP_KDFS["pbkdf2"]
@@ -108,6 +109,65 @@ def test_old_keyslot_is_overwritten(lamina, version, verb):
     lamina.run("check", image.path, "--key-file", other)
 
 
+def add_twins(lamina, image, count):
+    for _ in range(count):
+        lamina.run("key", "add", *image.arguments, "--new-keyfile", image.key_file, *CHEAP)
+
+
+@both_versions
+@pytest.mark.parametrize("verb", ["change", "remove"])
+def test_passphrase_goes_from_every_keyslot_that_has_it(lamina, version, verb):
+    image = small(version)
+    other = add_key(image, b"other")
+    add_twins(lamina, image, 2)
+    if version == "luks2":
+        cryptsetup("config", image, "--key-slot", 0, "--priority", "ignore")
+    done = key(lamina, verb, *image.arguments, *(NEW if verb == "change" else []))
+    first, twins = (0, [2, 3]) if version == "luks1" else (2, [0, 3])
+    assert (done["slot"], done["also_removed"]) == (first, twins)
+    assert set(slots(lamina, image.path)) == ({1, first} if verb == "change" else {1})
+    assert [slot_opened(image.path, file) for file in (image.key_file, other, "new")] == \
+        [None, 1, first if verb == "change" else None]
+
+
+def test_one_passphrase_in_all_keyslots_is_the_last_key(lamina):
+    image = small("luks1")
+    add_twins(lamina, image, 7)
+    refused(lamina, USAGE, "is the last", "key", "remove", *image.arguments)
+    lamina.run("key", "remove", *image.arguments, "--key-slot", 7)
+    assert "still opens keyslot 5" in lamina.run(
+        "key", "change", *image.arguments, *NEW, "--key-slot", 6).stderr
+    add_twins(lamina, image, 1)
+    # The header is full, but the twins make room.
+    assert "also removed keyslot 7" in lamina.run("key", "change", *image.arguments, *NEW).stderr
+    assert slots(lamina, image.path) == [0, 6]
+
+
+def test_passphrase_is_not_called_removed_while_a_keyslot_cannot_be_tried(lamina):
+    image = small()
+    add_key(image, b"other")
+    add_twins(lamina, image, 1)
+    with edit_metadata(image.path) as metadata:
+        metadata["keyslots"]["2"]["area"]["encryption"] = "future-xts-plain64"
+    refused(lamina, UNSUPPORTED, "--key-slot 0", "key", "remove", *image.arguments)
+    lamina.run("key", "remove", *image.arguments, "--key-slot", 0)
+
+
+@pytest.mark.parametrize("version, verb", [("luks1", "remove"), ("luks2", "change")])
+def test_power_cut_among_twins_is_finished_by_the_same_command(lamina, sync_spy_library, version,
+                                                               verb):
+    image = small(version)
+    add_twins(lamina, image, 1)
+    if verb == "remove":
+        lamina.run("key", "add", *image.arguments, *NEW)
+    command = "key", verb, *image.arguments, *(NEW if verb == "change" else [])
+    for state in set(map(bytes, power_cuts(lamina, sync_spy_library, image, *command))):
+        image.path.write_bytes(state)
+        assert lamina.run(*command, status=None).status in (0, DENIED)
+        lamina.run("key", "test", *image.arguments, status=DENIED)
+        lamina.run("key", "test", image.path, "--key-file", "new")
+
+
 def test_what_is_not_known_is_kept(lamina):
     image = small(extra=["--label", "a", "--subsystem", "b"])
     add_key(image, b"other")
@@ -135,10 +195,12 @@ def test_what_is_not_known_is_kept(lamina):
 def test_recovery_key_is_in_the_form_of_systemd(lamina, version):
     image = small(version)
     text = lamina.run("key", "add", *image.arguments, "--recovery-key").text
-    assert re.fullmatch(r"([cbdefghijklnrtuv]{8}-){7}[cbdefghijklnrtuv]{8}\n", text)
-    Path("recovery").write_text(text.strip())
+    assert re.fullmatch(r"([cbdefghijklnrtuv]{8}-){7}[cbdefghijklnrtuv]{8}", text)
+    Path("recovery").write_text(text)
     assert slot_opened(image.path, "recovery") == 1
-    assert key(lamina, "add", *image.arguments, "--recovery-key")["recovery_key"] != text.strip()
+    assert key(lamina, "add", *image.arguments, "--recovery-key")["recovery_key"] != text
+    with Terminal(lamina, "key", "add", *image.arguments, "--recovery-key") as terminal:
+        assert terminal.wait() == 0 and re.match(r"[a-v-]{71}\r\n", terminal.shown)
     if version == "luks2":
         assert re.search(r"1 recovery", tool("systemd-cryptenroll", image.path).stdout)
         assert key(lamina, "list", image.path)["tokens"][0] == \
@@ -190,7 +252,8 @@ def test_refusals_change_nothing(lamina):
         (USAGE, "unknown command 'key erase'", "erase"),
     ]:
         verb, *rest = words.split()
-        refused(lamina, status, cause, "key", verb, *image.arguments, *rest, input=b"")
+        right_key = [] if "--key-file" in rest else image.options
+        refused(lamina, status, cause, "key", verb, image.path, *right_key, *rest, input=b"")
     refused(lamina, USAGE, "say what to do", "key")
     refused(lamina, UNSUPPORTED, "no LUKS header", "key", "list", "new")
     tool("gzip", image.path)

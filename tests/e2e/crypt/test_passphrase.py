@@ -36,6 +36,16 @@ def test_trailing_newline_is_pointed_out(lamina):
     refused(lamina, DENIED, "ends with a newline", "read", *image.arguments)
 
 
+@pytest.mark.parametrize("command", ["read", "check"])
+def test_each_key_file_is_tried_from_the_last(lamina, command):
+    image = luks()
+    Path("wrong").write_text("wrong")
+    lamina.run(command, *image.arguments, "--key-file", "wrong")
+    lamina.run(command, "--key-file", "missing", *image.arguments)
+    assert "newline" not in refused(lamina, DENIED, "wrong passphrase", command, image.path,
+                                    "--key-file", "wrong", "--key-file", "wrong").stderr
+
+
 def test_carriage_return_is_pointed_out(lamina):
     refused(lamina, DENIED, "carriage return", "read", luks().path, input=PASSPHRASE + b"\r\n")
 

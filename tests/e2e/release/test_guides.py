@@ -16,6 +16,7 @@ from harness import MIB, ROOT, bitlk, disks, lvm, manual
 from harness.ceph import ON_CEPH, POOL
 from harness.exports import require_fuse
 from harness.images import CHEAP_KDFS, PASSPHRASE
+from harness.refusal import DENIED, UNSUPPORTED, USAGE, refused
 from harness.tools import assert_same, noise, require, sha256, tool
 from harness.vdo import BLOCK, SLOTS, fragment_block, make_vdo
 from harness.verity import ruin
@@ -23,6 +24,13 @@ from harness.verity import ruin
 SECTIONS = {"test_" + title.lower().replace(" ", "_"): blocks
             for guide in (ROOT / "docs/guides").glob("*.md")
             for title, blocks in manual.commands_by_section(guide).items()}
+
+# Goes before a guide's commands, since a keyslot of the default cost takes seconds to make or try.
+CHEAP_NEW_KEYS = f"""lamina() {{
+    [[ $* != *--new-keyfile* ]] || set -- "$@" {" ".join(map(str, CHEAP_KDFS["pbkdf2"]))}
+    command lamina "$@"
+}}
+"""
 
 # Sends "up" to the first serial port, and powers off by ACPI.
 BOOT_SECTOR = bytes.fromhex("baf803 b075 ee b070 ee ba0406 b80020 ef f4").ljust(510) + b"\x55\xaa"
@@ -33,9 +41,9 @@ def follow(lamina, request):
     """Runs the blocks of the test's section, or only those of the given numbers."""
     blocks = SECTIONS[request.node.name]
 
-    def run(*numbers, **env):
+    def run(*numbers, prelude="", **env):
         chosen = [blocks[number] for number in numbers] or blocks
-        return manual.follow(lamina, "".join(chosen), **env)
+        return manual.follow(lamina, prelude + "".join(chosen), **env)
     return run
 
 
@@ -80,6 +88,18 @@ def test_copy_files_out(follow, laptop):
     with tarfile.open("home.tar") as archive:
         assert_same(archive.extractfile("hello").read(), Path("tree/home/hello").read_bytes())
     assert sha256("root.img") == sha256("root")
+
+
+def test_likely_slips_are_told_the_way_on(lamina, laptop):
+    Path("bad").write_text("bad")
+    disk = "laptop.qcow2", "--key-file", "key"
+    assert "'lamina scan'" in refused(lamina, USAGE, "with --volume", "read", *disk,
+                                      "--output", "copy").stderr
+    assert re.search("wrong passphrase.*no volume vg/root", refused(
+        lamina, DENIED, "partition=2", "ls", "laptop.qcow2", "--key-file", "bad",
+        "--volume", "vg/root").stderr)
+    for path in "/etc", "/only/inside":
+        refused(lamina, UNSUPPORTED, f"--path {path}", "ls", *disk, "--volume", "vg/root", path)
 
 
 @pytest.mark.emulated
@@ -203,6 +223,13 @@ def test_look_after_a_running_server(lamina, follow):
     assert not Path("disk.sock").exists()
 
 
+def test_waiting_ends_when_the_server_fails(lamina):
+    disks.save(disks.luks(lamina, noise(BLOCK)), "vm.luks")
+    Path("key").write_text("wrong")
+    start = SECTIONS["test_look_after_a_running_server"][0]
+    assert "wrong passphrase" in manual.follow(lamina, start).stderr
+
+
 @ON_CEPH
 def test_keep_the_disk_in_ceph(follow, ceph):
     require("nbdcopy")
@@ -228,25 +255,29 @@ def test_back_up_the_header(follow, keyed_disk):
 
 def test_add_a_recovery_key(follow, keyed_disk):
     assert "systemd-recovery" in follow().text
-    assert opens(keyed_disk(), disks.save(Path("recovery.txt").read_bytes().strip(), "typed"))
+    assert opens(keyed_disk(), "recovery.txt")
 
 
 def test_change_a_passphrase(follow, keyed_disk):
     Path("new.key").write_text("a new passphrase")
     follow()
-    assert opens(keyed_disk(), "new.key")
+    assert Path("key").read_text() == "a new passphrase" and opens(keyed_disk(), "key")
     assert tool("cryptsetup", "luksDump", keyed_disk()).stdout.count(": luks2\n") == 1
 
 
 def test_give_someone_a_key_and_take_it_back(follow, keyed_disk):
     Path("guest.key").write_text("a guest's passphrase")
-    follow()
+    follow(prelude=CHEAP_NEW_KEYS)
     assert opens(keyed_disk(), "key") and not opens(keyed_disk(), "guest.key")
 
 
-def test_replace_a_volume_key_that_has_leaked(lamina, follow, keyed_disk):
+def test_replace_a_volume_key_that_has_leaked(lamina, keyed_disk):
+    """It is the last section, and is reached by following the whole guide in order."""
     before = Path(keyed_disk()).read_bytes()
-    follow()
+    for name in "new.key", "guest.key":
+        Path(name).write_text(name)
+    sections = manual.commands_by_section(ROOT / "docs/guides/keys.md").values()
+    manual.follow(lamina, CHEAP_NEW_KEYS + "".join(map("".join, sections)))
     assert Path(keyed_disk()).read_bytes()[-BLOCK:] != before[-BLOCK:]
-    assert opens("partition", "key")
+    assert opens("partition", "key") and opens("partition", "recovery.txt")
     assert_same(lamina.run("read", "partition", "--key-file", "key").stdout, noise(MIB))
