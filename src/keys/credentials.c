@@ -90,8 +90,11 @@ static int offer_key_files(const struct unlock_attempt *attempt, struct error *e
 	int opened = 0;
 
 	for (unsigned i = options->count; !opened && i-- > 0;) {
-		if (strcmp(options->settings[i].spec->name, "key-file") == 0)
-			opened = offer_key_file(attempt, options->settings[i].value, error);
+		if (strcmp(options->settings[i].spec->name, "key-file") != 0)
+			continue;
+		opened = offer_key_file(attempt, options->settings[i].value, error);
+		if (attempt->request->picks_key)
+			break;
 	}
 	return opened;
 }
@@ -136,7 +139,7 @@ int key_unlock_with_tokens(const struct key_request *request, passphrase_trial *
 	const bool may_be_piped = credentials->hooks->owns_process && !key_is_typed(request);
 	int opened = 0;
 
-	if (credentials->tries_all && !(file.text && key_is_typed(request)))
+	if (credentials->tries_all && !((file.text || request->picks_key) && key_is_typed(request)))
 		opened = offer_all_given(&attempt, error);
 	if (!opened && may_use_tokens && !may_be_piped)
 		opened = tokens(context);

@@ -57,6 +57,11 @@ struct key_request {
 	const struct options *options; /* The layer's. */
 	const char *name;	       /* For the prompt. */
 	bool ignores_line_ending;      /* The trial also tries a passphrase without it. */
+	/*
+	 * The passphrase says which key is to go, so no other may stand in for it: only the last
+	 * key file counts, and the prompt asks even if a passphrase was typed for another layer.
+	 */
+	bool picks_key;
 };
 
 /* Whether the options name a key of any kind, but for one that is to be added. */

@@ -102,9 +102,10 @@ static bool try_tokens(void *context)
 int luks_prove(struct layer *layer, const struct luks_header *header, int slot,
 	       bool needs_passphrase, struct luks_proof *proof, struct error *error)
 {
-	const struct key_request request = layer_key_request(layer);
+	struct key_request request = layer_key_request(layer);
 	struct proving proving = {layer, proof, .slot = slot};
 
+	request.picks_key = needs_passphrase && slot == LUKS_ANY_SLOT;
 	*proof = (struct luks_proof){.slot = LUKS_ANY_SLOT};
 	if (layer_has(layer, "volume-key-file") && needs_passphrase)
 		return error_set(error, ERROR_USAGE,

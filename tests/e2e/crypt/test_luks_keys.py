@@ -299,6 +299,19 @@ def test_detached_header_is_changed_and_the_image_only_read(lamina):
     assert slot_opened(image.path, "new", "--header", "header") == 1
 
 
+@pytest.mark.parametrize("where", [[], ["--volume", "partition=1"]])
+def test_removing_a_key_twice_spares_the_other_key_files(lamina, where):
+    volume = disks.luks(lamina, bytes(MIB), "mine")
+    disk = [disks.save(disks.gpt(volume) if where else volume), *where]
+    for name in "guest", "spare":
+        lamina.run("key", "add", *disk, "--key-file", "mine", *CHEAP, "--new-keyfile",
+                   disks.save(name.encode(), name))
+    for status in 0, DENIED:
+        lamina.run("key", "remove", *disk, "--key-file", "mine", "--key-file", "guest",
+                   status=status)
+    assert slots(lamina, *disk) == [0, 2]
+
+
 @pytest.mark.parametrize("store", ["file", "qcow2", "nbd"])
 def test_header_inside_lvm_inside_luks_inside_a_partition(lamina, store):
     data = noise(MIB - 4 * KIB)
