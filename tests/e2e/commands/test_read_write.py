@@ -4,6 +4,7 @@ import os
 import re
 import stat
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -225,7 +226,8 @@ def test_progress_of_a_pipe_is_shown_as_it_flows(lamina):
     image = make_raw(size_bytes=64 * MIB)
     with Terminal(lamina, "write", *image.arguments, stdin=subprocess.PIPE) as terminal:
         while "/s" not in terminal.shown:
-            os.write(terminal.process.stdin.fileno(), b"x")
+            os.write(terminal.process.stdin.fileno(), bytes(4096))
+            time.sleep(0.002)
         terminal.process.stdin.close()
         assert terminal.wait() == 0
         assert "%" not in terminal.shown

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from harness import KIB, MIB, wire
-from harness.containers import (KINDS, SIZE_BYTES, assert_qemu_agrees, convert, make_plain,
-                                overlay, qemu_of, qemu_reads, wrap)
+from harness.containers import (KINDS, SIZE_BYTES, assert_qemu_agrees, convert, make_plain, overlay,
+                                qemu_img_with_new_key, qemu_of, qemu_reads, wrap)
 from harness.contents import make_ext4, make_table
 from harness.images import make_luks
 from harness.md import make_array
@@ -250,9 +250,9 @@ class TestEncryptedQcow2:
     def original(self, scratch):
         """qemu-img takes seconds to time its key derivation."""
         (scratch / "outer.key").write_bytes(SECRET)
-        tool("qemu-img", "create", "-f", "qcow2", *UNLOCK, "-o",
-             "encrypt.format=luks,encrypt.key-secret=s,encrypt.iter-time=10", "encrypted", "3M",
-             cwd=scratch)
+        qemu_img_with_new_key("create", "-f", "qcow2", *UNLOCK, "-o",
+                              "encrypt.format=luks,encrypt.key-secret=s,encrypt.iter-time=10",
+                              "encrypted", "3M", cwd=scratch)
         return scratch / "encrypted"
 
     @pytest.fixture(autouse=True)

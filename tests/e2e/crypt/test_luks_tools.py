@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 
 from harness import KIB, MIB
+from harness.containers import qemu_img_with_new_key
 from harness.images import CHEAP_KDFS, make_sparse
 from harness.refusal import USAGE, refused
-from harness.tools import assert_same, noise, tool
+from harness.tools import IS_THOROUGH, assert_same, noise, tool
 
 UUID = "01234567-89ab-cdef-0123-456789abcdef"
 CREATE = ["create", "disk", "--stack", "luks", "--size", "64K", "--key-file", "key"]
@@ -50,15 +51,17 @@ def test_options_that_change_nothing_are_accepted(lamina):
     refused(lamina, USAGE, "--volume-key-file", "read", "disk", "--master-key-file", "key")
 
 
+# qemu-img takes seconds to time each key derivation.
 @pytest.mark.parametrize("cipher, mode, iv, hash", [
-    ("aes-256", "ctr", "plain64", "sha256"), ("aes-128", "ctr", "essiv", "sha1"),
-    ("twofish-192", "xts", "plain64", "sha512"), ("twofish-192", "xts", "essiv", "sha224"),
+    ("aes-128", "ctr", "essiv", "sha1"), ("twofish-192", "xts", "essiv", "sha224"),
+    ("aes-256", "ctr", "plain64", "sha256"), ("twofish-192", "xts", "plain64", "sha512"),
     ("serpent-192", "xts", "plain", "ripemd160"), ("cast5-128", "ctr", "plain64", "md5"),
-    ("twofish-128", "ecb", "plain", "sha384")])
+    ("twofish-128", "ecb", "plain", "sha384")][:None if IS_THOROUGH else 2])
 def test_volume_made_by_qemu(lamina, cipher, mode, iv, hash):
     Path("contents").write_bytes(noise(64 * KIB))
-    tool("qemu-img", "convert", "--object", "secret,id=key,file=key", "-O", "luks", "-o",
-         f"key-secret=key,iter-time=1,cipher-alg={cipher},cipher-mode={mode},ivgen-alg={iv},"
-         f"hash-alg={hash}" + (",ivgen-hash-alg=sha256" if iv == "essiv" else ""),
-         "contents", "disk")
+    qemu_img_with_new_key(
+        "convert", "--object", "secret,id=key,file=key", "-O", "luks", "-o",
+        f"key-secret=key,iter-time=1,cipher-alg={cipher},cipher-mode={mode},ivgen-alg={iv},"
+        f"hash-alg={hash}" + (",ivgen-hash-alg=sha256" if iv == "essiv" else ""),
+        "contents", "disk")
     assert_same(lamina.run("read", "disk", "--key-file", "key").stdout, noise(64 * KIB))

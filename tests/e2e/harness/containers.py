@@ -20,6 +20,19 @@ KINDS = {
 }
 
 
+def qemu_img_with_new_key(*arguments, **options):
+    """For a command that makes a keyslot.
+
+    qemu-img times the key derivation, and gives up if its first trial ends within one tick of the
+    kernel's CPU clock. That happens at random on a fast machine, so then it is run again.
+    """
+    for _ in range(20):
+        result = tool("qemu-img", *arguments, status=None, **options)
+        if "Unable to get accurate CPU usage" not in result.stderr:
+            break
+    assert result.returncode == 0, result.stderr
+
+
 def make_plain(path="plain", seed=0):
     """Data in the first half, and none in the second."""
     data = noise(100 * KIB, seed).ljust(MIB, b"\0") + noise(200 * KIB, seed + 1)
