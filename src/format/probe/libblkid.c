@@ -182,7 +182,7 @@ static const char *value_of(blkid_probe probe, const char *name)
 	return value ? value : "";
 }
 
-static int find_among(int fd, int filter, char **types, struct contents *contents,
+static int find_among(int fd, int filter, char **types, int flags, struct contents *contents,
 		      struct error *error)
 {
 	blkid_probe probe = start_probe(fd, error);
@@ -190,8 +190,8 @@ static int find_among(int fd, int filter, char **types, struct contents *content
 
 	if (!probe)
 		return -1;
-	libblkid.blkid_probe_set_superblocks_flags(probe,
-						   BLKID_SUBLKS_DEFAULT | BLKID_SUBLKS_USAGE);
+	libblkid.blkid_probe_set_superblocks_flags(probe, BLKID_SUBLKS_DEFAULT |
+								  BLKID_SUBLKS_USAGE | flags);
 	if (libblkid.blkid_probe_filter_superblocks_type(probe, filter, types) < 0) {
 		status = error_no_memory(error);
 	} else if (libblkid.blkid_do_safeprobe(probe) == 0) {
@@ -206,14 +206,26 @@ static int find_among(int fd, int filter, char **types, struct contents *content
 
 /*
  * The library would take the second copy of an old LUKS header for a volume. Looking for ZFS costs
- * more than all the rest, so that comes last.
+ * more than all the rest, so that comes later.
+ *
+ * Which checksums it verifies depends on its version. A superblock that fails one still says what
+ * the device holds, unless there is a sound one too, or its magic is so short that noise has it.
  */
 int sparse_copy_find_contents(int fd, struct contents *contents, struct error *error)
 {
-	char *left_out[] = {(char *)TYPE_LUKS, (char *)"zfs_member", NULL};
+	char *short_magics_luks_zfs[] = {(char *)"jmicron_raid_member",
+					 (char *)"via_raid_member",
+					 (char *)"nilfs2",
+					 (char *)TYPE_LUKS,
+					 (char *)"zfs_member",
+					 NULL};
+	char **luks_zfs = short_magics_luks_zfs + 3, **zfs = luks_zfs + 1;
+	int status = find_among(fd, BLKID_FLTR_NOTIN, luks_zfs, 0, contents, error);
 
-	if (find_among(fd, BLKID_FLTR_NOTIN, left_out, contents, error) < 0)
-		return -1;
-	return contents->class ? 0
-			       : find_among(fd, BLKID_FLTR_ONLYIN, left_out + 1, contents, error);
+	if (status == 0 && !contents->class)
+		status = find_among(fd, BLKID_FLTR_ONLYIN, zfs, 0, contents, error);
+	if (status == 0 && !contents->class)
+		status = find_among(fd, BLKID_FLTR_NOTIN, short_magics_luks_zfs,
+				    BLKID_SUBLKS_BADCSUM, contents, error);
+	return status;
 }

@@ -6,7 +6,7 @@
  * 1. A member of a group, or a container, by a signature at the end or after the first sector.
  * 2. A partition table. Partitioning keeps the first 440 bytes, and so an old header's magic.
  * 3. A header at the start. A container's beats the first too, unless that is an exact fixed VHD.
- * 4. Whatever else libblkid knows.
+ * 4. Whatever else libblkid knows, with a good checksum or else with a bad one.
  * 5. The second copy of a super partition's geometry, or of a LUKS2 header.
  */
 #include "format/probe/probe.h"
@@ -287,7 +287,7 @@ static int judge(struct subject *subject, const struct ends *ends, struct conten
 		*contents = found;
 	} else if (table) {
 		contents_init(contents, table, "", 0);
-	} else if (!is_known && !signature_of_windows(ends, contents) &&
+	} else if (!is_known && !signature_of_file_system(ends, contents) &&
 		   !signature_of_second_super(ends, contents)) {
 		find_second_luks(subject, contents);
 	}

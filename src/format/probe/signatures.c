@@ -9,6 +9,8 @@
 
 #define TYPE_MD "linux_raid_member"
 #define MD_MAGIC 0xa92b4efcU
+#define EROFS_MAGIC 0xe0f5e1e2U
+#define CRAMFS_MAGIC 0x28cd3d45U
 #define SUPER_MAGIC "gDla\x34\0\0\0"
 #define SUPER_BACKUP_OFFSET (8 * KIB)
 #define VHD_FIXED 2
@@ -306,7 +308,30 @@ bool signature_at_end(const struct ends *ends, bool has_table, struct contents *
 	return true;
 }
 
-bool signature_of_windows(const struct ends *ends, struct contents *contents)
+static void read_erofs(const uint8_t *super, struct contents *contents)
+{
+	contents_init(contents, "erofs", "filesystem", UINT64_C(1) << (super[12] % 32));
+	if (!uuid_is_null(super + 48))
+		uuid_unparse_lower(super + 48, contents->uuid);
+	snprintf(contents->label, sizeof(contents->label), "%.16s", (const char *)super + 64);
+}
+
+/* Its superblock may follow a boot sector. */
+static bool find_cramfs(const uint8_t *head, struct contents *contents)
+{
+	for (const uint8_t *super = head; super <= head + 512; super += 512) {
+		if (get_le32(super) != CRAMFS_MAGIC && get_be32(super) != CRAMFS_MAGIC)
+			continue;
+		contents_init(contents, "cramfs", "filesystem", 0);
+		snprintf(contents->label, sizeof(contents->label), "%.16s",
+			 (const char *)super + 48);
+		return true;
+	}
+	return false;
+}
+
+/* libblkid 2.41 rejects a sound EROFS with blocks of up to 1 KiB, and a cramfs above 64 KiB. */
+bool signature_of_file_system(const struct ends *ends, struct contents *contents)
 {
 	const uint8_t *head = ends->head;
 
@@ -314,8 +339,10 @@ bool signature_of_windows(const struct ends *ends, struct contents *contents)
 		contents_init(contents, "ntfs", "filesystem", get_le16(head + 11));
 	else if (HAS(head, 3, "EXFAT   "))
 		contents_init(contents, "exfat", "filesystem", UINT64_C(1) << (head[108] % 32));
+	else if (get_le32(head + KIB) == EROFS_MAGIC)
+		read_erofs(head + KIB, contents);
 	else
-		return false;
+		return find_cramfs(head, contents);
 	return true;
 }
 

@@ -21,7 +21,8 @@ struct ends {
 /* Each fills the contents afresh if it finds something, and else leaves them. */
 bool signature_at_start(const struct ends *ends, struct contents *contents);
 bool signature_at_end(const struct ends *ends, bool has_table, struct contents *contents);
-bool signature_of_windows(const struct ends *ends, struct contents *contents);
+/* Those that libblkid can miss. */
+bool signature_of_file_system(const struct ends *ends, struct contents *contents);
 /* This one needs 12 KiB of the head. */
 bool signature_of_second_super(const struct ends *ends, struct contents *contents);
 

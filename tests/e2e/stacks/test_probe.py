@@ -2,17 +2,24 @@
 
 import json
 import os
+import struct
 from pathlib import Path
 
 import pytest
 
 from harness import GIB, KIB, MIB
+from harness.btrfs import make_btrfs
 from harness.contents import (KEY, NEW_LUKS, add_lvm_label, add_md_superblock, make_ext4, make_fat,
                               make_key, make_table)
+from harness.ext4 import IMAGE
 from harness.images import make_luks, make_sparse
 from harness.refusal import DAMAGED, DENIED, UNSUPPORTED, USAGE, refused
 from harness.tools import noise, patch, tool
 from harness.vdo import make_vdo
+from harness.xfs import make_xfs
+
+# A superblock's checksum, which is wrong, its sector, its version and its magic.
+BCACHE = struct.pack("<QQQ", 1, 8, 1) + bytes.fromhex("c68573f64e1a45ca8265f57f48ba6d81")
 
 
 def assert_named(lamina, path, name, **options):
@@ -49,6 +56,53 @@ def test_file_systems_members_and_trees_are_named(lamina):
     tool("veritysetup", "format", "ext4", "tree")
     assert_named(lamina, "tree", "--hash-device")
     assert "--header" in lamina.run("info", make_sparse("blank", MIB), status=UNSUPPORTED).stderr
+
+
+@pytest.mark.parametrize("kind, make, label_offset", [
+    ("ext4", lambda: make_ext4(IMAGE), KIB + 120),
+    ("xfs", make_xfs, 108),
+    ("btrfs", lambda: make_btrfs(top=None), 64 * KIB + 299),
+    ("erofs", lambda: tool("mkfs.erofs", IMAGE, "tree"), KIB + 64)],
+    ids=["ext4", "xfs", "btrfs", "erofs"])
+def test_a_superblock_that_fails_its_checksum_is_named(lamina, kind, make, label_offset):
+    Path("tree").mkdir()
+    make()
+    patch(IMAGE, label_offset, b"changed")
+    assert_named(lamina, IMAGE, kind)
+    assert "changed" in lamina.run("scan", IMAGE, status=None).text
+
+
+def test_a_sound_superblock_wins_over_a_stale_one_that_fails_its_checksum(lamina):
+    make_ext4("disk")
+    patch("disk", 0, b"mpoolDev")
+    assert_named(lamina, "disk", "ext4")
+
+
+@pytest.mark.parametrize("name, damage", [
+    ("LUKS", lambda: [make_luks("disk"), patch("disk", 24, b"a"), patch("disk", 16408, b"a")]),
+    ("LVM", lambda: add_lvm_label("disk")),
+    ("md RAID", lambda: add_md_superblock("disk", "1.2")),
+    ("md RAID", lambda: add_md_superblock("disk", "1.0")),
+    ("bcache", lambda: patch("disk", 4 * KIB, BCACHE))],
+    ids=["luks2", "lvm", "md-1.2", "md-1.0", "bcache"])
+def test_a_header_that_fails_its_checksum_is_not_overwritten(lamina, name, damage):
+    make_sparse("disk", 8 * MIB)
+    damage()
+    refused(lamina, USAGE, name, "write", "disk", "--stack", "raw", input=b"new")
+
+
+def test_a_gpt_that_fails_both_checksums_is_named(lamina):
+    make_table("disk")
+    for header in 512, 8 * MIB - 512:
+        patch("disk", header + 16, b"bad!")
+    refused(lamina, DAMAGED, "both copies of the GPT", "read", "disk")
+
+
+def test_a_large_cramfs_is_named(lamina):
+    Path("tree").mkdir()
+    Path("tree/file").write_bytes(noise(100 * KIB))
+    tool("mkfs.cramfs", "tree", "disk")
+    assert_named(lamina, "disk", "cramfs")
 
 
 def assert_taken_for_raid(lamina, path, **options):
