@@ -9,7 +9,13 @@
 /* Another layout needs another number: servers are upgraded under running guests. */
 #define MAGIC UINT64_C(0x0131616e696d616c)
 
-/* The rings' records follow. */
+/* The most that QEMU lets a guest choose, whatever size it has told the server. */
+#define LARGE_RING_SIZE 1024
+
+/*
+ * The rings' records follow. If the description leaves room, a second set of LARGE_RING_SIZE comes
+ * after them, for rings that outgrow the first: SeaBIOS makes one of 256 where QEMU says 128.
+ */
 struct vhost_inflight_header {
 	alignas(CACHE_LINE_BYTES) uint64_t magic;
 	uint8_t cache;
@@ -17,10 +23,24 @@ struct vhost_inflight_header {
 	uint64_t volume_mark; /* 0 until a server claims it. */
 };
 
+static uint64_t records_bytes(unsigned count, unsigned ring_size)
+{
+	return count * round_up(sizeof(struct vhost_ring_record) + ring_size, CACHE_LINE_BYTES);
+}
+
 static uint64_t ring_offset_bytes(unsigned index, unsigned ring_size)
 {
-	return sizeof(struct vhost_inflight_header) +
-	       index * round_up(sizeof(struct vhost_ring_record) + ring_size, CACHE_LINE_BYTES);
+	return sizeof(struct vhost_inflight_header) + records_bytes(index, ring_size);
+}
+
+static uint64_t large_ring_offset_bytes(unsigned index, unsigned queue_count, unsigned ring_size)
+{
+	return ring_offset_bytes(queue_count, ring_size) + records_bytes(index, LARGE_RING_SIZE);
+}
+
+static uint64_t bytes_of_both_sets(const struct vhost_wire_inflight *wire)
+{
+	return large_ring_offset_bytes(wire->queue_count, wire->queue_count, wire->ring_size);
 }
 
 static int check_shape(const struct vhost_wire_inflight *wire, struct error *error)
@@ -40,7 +60,7 @@ int vhost_inflight_create(struct vhost_wire_inflight *wire, struct error *error)
 	if (check_shape(wire, error) < 0)
 		return -1;
 	wire->offset_bytes = 0;
-	wire->size_bytes = ring_offset_bytes(wire->queue_count, wire->ring_size);
+	wire->size_bytes = bytes_of_both_sets(wire);
 	fd = memfd_create("lamina-inflight", MFD_CLOEXEC);
 	if (fd >= 0 && !ftruncate(fd, (off_t)wire->size_bytes) &&
 	    pwrite(fd, &magic, sizeof(magic), 0) == sizeof(magic))
@@ -54,7 +74,10 @@ int vhost_inflight_create(struct vhost_wire_inflight *wire, struct error *error)
 int vhost_inflight_open(struct vhost_inflight *inflight, struct vhost_memory *memory,
 			const struct vhost_wire_inflight *wire, int fd, struct error *error)
 {
-	uint64_t size_bytes = ring_offset_bytes(wire->queue_count, wire->ring_size);
+	const bool has_large_rings = wire->size_bytes >= bytes_of_both_sets(wire);
+	const uint64_t size_bytes = has_large_rings
+					    ? bytes_of_both_sets(wire)
+					    : ring_offset_bytes(wire->queue_count, wire->ring_size);
 	struct vhost_inflight_header *header;
 
 	*inflight = (struct vhost_inflight){0};
@@ -67,7 +90,8 @@ int vhost_inflight_open(struct vhost_inflight *inflight, struct vhost_memory *me
 		return error_set(error, ERROR_UNSUPPORTED,
 				 "another kind of server made its record of requests in flight; "
 				 "restart the guest");
-	*inflight = (struct vhost_inflight){header, wire->queue_count, wire->ring_size};
+	*inflight = (struct vhost_inflight){header, wire->queue_count, wire->ring_size,
+					    has_large_rings};
 	return 0;
 }
 
@@ -81,9 +105,16 @@ bool vhost_inflight_claim(const struct vhost_inflight *inflight, uint64_t volume
 struct vhost_ring_record *vhost_inflight_ring(const struct vhost_inflight *inflight, unsigned index,
 					      unsigned ring_size)
 {
-	if (index >= inflight->queue_count || ring_size > inflight->ring_size)
+	char *start = (char *)inflight->header;
+
+	if (index >= inflight->queue_count)
 		return NULL;
-	return (void *)((char *)inflight->header + ring_offset_bytes(index, inflight->ring_size));
+	if (ring_size <= inflight->ring_size)
+		return (void *)(start + ring_offset_bytes(index, inflight->ring_size));
+	if (!inflight->has_large_rings || ring_size > LARGE_RING_SIZE)
+		return NULL;
+	return (void *)(start +
+			large_ring_offset_bytes(index, inflight->queue_count, inflight->ring_size));
 }
 
 enum vhost_cache vhost_inflight_cache(const struct vhost_inflight *inflight)

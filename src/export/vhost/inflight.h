@@ -29,6 +29,7 @@ struct vhost_inflight {
 	struct vhost_inflight_header *header; /* NULL if the front end keeps none. */
 	unsigned queue_count;
 	unsigned ring_size;
+	bool has_large_rings;
 };
 
 /* Returns an empty record's descriptor, and completes the description. */

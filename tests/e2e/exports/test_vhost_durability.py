@@ -1,6 +1,7 @@
 """What a guest is told is safe must be in the store, and no request is lost with a server."""
 
 import contextlib
+import os
 import signal
 
 import pytest
@@ -86,16 +87,24 @@ def test_failed_flush_reaches_the_guest(serve, spy):
         assert "flush" in server.stderr
 
 
-def test_request_that_was_overtaken_is_made_again_after_a_kill(serve, spy, is_durable):
+@pytest.mark.parametrize("record", ["usual", "for smaller rings", "with no spare room"])
+def test_request_that_was_overtaken_is_made_again_after_a_kill(serve, spy, is_durable, record):
     """Going on from the last answer would skip the flush, and repeat the write that passed it."""
     with contextlib.ExitStack() as stack:
-        with vhost.stalled_syncs(spy) as await_sync, serve(-signal.SIGKILL) as server:
+        with serve(-signal.SIGKILL) as server:
             disk = stack.enter_context(Disk(server.vhost_path))
-            assert disk.write(0, DATA) == OK
-            flush = disk.submit(header(Type.FLUSH))
-            await_sync()
-            assert disk.write(len(DATA), DATA) == OK
-            server.stop(signal.SIGKILL)
+            if record == "for smaller rings":  # As when the guest outgrows QEMU's queue-size.
+                disk.state.inflight[2] = vhost.RING_SIZE // 2 << 16 | 1
+            elif record == "with no spare room":  # As the first release makes it.
+                disk.state.inflight[0] = 384
+                os.ftruncate(disk.state.inflight_fd, 384)
+            assert record == "usual" or disk.reconnect()
+            with vhost.stalled_syncs(spy) as await_sync:
+                assert disk.write(0, DATA) == OK
+                flush = disk.submit(header(Type.FLUSH))
+                await_sync()
+                assert disk.write(len(DATA), DATA) == OK
+                server.stop(signal.SIGKILL)
         read = disk.submit(header(Type.IN), 2 * len(DATA))
         with serve():
             assert disk.reconnect()
