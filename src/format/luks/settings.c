@@ -77,7 +77,7 @@ const struct option_spec luks_options[] = {
 	{"reduce-device-size", "SIZE", OPTION_IS_BYTES, ACTION_REENCRYPT,
 	 .help = "give up this much of the end, for a header (try 32M)"},
 	{"device-size", "SIZE", OPTION_IS_BYTES, ACTION_REENCRYPT,
-	 "rewrite only this much, and give up the data after it", .minimum = 512},
+	 .help = "rewrite only this much, and give up the data after it"},
 	{"decrypt", NULL, OPTION_IS_FLAG, ACTION_REENCRYPT,
 	 .help = "leave plain data, and the header in --header"},
 	{"keep-key", NULL, OPTION_IS_FLAG, ACTION_REENCRYPT,
@@ -262,9 +262,11 @@ static int choose_cost(const struct layer *layer, struct luks_cost *cost, struct
 		return error_set(error, ERROR_USAGE, "--pbkdf-memory must be from %d to %u KiB",
 				 ARGON2_MIN_KIB, (unsigned)ARGON2_MAX_KIB);
 	kdf->memory_kib = (uint32_t)min_u64(kdf->memory_kib, machine_kib / 2);
-	kdf->lanes =
-		(uint32_t)min_u64(number_or(layer_option(layer, "pbkdf-parallel"), NEW_LANES_MAX),
-				  min_u64(NEW_LANES_MAX, (uint64_t)sysconf(_SC_NPROCESSORS_ONLN)));
+	kdf->lanes = (uint32_t)min_u64(
+		number_or(layer_option(layer, "pbkdf-parallel"), NEW_LANES_MAX), NEW_LANES_MAX);
+	/* As in cryptsetup since 2.7, a fixed cost does not depend on this machine's CPUs. */
+	if (!kdf->iterations)
+		kdf->lanes = (uint32_t)min_u64(kdf->lanes, (uint64_t)sysconf(_SC_NPROCESSORS_ONLN));
 	return derive_check_memory(kdf->memory_kib, error);
 }
 

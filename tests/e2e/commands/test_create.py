@@ -16,7 +16,8 @@ from harness.images import CHEAP_KDFS, Image, make_sparse
 from harness.luks import cryptsetup
 from harness.refusal import IO, UNSUPPORTED, USAGE, refused, snapshot
 from harness.terminal import Terminal
-from harness.tools import TIME_LIMIT_SECONDS, assert_same, noise, patch, require, require_module
+from harness.tools import (TIME_LIMIT_SECONDS, assert_same, noise, patch, require, require_module,
+                           tool)
 
 DISK = Image(Path("disk"), None, ["--key-file", "key"])
 CREATE = ["create", *DISK.arguments, "--stack", "luks", *CHEAP_KDFS["pbkdf2"]]
@@ -54,6 +55,10 @@ def test_defaults_are_those_of_cryptsetup(lamina):
     cryptsetup("open", DISK, "--test-passphrase", *DISK.options)
     cryptsetup("luksFormat", DISK, *DISK.options, *cost, "--sector-size", 4096)
     theirs = metadata()
+    version = tool("cryptsetup", "--version").stdout.split()[1].split(".")
+    if (int(version[0]), int(version[1])) < (2, 7):  # It cuts even a fixed cost to this machine.
+        assert theirs["keyslots"]["0"]["kdf"]["cpus"] == min(4, os.cpu_count())
+        theirs["keyslots"]["0"]["kdf"]["cpus"] = 4
     for header in ours, theirs:
         del header["keyslots"]["0"]["kdf"]["salt"]
         del header["digests"]["0"]["salt"], header["digests"]["0"]["digest"]

@@ -190,6 +190,7 @@ def test_device_size_leaves_the_rest_alone_and_cuts_into_nothing(lamina):
     for job in ["--encrypt", *CHEAP], [], ["--decrypt"]:
         refused(lamina, USAGE, "raise --device-size", *detached, *job, "--device-size", "512K")
         refused(lamina, USAGE, "more than", *detached, *job, "--device-size", "3M")
+        refused(lamina, USAGE, "all the data", *detached, *job, "--device-size", 0)
         refused(lamina, USAGE, "whole sectors", *detached, *job, "--device-size", MIB + 1)
         lamina.run(*detached, *job, "--init-only", *(["--device-size", "1M"] if job else []))
         refused(lamina, USAGE, "--device-size", *detached, *job, "--device-size", "512K")

@@ -20,6 +20,8 @@ int luks_apply_device_size(struct luks_job *job, struct error *error)
 
 	if (!size.text)
 		return 0;
+	if (!size.number)
+		return refuse(error, "--device-size 0 would give up all the data");
 	if (size.number > state->size_bytes)
 		return refuse(error,
 			      "--device-size is more than the %" PRIu64 " bytes that it can keep",
