@@ -38,25 +38,42 @@ is_installed() {
     [[ $(dpkg-query "${@:2}" -Wf '${db:Status-Status} ' "$1" 2>/dev/null) =~ (^| )installed ]]
 }
 
-# install_packages PURPOSE...: installs what is missing of each scripts/packages/PURPOSE.txt.
+# missing_packages ROOT PURPOSE...: prints what that system lacks of each scripts/packages/PURPOSE.txt.
+# The lists have Debian 12's names. Later releases add t64 to some, and apt then takes either. A
+# package that only later releases have is followed by the word "if-available".
+missing_packages() {
+    local root=$1 purpose package condition
+    local database=--admindir=$root/var/lib/dpkg
+
+    for purpose in "${@:2}"; do
+        while read -r package condition; do
+            if is_installed "$package" "$database" || is_installed "${package}t64" "$database"; then
+                continue
+            fi
+            if [[ $condition != if-available ||
+                $(apt-cache -o Dir="$root" show "$package" 2>/dev/null) ]]; then
+                echo "$package"
+            fi
+        done <"scripts/packages/$purpose.txt"
+    done
+}
+
+# install_packages PURPOSE...
 install_packages() {
-    local purpose package missing=()
+    local missing wanted
 
     if ! command -v apt-get >/dev/null; then
         echo "No apt here: assuming the equivalents of scripts/packages/ for: $*" >&2
         return
     fi
-    for purpose; do
-        while read -r package; do
-            is_installed "$package" || missing+=("$package")
-        done <"scripts/packages/$purpose.txt"
-    done
-    ((${#missing[@]})) || return 0
+    missing=$(missing_packages / "$@")
+    [[ $missing ]] || return 0
 
-    echo "Installing ${missing[*]}" >&2
     update_package_lists
+    mapfile -t wanted < <(missing_packages / "$@")
+    echo "Installing ${wanted[*]}" >&2
     without_services as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends \
-        -o DPkg::Lock::Timeout=300 "${missing[@]}" >&2
+        -o DPkg::Lock::Timeout=300 "${wanted[@]}" >&2
 }
 
 # One unreachable third-party source fails the update, yet the lists that matter have arrived. If

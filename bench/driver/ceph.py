@@ -57,8 +57,9 @@ class Cluster:
 
 @contextlib.contextmanager
 def daemon(command: Command, log: Path) -> Iterator["subprocess.Popen[bytes]"]:
+    # Debian 13's OSD looks for its classes, such as RBD's, by a path that is relative to the root.
     with open(log, "wb") as output, \
-            subprocess.Popen(["setpriv", "--pdeathsig=KILL", *command, "--foreground"],
+            subprocess.Popen(["setpriv", "--pdeathsig=KILL", *command, "--foreground"], cwd="/",
                              stdin=subprocess.DEVNULL, stdout=output, stderr=output) as process:
         try:
             yield process
@@ -71,6 +72,7 @@ def running_cluster(folder: Path) -> Iterator[Cluster]:
     """Keeps its files in `folder`, which it makes. The pool can be used at once."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         monitor = f"v2:127.0.0.1:{probe.getsockname()[1]}"
+    folder = folder.absolute()
     fsid = str(uuid.uuid4())
     os.makedirs(folder / "osd")
     settings = folder / "ceph.conf"

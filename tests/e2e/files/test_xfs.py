@@ -37,7 +37,7 @@ def rescue(lamina, *options):
 def test_every_form_of_folder_is_listed_and_searched(lamina, options):
     folders = {f"of-{count}": folder_of(count) for count in (0, 3, 40, 300, 700)}
     data = noise(300 * KIB + 1)
-    make_xfs(*options.split(), size_mib=256,
+    make_xfs(*options.split(), size_mib=1024 if "65536" in options else 256,
              contents={**folders, "data": data, "link": "data"})
     assert set(tar_tree(lamina, [IMAGE])) == {b"data", b"link", *(
         f"{folder}/{name}".rstrip("/").encode() for folder in folders
@@ -93,7 +93,7 @@ def test_a_realtime_file_is_reported_and_not_copied(lamina):
 
 
 def test_an_external_log_needs_salvage(lamina):
-    Path("log").write_bytes(bytes(8 * MIB))
+    Path("log").write_bytes(bytes(16 * MIB))
     make_xfs("-l", "logdev=log", contents={"file": b"text"})
     assert "another device" in cat(lamina, "/file", status=4).stderr
     assert cat(lamina, "/file", "--salvage", status=6).text == "text"

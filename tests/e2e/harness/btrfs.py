@@ -23,8 +23,12 @@ def dump_tree(*options):
 
 def copies_of(address):
     """Where a logical address is on the disk."""
-    text = tool("btrfs-map-logical", "--logical", address, "--bytes", 4096, IMAGE).stdout
-    return [int(offset) for offset in re.findall(r"physical (\d+)", text)]
+    for chunk in dump_tree("--tree", "chunk").split(" CHUNK_ITEM ")[1:]:
+        start, length = map(int, re.match(r"(\d+)\).*\s+length (\d+)", chunk).groups())
+        if start <= address < start + length:
+            return [int(offset) + address - start
+                    for offset in re.findall(r"stripe \d+ devid \d+ offset (\d+)", chunk)]
+    raise LookupError(f"no chunk has the address {address}")
 
 
 def leaves_of(tree):

@@ -19,6 +19,8 @@ class Terminal:
         self._expected_to = 0
         fcntl.ioctl(self._slave, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
         options = {"stdin": self._slave, "stdout": self._slave, "stderr": self._slave, **options}
+        # These would override the terminal's size, and Python's readline can leave them set.
+        options["env"] = {"COLUMNS": "", "LINES": "", **options.get("env", {})}
         self.process = lamina.popen(
             *arguments, preexec_fn=lambda: fcntl.ioctl(self._slave, termios.TIOCSCTTY, 0),
             **options)
