@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* What a dm-crypt cipher name and a key size select. docs/reference/ciphers.md has the spellings. */
+/* What a dm-crypt cipher name and a key size select. docs/reference/ciphers.md has the spellings.
+ */
 #pragma once
 
 #include "util/error.h"

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* All that a metered engine has counted since it started. docs/reference/monitoring.md defines the terms. */
+/* All that a metered engine has counted since it started. docs/reference/monitoring.md defines the
+ * terms. */
 #pragma once
 
 #include <stddef.h>

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The forms in which `stats` and `top` show a server. docs/reference/monitoring.md describes each. */
+/* The forms in which `stats` and `top` show a server. docs/reference/monitoring.md describes each.
+ */
 #pragma once
 
 #include <stdio.h>

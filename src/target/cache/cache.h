@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* dm-cache, read-only: an origin, with the blocks that are newer in its cache. See docs/reference/thin.md. */
+/* dm-cache, read-only: an origin, with the blocks that are newer in its cache. See
+ * docs/reference/thin.md. */
 #pragma once
 
 #include "target/target.h"

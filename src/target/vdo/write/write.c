@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * A write of one piece, in the numbered steps of docs/design/vdo-writing.md. Steps that touch its bytes
- * run on the request's worker, and the others in a hash zone or the ledger. A discard is step 8
- * alone.
+ * A write of one piece, in the numbered steps of docs/design/vdo-writing.md. Steps that touch its
+ * bytes run on the request's worker, and the others in a hash zone or the ledger. A discard is step
+ * 8 alone.
  */
 #include <errno.h>
 
