@@ -194,21 +194,46 @@ struct unreadable_search {
 	struct unreadable unreadable;
 };
 
+static bool has_found_hole(const struct sweep_job *job, uint64_t length_bytes)
+{
+	const struct extent *extent = &job->last->extent;
+
+	return job->last->op == REQUEST_EXTENT && !job->failed && extent->hole && extent->zero &&
+	       !extent->damaged && extent->length_bytes >= length_bytes;
+}
+
+/* A job asks if it lies in a hole. If so it finds the hole's end, and otherwise it reads. */
 static struct sweep_transfer search_step(const struct sweep *sweep, const struct sweep_job *job)
 {
 	const struct unreadable *unreadable =
 		&CONTAINER_OF(sweep, struct unreadable_search, sweep)->unreadable;
 	struct device *device = sweep->devices[0];
-	uint64_t offset_bytes = job->number * sweep->job_bytes + job->moved_bytes;
+	const uint64_t start_bytes = job->number * sweep->job_bytes;
+	const uint64_t rest_bytes = device->size_bytes - start_bytes;
+	const uint64_t own_bytes = min_u64(sweep->job_bytes, rest_bytes);
+	uint64_t read_bytes;
 
-	if (job->failed)
-		unreadable->failures[job->number] |=
-			(uint8_t)(1U << (job->moved_bytes - 1) / unreadable->chunk_bytes);
-	if (job->moved_bytes == sweep->job_bytes || offset_bytes == device->size_bytes)
+	if (!job->last)
+		return (struct sweep_transfer){device, REQUEST_EXTENT, start_bytes, own_bytes,
+					       NULL};
+	if (job->last->op == REQUEST_EXTENT && job->moved_bytes > own_bytes) {
+		if (has_found_hole(job, own_bytes))
+			sweep_skip_to(job, job->number + job->last->extent.length_bytes /
+								 sweep->job_bytes);
 		return (struct sweep_transfer){0};
-	return (struct sweep_transfer){
-		device, REQUEST_READ, offset_bytes,
-		min_u64(unreadable->chunk_bytes, device->size_bytes - offset_bytes), job->memory};
+	}
+	if (has_found_hole(job, own_bytes))
+		return (struct sweep_transfer){device, REQUEST_EXTENT, start_bytes, rest_bytes,
+					       NULL};
+	read_bytes = job->moved_bytes - own_bytes;
+	if (job->failed && read_bytes)
+		unreadable->failures[job->number] |=
+			(uint8_t)(1U << (read_bytes - 1) / unreadable->chunk_bytes);
+	if (read_bytes == own_bytes)
+		return (struct sweep_transfer){0};
+	return (struct sweep_transfer){device, REQUEST_READ, start_bytes + read_bytes,
+				       min_u64(unreadable->chunk_bytes, own_bytes - read_bytes),
+				       job->memory};
 }
 
 int sweep_find_unreadable(struct device *device, const struct copy_options *options,

@@ -51,7 +51,7 @@ struct unreadable {
 	uint8_t *failures; /* A bit for each. The caller frees it, if the search succeeded. */
 };
 
-/* Not on a worker. Reads the whole of an adapted device. */
+/* Not on a worker. Reads the whole of an adapted device, but for its large holes. */
 int sweep_find_unreadable(struct device *device, const struct copy_options *options,
 			  struct unreadable *unreadable, struct error *error);
 

@@ -46,6 +46,7 @@ def test_holes_are_skipped_whole(lamina):
     blocks = {i << 21: i for i in range(1, 5)}
     pool = make_pool({0: blocks}, 5, fill=noise(5 * BLOCK))
     lamina.run("read", *pool.arguments(0, 1 << 40), "--output", "copy")
+    lamina.run("check", *pool.arguments(0, 1 << 42))
     assert os.stat("copy").st_size == 1 << 40 and os.stat("copy").st_blocks * 512 < 1 << 20
     for block, data in blocks.items():
         assert thin.peek("copy", block * BLOCK, BLOCK) == thin.peek("data", data * BLOCK, BLOCK)
