@@ -85,15 +85,17 @@ static int sparse_join(struct node **images, unsigned *count, struct error *erro
 	return 0;
 }
 
-static bool is_given(const struct node *first, const char *path)
+static bool is_given(const struct setup *setup, const char *path)
 {
-	while (first && !store_same_name(first->store->image, path))
-		first = first->store->next_piece;
-	return first;
+	for (unsigned i = 0; i < setup_file_count(setup); i++) {
+		if (store_same_name(setup->images[i], path))
+			return true;
+	}
+	return false;
 }
 
 /* Nothing in the files says how many there are, but the tools number them: NAME.0, NAME.1... */
-static int check_neighbours(const struct node *first, struct node *file, struct error *error)
+static int check_neighbours(const struct setup *setup, struct node *file, struct error *error)
 {
 	const char *image = file->store->image, *dot = strrchr(image, '.');
 	char *end = NULL, path[PATH_MAX];
@@ -103,10 +105,13 @@ static int check_neighbours(const struct node *first, struct node *file, struct 
 	if (!end || *end || end - dot - 1 > NUMBER_DIGITS_MAX || !store_is_path(image))
 		return 0;
 	for (long other = number ? number - 1 : 1; other <= number + 1; other += 2) {
+		/* Before NAME.10 comes NAME.09 or NAME.9. */
 		snprintf(path, sizeof(path), "%.*s.%0*ld", (int)(dot - image), image,
-			 dot[1] == '0' ? (int)(end - dot - 1) : 1, other);
+			 (int)(end - dot - 1), other);
+		if (dot[1] != '0' && access(path, F_OK) < 0)
+			snprintf(path, sizeof(path), "%.*s.%ld", (int)(dot - image), image, other);
 		/* Numbers may start at 1. */
-		if (is_given(first, path) ||
+		if (is_given(setup, path) ||
 		    (access(path, F_OK) < 0 && (other == 0 || other > number)))
 			continue;
 		if (measure_piece(file, &piece, error) < 0)
@@ -132,7 +137,7 @@ static int add_file(const struct layer *layer, struct sparse_map *map, struct no
 	const struct hooks *hooks = &layer->setup->hooks;
 
 	if (sparse_map_add(map, file->device, error) == 0 &&
-	    check_neighbours(layer->input, file, error) == 0)
+	    check_neighbours(layer->setup, file, error) == 0)
 		return 0;
 	if (error->kind != ERROR_DAMAGED || !map->size_bytes)
 		return -1;

@@ -85,6 +85,16 @@ def test_a_piece_that_is_left_out_is_never_read_as_zeros_unasked(lamina, left_ou
                 Path("rest").read_bytes())
 
 
+@pytest.mark.parametrize("name", ["piece.{}", "piece.{:02}"])
+def test_more_than_ten_pieces_make_one_disk(lamina, name):
+    names = [name.format(number) for number in range(12)]
+    for number, path in enumerate(names):
+        chunks = (SKIP, number, b""), (RAW, 1, noise(BLOCK, number)), (SKIP, 11 - number, b"")
+        Path(path).write_bytes(sparse(*(chunk for chunk in chunks if chunk[1])))
+    assert_same(lamina.run("read", *names).stdout,
+                b"".join(noise(BLOCK, number) for number in range(12)))
+
+
 def test_numbered_copies_of_a_whole_image_are_not_taken_for_pieces(lamina):
     for number in range(3):
         Path(f"disk.{number}").write_bytes(sparse((RAW, 1, noise(BLOCK, number))))
