@@ -76,6 +76,14 @@ static uint64_t end_of(const struct area *area)
 	return max_u64(area->ranges[0].end_bytes, area->ranges[1].end_bytes);
 }
 
+static uint64_t needed_bytes(const struct area *area)
+{
+	const struct node_store *store = node_resolve(area->node)->store;
+
+	return max_u64(end_of(area),
+		       store && S_ISREG(store->file.st_mode) ? area->file_min_bytes : 0);
+}
+
 static int open_in_place(struct area *area, const struct layer *layer, struct error *error)
 {
 	const bool is_forced = setup_is_forced(layer->setup) || area->is_unfinished;
@@ -96,10 +104,9 @@ static int open_in_place(struct area *area, const struct layer *layer, struct er
 	area->was_blank = !is_forced;
 	area->old_bytes = device->size_bytes;
 	hold_signals(&area->old_mask);
-	if (end_of(area) <= area->old_bytes)
+	if (needed_bytes(area) <= area->old_bytes)
 		return 0;
-	return graph_resize_store(layer->graph, area->node,
-				  max_u64(end_of(area), area->file_min_bytes), area->ending,
+	return graph_resize_store(layer->graph, area->node, needed_bytes(area), area->ending,
 				  area->ending_bytes, error);
 }
 

@@ -21,7 +21,7 @@ struct area {
 	bool named_twice; /* By both --hash-device and --fec-device. */
 	/* What will be written, in order. Either may be empty. */
 	struct area_range ranges[2];
-	uint64_t file_min_bytes; /* For a file that has to grow anyway. */
+	uint64_t file_min_bytes; /* A file is grown to this. A device need not be. */
 	bool is_unfinished; /* The ranges hold what an interrupted run left, so need no --force. */
 	/* Optional. A file that has to grow does so by one write of these, its last bytes. */
 	const void *ending;

@@ -86,6 +86,13 @@ def test_other_hash_matches_veritysetup(lamina, name):
                                ["--hash", name, "--salt", "01", "--hash-block-size", 512])
 
 
+def test_a_hash_file_that_exists_is_grown_to_the_start_of_an_empty_tree(lamina):
+    Path("data").write_bytes(DATA[:BLOCK])
+    Path("hash").write_bytes(bytes(512))
+    lamina.run(*CREATE, "--hash-device", "hash")
+    assert Path("hash").stat().st_size == BLOCK
+
+
 def test_shake128_gives_16_bytes(lamina):
     """As veritysetup does with an OpenSSL that gives SHAKE a default length. Newer ones do not."""
     Path("data").write_bytes(DATA[:BLOCK])
