@@ -12,7 +12,7 @@
 
 struct lvm_parser {
 	const char *source, *at;
-	/* A string takes no more room than it did in the source, with the character after it. */
+	/* Each string uses up a character of the source or more, and gains at most a NUL. */
 	char *next_string;
 	struct lvm_text *text;
 	uint32_t count, room;
@@ -162,7 +162,7 @@ static int parse_section(struct lvm_parser *parser, const char *name, unsigned d
 
 int lvm_text_parse(const char *source, struct lvm_text *text, struct error *error)
 {
-	*text = (struct lvm_text){.strings = malloc(strlen(source) + 1)};
+	*text = (struct lvm_text){.strings = malloc(2 * strlen(source) + 1)};
 	if (!text->strings)
 		return error_no_memory(error);
 	return parse_section(
