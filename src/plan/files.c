@@ -221,7 +221,7 @@ static bool report(void *context, uint64_t done_bytes)
 
 	extractor->done_bytes = done_bytes;
 	return !extractor->has_failed &&
-	       extractor->pass.options.progress(&extractor->pass, done_bytes);
+	       extractor->pass.options.progress(extractor->pass.options.context, done_bytes);
 }
 
 static bool is_input(void *context, const struct stat *file)
