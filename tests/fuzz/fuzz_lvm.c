@@ -169,10 +169,11 @@ void fuzz_run(struct fuzz_input *input)
 {
 	char *text = fuzz_take_text(input);
 	struct fuzz_disk *original = make_disk(text), *disk = fuzz_disk_copy(original);
-	const struct hooks hooks = {0};
+	struct setup setup = {0};
 	struct node store = {.kind = NODE_STORE, .name = "disk"}, *inputs = &store;
 	struct graph graph;
 	struct layer layer = {.format = &lvm_format,
+			      .setup = &setup,
 			      .graph = &graph,
 			      .inputs = &inputs,
 			      .input_count = 1,
@@ -184,7 +185,7 @@ void fuzz_run(struct fuzz_input *input)
 	fuzz_disk_damage(disk, input);
 	mend(disk, LABEL_SECTOR, 16);
 	mend(disk, AREA_SECTOR, 0);
-	graph_init(&graph, fuzz_engine(), &hooks);
+	graph_init(&graph, fuzz_engine(), &setup.hooks);
 	graph.read_only = true;
 	layer.lower = store.device = fuzz_disk_present(disk, true, false);
 	store.line.size_bytes = store.device->size_bytes;
