@@ -133,7 +133,8 @@ def test_failed_sync_leaves_the_volume_readable_only(lamina, sync_spy_library):
         assert client.ask(wire.flush()).error == Error.EIO
         spy.allow_syncs()
         assert client.ask(wire.flush()).error == Error.EIO
-        assert client.ask(wire.write(0, bytes(BLOCK))).error
+        for request in wire.write(0, bytes(BLOCK)), wire.write(0, noise(BLOCK)):
+            assert client.ask(request).error == Error.EIO
         assert_same(client.read(0, len(FRAGMENTS)), FRAGMENTS)
         assert "read-only until it is opened again" in server.stderr
     lamina.run("check", volume.path)

@@ -266,7 +266,7 @@ static void finish(struct workload *workload, struct slot *slot, struct cut_stor
 	slot->operation = NULL;
 	TEMP_FAILURE_RETRY(sem_wait(&slot->call->finished));
 	if (request->status) {
-		assert_int_equal(request->status == -EROFS ? -EIO : request->status, tolerated);
+		assert_int_equal(request->status, tolerated);
 		assert_true(tolerated == -EIO || request->op == REQUEST_WRITE);
 		workload->failures++;
 		return;

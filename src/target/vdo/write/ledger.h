@@ -59,7 +59,7 @@ struct vdo_ledger {
 	struct vdo_space space;
 	struct vdo_journal journal;
 	struct vdo_packer packer;
-	int failure; /* Once it is set, nothing more is written. */
+	int failure; /* Once it is set, every write and flush fails with it. */
 
 	struct vdo_job *first_parked, *last_parked;
 	struct vdo_remap *growing; /* Those that are adding a page to the map. */

@@ -232,8 +232,8 @@ static void give_way(struct vdo_remap *remap)
 
 static bool is_over(struct vdo_remap *remap)
 {
-	if (!remap->job.status && remap->job.ledger->failure)
-		remap->job.status = -EROFS;
+	if (!remap->job.status)
+		remap->job.status = remap->job.ledger->failure;
 	return remap->job.status || remap->next_lbn >= remap->end_lbn;
 }
 

@@ -236,7 +236,7 @@ static void place(struct vdo_job *job)
 	int status;
 
 	drop_candidates(write);
-	status = ledger->failure ? -EROFS : find_space(write, &needed_blocks);
+	status = ledger->failure ? 0 : find_space(write, &needed_blocks);
 	if (status == -EAGAIN) {
 		vdo_job_park(job);
 		return;
@@ -244,7 +244,7 @@ static void place(struct vdo_job *job)
 	if (status == -ENOSPC &&
 	    vdo_ledger_await_space(job, needed_blocks, ledger->replacing_blocks))
 		return;
-	job->status = status;
+	job->status = ledger->failure ? ledger->failure : status;
 	write->replacing_blocks = write->count;
 	ledger->replacing_blocks += write->count;
 	if (write->unwritten)
