@@ -155,17 +155,12 @@ enum metadata_room metadata_room(const struct metadata *metadata);
 bool metadata_is_dirty(const struct metadata_block *block);
 void metadata_mark_dirty(struct metadata_block *block, uint64_t epoch);
 
-/* These two run one at a time, with no block held, on the blocks last changed before that epoch. */
-
-/* For writing them. visit gets each block unheld, so it may wait. */
-void metadata_visit_dirty(struct metadata *metadata, uint64_t epoch,
-			  void (*visit)(void *context, struct metadata_block *block),
-			  void *context);
-
-/* They are on the disk, and may be dropped. */
+/*
+ * The blocks that were last changed before that epoch are on the disk, and may be dropped. One call
+ * at a time, with no block held.
+ */
 void metadata_clean(struct metadata *metadata, uint64_t epoch);
 
-/* For the engine. It costs next to nothing while no struct metadata is open. NULL without memory.
- */
+/* For the engine. It costs next to nothing until it has an owner. NULL if out of memory. */
 struct metadata_cache *metadata_cache_create(uint64_t limit_bytes);
 void metadata_cache_destroy(struct metadata_cache *cache);

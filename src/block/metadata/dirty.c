@@ -52,38 +52,20 @@ void metadata_mark_dirty(struct metadata_block *block, uint64_t epoch)
 	block->dirty_epoch = epoch;
 }
 
-/* Others only add to the front of the list, so the rest of it can be followed with no lock. */
-static struct metadata_block *first_dirty(struct metadata *metadata, bool takes_all)
+static struct metadata_block *take_dirty_list(struct metadata *metadata)
 {
-	struct metadata_block *block;
+	struct metadata_block *list;
 
 	pthread_mutex_lock(&metadata->lock);
-	block = metadata->dirty;
-	if (takes_all)
-		metadata->dirty = NULL;
+	list = metadata->dirty;
+	metadata->dirty = NULL;
 	pthread_mutex_unlock(&metadata->lock);
-	return block;
-}
-
-void metadata_visit_dirty(struct metadata *metadata, uint64_t epoch,
-			  void (*visit)(void *context, struct metadata_block *block), void *context)
-{
-	for (struct metadata_block *block = first_dirty(metadata, false); block;
-	     block = block->next_dirty) {
-		bool is_due;
-
-		metadata_hold(block);
-		is_due = block->dirty_epoch < epoch;
-		metadata_release(block);
-		if (is_due)
-			visit(context, block);
-	}
+	return list;
 }
 
 void metadata_clean(struct metadata *metadata, uint64_t epoch)
 {
-	for (struct metadata_block *block = first_dirty(metadata, true), *next; block;
-	     block = next) {
+	for (struct metadata_block *block = take_dirty_list(metadata), *next; block; block = next) {
 		metadata_hold(block);
 		next = block->next_dirty;
 		if (block->dirty_epoch >= epoch) {

@@ -298,19 +298,6 @@ static void test_gets_end_while_another_owner_has_pinned_everything(void **state
 	close_owner(other);
 }
 
-static void count_block(void *context, struct metadata_block *block)
-{
-	++*(unsigned *)context;
-}
-
-static unsigned count_dirty(const struct owner *owner, uint64_t epoch)
-{
-	unsigned count = 0;
-
-	metadata_visit_dirty(owner->metadata, epoch, count_block, &count);
-	return count;
-}
-
 static void test_dirty_blocks_stay_until_their_epoch_is_clean(void **state)
 {
 	struct owner *owner = open_owner(*state, (struct metadata_options){.gets_dirty = true});
@@ -321,9 +308,7 @@ static void test_dirty_blocks_stay_until_their_epoch_is_clean(void **state)
 	get_all_at_once(&owner, 1, 1000);
 	for (uint64_t number = 0; number < 3; number++)
 		assert_true(get(owner, number).was_hit);
-	assert_int_equal(count_dirty(owner, 2), 2);
 	metadata_clean(owner->metadata, 2);
-	assert_int_equal(count_dirty(owner, 3), 1);
 	for (uint64_t number = 3; number < DISK_BYTES / BLOCK_BYTES; number++)
 		get(owner, number);
 	assert_false(get(owner, 0).was_hit);
