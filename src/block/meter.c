@@ -13,6 +13,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "block/relay.h"
 #include "work/counts.h"
 #include "work/memory/budget.h"
 
@@ -130,19 +131,14 @@ static void lower_done(struct request *lower)
 	/* To say that there is no quick way to make zeros is an answer, and not a failure. */
 	if (lower->status)
 		tally_add(&part->errors[lower->op], lower->status != -EOPNOTSUPP);
-	else if (lower->op == REQUEST_EXTENT)
-		request->extent = lower->extent;
-	else
+	else if (lower->op != REQUEST_EXTENT)
 		tally_add(&part->ops[lower->op].bytes, lower->length_bytes);
 	tally_set(&part->in_flight, tally_read(&part->in_flight) - 1);
 	if (!tally_read(&part->in_flight))
 		time_tally_stop(&part->stalled, idle_ns_of(meter, request->worker));
 	if (state->weight)
 		end_sample(part, state, lower, work_now_ns(meter->device.engine->scheduler));
-
-	/* This is the submitting worker, outside any submit: no second trip through its list. */
-	request->status = lower->status;
-	request->done(request);
+	relay_complete(lower);
 }
 
 static void meter_submit(struct device *device, struct request *request)
@@ -151,17 +147,8 @@ static void meter_submit(struct device *device, struct request *request)
 	struct meter_state *state = request_state(request);
 	struct meter_part *part = &meter->parts[request->worker];
 	struct op_tally *op = &part->ops[request->op];
-	struct request *lower =
-		(struct request *)(void *)((char *)request + device->lower_offset_bytes);
+	struct request *lower = relay_prepare(request, meter->lower, lower_done);
 
-	/* An exact copy, so it has passed device_forward's checks already. */
-	memcpy(lower, request, offsetof(struct request, done));
-	lower->done = lower_done;
-	lower->owner = request;
-	lower->sender = request->sender;
-	lower->worker = request->worker;
-	lower->device = meter->lower;
-	lower->stopwatch = request->stopwatch;
 	if (!tally_read(&part->in_flight))
 		time_tally_start(&part->stalled, idle_ns_of(meter, request->worker));
 	tally_add(&part->in_flight, 1);
@@ -174,7 +161,7 @@ static void meter_submit(struct device *device, struct request *request)
 	}
 	/* An export may submit it again, for its next step. */
 	request->held_since_ns = 0;
-	meter->lower->ops->submit(meter->lower, lower);
+	relay_submit(lower);
 }
 
 static size_t parts_bytes(const struct engine *engine)

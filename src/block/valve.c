@@ -4,9 +4,9 @@
 #include <assert.h>
 #include <errno.h>
 #include <semaphore.h>
-#include <string.h>
 #include <unistd.h>
 
+#include "block/relay.h"
 #include "work/memory/per_worker.h"
 #include "work/task_list.h"
 
@@ -32,35 +32,22 @@ static struct valve *valve_of(const struct device *device)
 
 static void lower_done(struct request *lower)
 {
-	struct request *request = lower->owner;
+	const struct request *request = lower->owner;
 	struct valve *valve = valve_of(request->device);
 	struct valve_part *part = &valve->parts[request->worker];
 
-	if (lower->op == REQUEST_EXTENT)
-		request->extent = lower->extent;
-	request->status = lower->status;
 	if (--part->in_flight == 0 && part->is_shut)
 		sem_post(&valve->drained);
-	/* This is the submitting worker, outside any submit: no second trip through its list. */
-	request->done(request);
+	relay_complete(lower);
 }
 
 static void valve_submit(struct device *device, struct request *request)
 {
 	struct valve_part *part = &valve_of(device)->parts[request->worker];
-	struct request *lower =
-		(struct request *)(void *)((char *)request + device->lower_offset_bytes);
 
 	if (part->lower && !(part->lower->read_only && request_modifies(request))) {
-		/* An exact copy, so it has passed device_forward's checks already. */
-		memcpy(lower, request, offsetof(struct request, done));
-		lower->done = lower_done;
-		lower->owner = request;
-		lower->worker = request->worker;
-		lower->device = part->lower;
-		lower->stopwatch = request->stopwatch;
 		part->in_flight++;
-		part->lower->ops->submit(part->lower, lower);
+		relay_submit(relay_prepare(request, part->lower, lower_done));
 	} else if (part->is_shut) {
 		request_waits(request);
 		task_list_append(&part->held, &request->task);
