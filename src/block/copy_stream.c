@@ -9,7 +9,6 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -163,11 +162,10 @@ static int run_ring(struct ring *ring, int (*run)(struct ring *, struct error *)
 
 	memory_bytes = round_down(memory_bytes, WORK_HUGE_PAGE_BYTES);
 	ring->slot_count = min_u64(max_u64(memory_bytes / SLOT_BYTES, SLOTS_MIN), SLOTS_MAX);
-	buffers = aligned_alloc(WORK_HUGE_PAGE_BYTES, ring->slot_count * SLOT_BYTES);
+	/* Thousands of page faults would be felt in a copy of a few hundred MiB. */
+	buffers = work_alloc_huge(ring->slot_count * SLOT_BYTES);
 	if (!buffers)
 		return error_no_memory(error);
-	/* Only a hint. Thousands of page faults would be felt in a copy of a few hundred MiB. */
-	madvise(buffers, ring->slot_count * SLOT_BYTES, MADV_HUGEPAGE);
 
 	/* Fewer, larger turns at a pipe. Anything else ignores this. */
 	fcntl(ring->fd, F_SETPIPE_SZ, (int)(2 * SLOT_BYTES));

@@ -44,17 +44,3 @@ int sweep_run(const struct sweep *sweep, const struct copy_options *options, str
 
 /* From a step. Jobs below that number are needless: those that have not started never will. */
 void sweep_skip_to(const struct sweep_job *job, uint64_t number);
-
-/* Which chunks of a device cannot be read. */
-struct unreadable {
-	uint64_t chunk_bytes;
-	uint8_t *failures; /* A bit for each. The caller frees it, if the search succeeded. */
-};
-
-/* Not on a worker. Reads the whole of an adapted device, but for its large holes. */
-int sweep_find_unreadable(struct device *device, const struct copy_options *options,
-			  struct unreadable *unreadable, struct error *error);
-
-/* Whether a chunk that failed overlaps the range. */
-bool unreadable_overlaps(const struct unreadable *unreadable, uint64_t offset_bytes,
-			 uint64_t length_bytes);

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "block/pass.h"
-#include "block/sweep.h"
+#include "block/unreadable.h"
 #include "graph/walk.h"
 #include "plan/actions.h"
 #include "plan/search.h"
@@ -74,7 +74,7 @@ static int read_everything(struct checking *checking, struct node *node, struct 
 	if (!device)
 		return -1;
 	pass_init(&pass, &setup->hooks, device->size_bytes);
-	if (sweep_find_unreadable(device, &pass.options, &unreadable, error) < 0)
+	if (unreadable_find(device, &pass.options, &unreadable, error) < 0)
 		return -1;
 	for (uint64_t end = 0; end < device->size_bytes; end += unreadable.chunk_bytes) {
 		finding.offset_bytes = end;

@@ -7,7 +7,7 @@
 #include "block/blocking.h"
 #include "block/pass.h"
 #include "block/salvage.h"
-#include "block/sweep.h"
+#include "block/unreadable.h"
 
 /* Reads the chunks that failed again, block by block. */
 static int report_blocks(struct device *salvage, const struct unreadable *unreadable,
@@ -50,7 +50,7 @@ int check_by_reading(struct device *device, const struct hooks *hooks, struct ch
 	if (!device)
 		return -1;
 	pass_init(&pass, hooks, device->size_bytes);
-	status = sweep_find_unreadable(device, &pass.options, &unreadable, error);
+	status = unreadable_find(device, &pass.options, &unreadable, error);
 	if (status == 0) {
 		salvage = salvage_open(device, error);
 		status = salvage ? report_blocks(salvage, &unreadable, check, error) : -1;

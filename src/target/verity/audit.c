@@ -11,7 +11,7 @@
 #include <string.h>
 
 #include "block/adapt.h"
-#include "block/sweep.h"
+#include "block/unreadable.h"
 #include "target/verity/parity.h"
 #include "target/verity/repair.h"
 #include "target/verity/verity.h"
@@ -260,9 +260,9 @@ static int scan(struct verity_audit *audit, struct error *error)
 	struct device *layer =
 		device_adapt(verity_layer_open(audit->image, &options, error), error);
 	struct error ignored;
-	int status = layer ? sweep_find_unreadable(layer, audit->options->progress,
-						   &audit->unreadable, error)
-			   : -1;
+	int status =
+		layer ? unreadable_find(layer, audit->options->progress, &audit->unreadable, error)
+		      : -1;
 
 	device_close(layer, &ignored);
 	return status;

@@ -229,3 +229,13 @@ void work_buffer_put(struct work_buffers *buffers, void *buffer, size_t bytes)
 	else
 		deallocate(buffers, buffer, size);
 }
+
+void *work_alloc_huge(size_t bytes)
+{
+	const size_t whole_bytes = round_up(bytes, WORK_HUGE_PAGE_BYTES);
+	void *memory = aligned_alloc(WORK_HUGE_PAGE_BYTES, whole_bytes);
+
+	if (memory)
+		madvise(memory, whole_bytes, MADV_HUGEPAGE);
+	return memory;
+}

@@ -33,6 +33,9 @@ void work_buffers_prefer_huge_pages(struct work_buffers *buffers);
 
 bool work_buffers_prefers_huge_pages(const struct work_buffers *buffers);
 
+/* Any thread. Not cached: whole huge pages, if the system has them. Release it with free(). */
+void *work_alloc_huge(size_t bytes);
+
 /* What a buffer for that many bytes occupies. */
 static inline size_t work_buffer_size(size_t bytes)
 {
