@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "graph/internal.h"
+#include "target/blank.h"
 #include "target/linear.h"
 
 struct graph_walk {
@@ -98,10 +99,7 @@ static bool has_no_check(const struct node *node)
 /* For a node at which a walk through the lines that have no check has arrived. */
 static bool is_unverified(const struct node *node)
 {
-	const struct line *line = &node->line;
-
-	return node->kind == NODE_STORE ||
-	       (node->kind == NODE_LINE && !line->input_count && line->target->map(line, 0).fails);
+	return node->kind == NODE_STORE || node->line.target == &error_target;
 }
 
 int graph_traits(struct graph *graph, struct node *top, struct traits *traits, struct error *error)

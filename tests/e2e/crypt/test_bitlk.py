@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import KIB, bitlk
+from harness import KIB, bitlk, wire
 from harness.bitlk import PASSWORD, RECOVERY, Volume
 from harness.cases import cases
 from harness.faults import power_cuts
@@ -59,6 +59,15 @@ def test_writing_leaves_the_metadata_alone(lamina):
     for offset in 0, *bitlk.COPIES:
         size = bitlk.COPY_BYTES if offset else bitlk.BOOT_BYTES
         assert_same(after[offset:offset + size], before[offset:offset + size])
+
+
+def test_serving_takes_writes_but_none_to_the_metadata(lamina):
+    contents = Volume().make()
+    with lamina.serve("disk") as server, wire.connect(server) as client:
+        client.do(wire.write(0, b"new"))
+        assert client.ask(wire.write(bitlk.COPIES[0], b"x")).error == wire.Error.EPERM
+    assert_same(lamina.run("read", "disk").stdout, b"new" + contents[3:])
+    refused(lamina, UNSUPPORTED, "repair", "check", "disk", "--repair")
 
 
 def test_power_cut_leaves_each_sector_old_or_new(lamina, sync_spy_library):
