@@ -22,3 +22,6 @@ void graph_hold_back_store(const struct graph *graph, struct node *node);
 
 /* A fan-out for a table, or for one line that redirects. Its inputs are open. Not adapted. */
 struct device *graph_open_fan_out(struct graph *graph, struct node *node, struct error *error);
+
+/* Its start, its length, its target and that target's words, each after a space. */
+void graph_print_line(const struct line *line, uint64_t start_bytes, struct printer *printer);

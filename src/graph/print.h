@@ -13,13 +13,3 @@ typedef int line_receiver(void *context, const char *text, struct error *error);
  */
 int graph_print(struct graph *graph, struct node *top, bool shows_keys, line_receiver *receive,
 		void *context, struct error *error);
-
-/* Checksums that tell open volumes apart, against mistakes only. Writing changes neither. */
-struct identity {
-	uint32_t image;	   /* Which files or devices it has, under any names. */
-	uint32_t contents; /* Its lines, without their keys, or their UUIDs where they have any. */
-};
-
-/* Before the keys are forgotten. */
-int graph_identify(struct graph *graph, struct node *top, struct identity *identity,
-		   struct error *error);

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "format/probe/probe.h"
-#include "graph/print.h"
+#include "graph/identity.h"
 #include "graph/walk.h"
 #include "library/intake.h"
 #include "library/internal.h"
