@@ -14,24 +14,37 @@
 
 #define MAPPER_PREFIX "/dev/mapper/"
 
+/* A name that a table has. The next that wishes for it gets NAME-NUMBER. */
+struct taken_name {
+	const char *text; /* First, for comparing. */
+	unsigned next_number;
+};
+
 struct printout {
 	struct printer printer;
 	struct node_list list;
 	const char **names; /* By index. NULL for a store, and for a line inside a table. */
-	void *taken;	    /* A tree of those names. */
+	void *taken;	    /* A tree of struct taken_name. */
 	const struct node *unprintable;
 	char *text; /* Of the line that is being printed. */
 	line_receiver *receive;
 	void *context;
 };
 
-static int compare_texts(const void *a, const void *b)
+static int compare_names(const void *a, const void *b)
 {
-	return strcmp(a, b);
+	return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-static void leave_text(void *text)
+static void leave_name(void *name)
 {
+}
+
+static struct taken_name *find_taken(const struct printout *printout, const char *text)
+{
+	struct taken_name *const *found = tfind(&text, &printout->taken, compare_names);
+
+	return found ? *found : NULL;
 }
 
 /* With a backslash wherever the parser would otherwise see a space or a comment. */
@@ -54,11 +67,11 @@ static void print_name(struct printer *printer, const struct node *node)
 	if (!node->store) {
 		fputs(MAPPER_PREFIX, printer->file);
 		name = printout->names[node->index];
-	} else if (tfind(name, &printout->taken, compare_texts) || field_is_like_key(name) ||
+	} else if (find_taken(printout, name) || field_is_like_key(name) ||
 		   fnmatch("[0-9]*:[0-9]*", name, 0) == 0) {
 		fputs("./", printer->file);
 	} else if (field_starts_with(name, MAPPER_PREFIX) &&
-		   tfind(name + strlen(MAPPER_PREFIX), &printout->taken, compare_texts)) {
+		   find_taken(printout, name + strlen(MAPPER_PREFIX))) {
 		fputs("/.", printer->file);
 	}
 	print_escaped(printout, node, name);
@@ -114,6 +127,24 @@ static int give_lines(struct printout *printout, struct error *error)
 	return 0;
 }
 
+/* An array can need thousands of tables that all wish for one name. */
+static const char *take_name(struct arena *arena, struct printout *printout, const char *wish,
+			     struct error *error)
+{
+	struct taken_name *name = arena_allocate(arena, 1, sizeof(*name), error);
+	struct taken_name *first = find_taken(printout, wish);
+
+	if (!name)
+		return NULL;
+	*name = (struct taken_name){wish, .next_number = 2};
+	while (first && name->text && find_taken(printout, name->text))
+		name->text = arena_print(arena, error, "%s-%u", wish, first->next_number++);
+	if (name->text && tsearch(name, &printout->taken, compare_names))
+		return name->text;
+	(void)error_no_memory(error);
+	return NULL;
+}
+
 /* From the top down, so that a table is met before its lines, which need no names. */
 static int name_tables(struct graph *graph, struct printout *printout, struct error *error)
 {
@@ -125,7 +156,7 @@ static int name_tables(struct graph *graph, struct printout *printout, struct er
 		return -1;
 	for (size_t i = printout->list.count; i-- > 0;) {
 		struct node *node = printout->list.nodes[i];
-		const char *wish, *name;
+		const char *wish;
 
 		if (node->store && node->store->origin != STORE_AS_NAMED)
 			return error_set(error, ERROR_UNSUPPORTED,
@@ -145,13 +176,10 @@ static int name_tables(struct graph *graph, struct printout *printout, struct er
 			continue;
 		for (unsigned j = 0; j < node_line_count(node); j++)
 			is_inside[node_line(node, j)->index] = true;
-		name = wish =
-			node->table_name ? node->table_name : node_line(node, 0)->line.target->name;
-		for (unsigned number = 2; name && tfind(name, &printout->taken, compare_texts);)
-			name = arena_print(&graph->arena, error, "%s-%u", wish, number++);
-		if (!name || !tsearch(name, &printout->taken, compare_texts))
-			return error_no_memory(error);
-		printout->names[i] = name;
+		wish = node->table_name ? node->table_name : node_line(node, 0)->line.target->name;
+		printout->names[i] = take_name(&graph->arena, printout, wish, error);
+		if (!printout->names[i])
+			return -1;
 	}
 	return 0;
 }
@@ -180,7 +208,7 @@ int graph_print(struct graph *graph, struct node *top, bool shows_keys, line_rec
 	if (printout.printer.file)
 		fclose(printout.printer.file);
 	free(printout.text);
-	tdestroy(printout.taken, leave_text);
+	tdestroy(printout.taken, leave_name);
 	free(printout.list.nodes);
 	return status;
 }

@@ -12,7 +12,7 @@ import pytest
 from harness import KIB, MIB, md, wire
 from harness.images import make_luks
 from harness.md import make_array
-from harness.tools import assert_same, noise, tool
+from harness.tools import assert_same, noise, require, tool
 
 PARITY_SHAPES = [(4, 0), *((5, layout) for layout in md.RAID5_LAYOUTS),
                  *((6, layout) for layout in md.RAID6_LAYOUTS)]
@@ -290,6 +290,15 @@ def test_table_gives_the_same_bytes(lamina, level, layout, missing):
     array = make_array(level, 5, layout)
     table = lamina.run("table", *array.without(*missing)).stdout
     assert_same(lamina.run("read", "--table", "-", input=table).stdout, array.data)
+
+
+@pytest.mark.unsanitized
+def test_table_of_a_wide_raid6_names_its_thousands_of_lines_in_little_memory(lamina):
+    array = make_array(6, 48, 2, 4 * KIB, 192 * KIB)
+    result = lamina.run("table", *array.arguments, wrapper=[require("time"), "-f", "%M"])
+    names = [line.partition(":")[0] for line in result.text.splitlines()]
+    assert len(set(names)) == len(names) > 4000
+    assert int(result.stderr.split()[-1]) * KIB < 100 * MIB
 
 
 def test_info_lists_the_members(lamina):
