@@ -18,8 +18,8 @@
 #include "block/pass.h"
 #include "crypto/reed_solomon.h"
 #include "format/avb/choice.h"
+#include "format/probe/extent.h"
 #include "format/probe/refuse.h"
-#include "format/probe/signatures.h"
 #include "format/verity/area.h"
 #include "format/verity/settings.h"
 #include "format/verity/signing_key.h"
@@ -128,12 +128,11 @@ static int check_nothing_is_cut(const struct avb_creation *creation,
 {
 	const uint64_t data_bytes = creation->footer.original_bytes;
 	struct device *lower = creation->layer->lower;
-	uint8_t start[2 * KIB] = {0};
 	uint64_t used_bytes;
 
-	if (device_read(lower, 0, start, min_u64(sizeof(start), lower->size_bytes), error) < 0)
+	if (probe_extent(lower, contents, &used_bytes, error) < 0)
 		return -1;
-	used_bytes = min_u64(signature_file_system_bytes(contents, start), lower->size_bytes);
+	used_bytes = min_u64(used_bytes, lower->size_bytes);
 	if (used_bytes <= data_bytes)
 		return 0;
 	return error_set(

@@ -19,6 +19,7 @@
 #include "block/blocking.h"
 #include "format/avb/vbmeta.h"
 #include "format/luks/header.h"
+#include "format/probe/extent.h"
 #include "format/probe/libblkid.h"
 #include "format/probe/signatures.h"
 #include "util/bytes.h"
@@ -223,7 +224,7 @@ static void find_second_luks(struct subject *subject, struct contents *contents)
 static bool owns_footer(struct subject *subject, const struct ends *ends,
 			const struct contents *contents, const uint8_t *footer)
 {
-	const uint64_t used_bytes = signature_file_system_bytes(contents, ends->head);
+	const uint64_t used_bytes = probe_extent_in(ends->head, contents);
 	uint8_t magic[VBMETA_MAGIC_BYTES];
 	struct error ignored;
 

@@ -360,22 +360,3 @@ void contents_of_second_luks(const uint8_t *header, struct contents *contents)
 	contents->header_bytes = UINT64_MAX;
 	name_luks(header, contents);
 }
-
-uint64_t signature_file_system_bytes(const struct contents *contents, const uint8_t *start)
-{
-	const uint8_t *super = start + KIB;
-
-	if (contents_are(contents, "squashfs"))
-		return get_le64(start + 40);
-	if (contents_are(contents, "erofs"))
-		return (uint64_t)get_le32(super + 36) << (super[12] & 31);
-	if (contents_are(contents, "f2fs"))
-		return get_le64(super + 36) << (super[16] & 31);
-	if (!contents_are(contents, "ext2") && !contents_are(contents, "ext3") &&
-	    !contents_are(contents, "ext4"))
-		return 0;
-	/* The count's upper half is there with the feature 64bit. */
-	return (get_le32(super + 4) |
-		(super[96] & 0x80 ? (uint64_t)get_le32(super + 336) << 32 : 0))
-	       << (10 + (super[24] & 15));
-}

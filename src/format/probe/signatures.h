@@ -29,9 +29,6 @@ bool signature_of_second_super(const struct ends *ends, struct contents *content
 /* Whether it ends with a sound footer that gives its very size. */
 bool signature_of_fixed_vhd(const struct ends *ends);
 
-/* The size that one of Android's file systems states in its first 2 KiB. 0 for other contents. */
-uint64_t signature_file_system_bytes(const struct contents *contents, const uint8_t *start);
-
 /* Fills the contents for a volume of which only LUKS2's second header is left. */
 void contents_of_second_luks(const uint8_t *header, struct contents *contents);
 

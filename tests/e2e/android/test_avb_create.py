@@ -74,13 +74,15 @@ def test_a_partition_is_sealed_in_place(lamina):
         assert_same(lamina.run("read", "super.img", "--volume", f"super={name}", *key).stdout, DATA)
 
 
-@pytest.mark.parametrize("kind", ["ext4", "erofs"])
+@pytest.mark.parametrize("kind", ["ext4", "erofs", "vfat"])
 def test_the_end_of_a_file_system_is_never_overwritten(lamina, kind):
     """A slightly larger build has been written over the last one, whose footer is still there."""
     Path("tree").mkdir()
     Path("tree/file").write_bytes(DATA)
     if kind == "ext4":
         tool("mke2fs", "-q", "-t", "ext4", "-b", BLOCK, "-d", "tree", "new", "1M")
+    elif kind == "vfat":
+        tool("mkfs.fat", "-S", BLOCK, "-C", "new", 1024)
     else:
         tool("mkfs.erofs", "new", "tree")
     new = Path("new").read_bytes()
