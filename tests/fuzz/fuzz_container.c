@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* The headers of containers. An input picks an image, and damages it. Every reader then sees it. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "disk.h"
 #include "format/container/header.h"
 #include "util/bytes.h"
+#include "util/hex.h"
 
 #define SECTOR CONTAINER_SECTOR_BYTES
 #define SECTORS 400
@@ -76,9 +76,7 @@ static void make_vhdx(struct fuzz_disk *disk)
 	for (size_t i = 0; i < ARRAY_LENGTH(guids); i++) {
 		uint8_t *entry = i < 2 ? regions + 16 + 32 * i : metadata + 32 * (i - 1);
 
-		for (size_t j = 0; j < 16; j++)
-			entry[j] = (uint8_t)strtoul(
-				(char[]){guids[i][2 * j], guids[i][2 * j + 1], 0}, NULL, 16);
+		hex_decode(guids[i], strlen(guids[i]), entry);
 		put_le64(entry + 16, i < 2 ? (i + 1) * SECTOR : 128 + 8 * i);
 		if (i >= 2)
 			put_le64(metadata + 128 + 8 * i, values[i - 2]);

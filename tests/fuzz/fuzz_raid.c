@@ -11,6 +11,7 @@
 #include "disk.h"
 #include "graph/walk.h"
 #include "util/bytes.h"
+#include "util/zeros.h"
 
 #define BLOCK_BYTES METADATA_BYTES
 #define MEMBER_BYTES (64 * KIB)
@@ -141,7 +142,7 @@ static void read_array(struct device *device)
 		if (device_read(device, at, data, extent.length_bytes, &error) < 0)
 			fuzz_check_error(&error);
 		else if (extent.zero)
-			assert(!data[0] && memcmp(data, data + 1, extent.length_bytes - 1) == 0);
+			assert(is_all_zeros(data, extent.length_bytes));
 	}
 }
 
@@ -159,7 +160,7 @@ static bool use_array(const struct sample *sample, struct fuzz_disk **members, u
 
 	graph_init(&graph, fuzz_engine(), &hooks);
 	for (unsigned i = 0; i < count; i++)
-		nodes[i] = borrow_store(&graph, members[i]->adapted, &error);
+		nodes[i] = graph_borrow_store(&graph, members[i]->adapted, &error);
 	node = add_array(&graph, sample->kind, &sample->shape,
 			 shape_size_bytes(&sample->shape, MEMBER_BYTES), BLOCK_BYTES, nodes, count,
 			 &error);

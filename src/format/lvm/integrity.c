@@ -7,6 +7,7 @@
 #include "block/blocking.h"
 #include "crypto/checksum.h"
 #include "format/lvm/nodes.h"
+#include "util/zeros.h"
 
 static int take_settings(const struct lvm_item *item, struct line *line, struct error *error)
 {
@@ -50,7 +51,6 @@ struct node *lvm_integrity_line(struct graph *graph, struct lvm_volume *volume,
 {
 	struct node *node =
 		lvm_add_line(graph, &integrity_target, segment, segment->use_count, error);
-	static const uint8_t blank[SECTOR_BYTES];
 	uint8_t super[SECTOR_BYTES];
 	struct device *metadata;
 
@@ -62,7 +62,7 @@ struct node *lvm_integrity_line(struct graph *graph, struct lvm_volume *volume,
 	metadata = graph_open(graph, node->line.inputs[1].node, error);
 	if (!metadata || device_read(metadata, 0, super, sizeof(super), error) < 0)
 		return NULL;
-	if (memcmp(super, blank, sizeof(super)) != 0)
+	if (!is_all_zeros(super, sizeof(super)))
 		return node;
 	return graph_add_linear(graph, node->line.inputs->node, 0, segment->size_bytes, error);
 }

@@ -10,8 +10,7 @@
 
 #include "block/blocking.h"
 #include "util/bytes.h"
-
-#define GPT_MAGIC "EFI PART"
+#include "util/zeros.h"
 
 enum {
 	PRIMARY,
@@ -108,14 +107,12 @@ static struct gpt_entry *entry_at(const struct gpt_copy *copy, size_t index)
 /* Otherwise, writing the table could change a partition. */
 static bool keeps_partitions_inside(const struct gpt_copy *copy)
 {
-	static const uint8_t unused[sizeof(((struct gpt_entry *)0)->type)];
-
 	for (size_t i = 0; i < get_le32(copy->header.entry_count); i++) {
 		const struct gpt_entry *entry = entry_at(copy, i);
 		const uint64_t first = get_le64(entry->first_sector);
 		const uint64_t last = get_le64(entry->last_sector);
 
-		if (memcmp(entry->type, unused, sizeof(unused)) != 0 &&
+		if (!is_all_zeros(entry->type, sizeof(entry->type)) &&
 		    (first < get_le64(copy->header.first_usable_sector) || first - 1 > last ||
 		     last > get_le64(copy->header.last_usable_sector)))
 			return false;

@@ -4,6 +4,7 @@
 
 #include "format/partition/table.h"
 
+#define GPT_MAGIC "EFI PART"
 #define GPT_SECTOR_MAX_BYTES 4096
 #define GPT_ENTRIES_MAX_BYTES (4 * MIB)
 

@@ -9,26 +9,13 @@
 
 #include "block/blocking.h"
 #include "format/partition/gpt.h"
+#include "format/partition/mbr.h"
 #include "util/bytes.h"
 #include "util/size.h"
 
 #define RECORD_BYTES 512
-#define MBR_TYPE_GPT 0xee
 /* Linux has no more partitions than this on a disk. It also ends a chain that is a circle. */
 #define CHAIN_MAX 256
-
-/* An MBR, or a link in the chain of an extended partition. Numbers are little-endian. */
-struct boot_record {
-	uint8_t code[446];
-	struct boot_entry {
-		uint8_t boot_and_geometry[4];
-		uint8_t type;
-		uint8_t geometry[3];
-		uint8_t start[4];
-		uint8_t size[4];
-	} entries[4];
-	uint8_t magic[2];
-};
 
 /* What lies beyond the device's end reads as zeros. */
 static int read_start_of_sector(struct device *device, uint64_t sector, uint32_t sector_bytes,
@@ -38,20 +25,6 @@ static int read_start_of_sector(struct device *device, uint64_t sector, uint32_t
 	if (sector >= device->size_bytes / sector_bytes)
 		return 0;
 	return device_read(device, sector * sector_bytes, bytes, length, error);
-}
-
-static bool is_boot_record(const struct boot_record *record)
-{
-	return get_le16(record->magic) == 0xaa55;
-}
-
-static bool protects_gpt(const struct boot_record *record)
-{
-	for (size_t i = 0; i < ARRAY_LENGTH(record->entries); i++) {
-		if (record->entries[i].type == MBR_TYPE_GPT)
-			return true;
-	}
-	return false;
 }
 
 /* 0 unless it is an extended partition, or the link to the next one's record. */
@@ -123,7 +96,7 @@ static int fetch_gpt(int fd, struct device *device, uint64_t sector, uint32_t se
 	if (read_start_of_sector(device, sector, sector_bytes, &header, sizeof(header), error) < 0)
 		return -1;
 	entries_bytes = (uint64_t)get_le32(header.entry_count) * get_le32(header.entry_bytes);
-	if (memcmp(header.magic, "EFI PART", sizeof(header.magic)) != 0 ||
+	if (memcmp(header.magic, GPT_MAGIC, sizeof(header.magic)) != 0 ||
 	    entries_bytes > GPT_ENTRIES_MAX_BYTES ||
 	    get_le64(header.entries_sector) >= device->size_bytes / sector_bytes)
 		return 0;

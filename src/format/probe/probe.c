@@ -19,6 +19,8 @@
 #include "block/blocking.h"
 #include "format/avb/vbmeta.h"
 #include "format/luks/header.h"
+#include "format/partition/gpt.h"
+#include "format/partition/mbr.h"
 #include "format/probe/extent.h"
 #include "format/probe/libblkid.h"
 #include "format/probe/signatures.h"
@@ -34,10 +36,6 @@
 /* What a stream is taken to have, since libblkid looks for nothing that would not fit. */
 #define STREAM_SIZE_BYTES (4 * GIB * KIB)
 
-#define MBR_ENTRIES_OFFSET 446
-#define MBR_ENTRY_BYTES 16
-#define MBR_ENTRIES 4
-#define MBR_TYPE_GPT 0xee
 
 /* What is examined: a range of a device, or else bytes in memory, or else a descriptor. */
 struct subject {
@@ -93,25 +91,6 @@ static void fetch_around_errors(struct subject *subject, uint64_t offset_bytes, 
 				  min_u64(PAGE_BYTES, length_bytes - at), &ignored) < 0;
 }
 
-static bool has_boot_signature(const uint8_t *head)
-{
-	return get_le16(head + 510) == 0xaa55;
-}
-
-static const uint8_t *mbr_entry(const uint8_t *head, size_t index)
-{
-	return head + MBR_ENTRIES_OFFSET + index * MBR_ENTRY_BYTES;
-}
-
-static bool protects_gpt(const uint8_t *head)
-{
-	for (size_t i = 0; i < MBR_ENTRIES; i++) {
-		if (mbr_entry(head, i)[4] == MBR_TYPE_GPT)
-			return true;
-	}
-	return false;
-}
-
 /* A GPT's header is in the second sector, and its backup in the last. 0 if neither is there. */
 static uint32_t gpt_sector_sizes(const struct ends *ends)
 {
@@ -120,10 +99,10 @@ static uint32_t gpt_sector_sizes(const struct ends *ends)
 	for (uint32_t bytes = 512; bytes <= 4096; bytes *= 2) {
 		size_t back_bytes = bytes + ends->size_bytes % bytes;
 
-		if (memcmp(ends->head + bytes, "EFI PART", 8) == 0)
+		if (memcmp(ends->head + bytes, GPT_MAGIC, strlen(GPT_MAGIC)) == 0)
 			primary |= bytes;
 		if (back_bytes <= ends->tail_bytes &&
-		    memcmp(ends->tail + ends->tail_bytes - back_bytes, "EFI PART", 8) == 0)
+		    memcmp(ends->tail + ends->tail_bytes - back_bytes, GPT_MAGIC, strlen(GPT_MAGIC)) == 0)
 			backup |= bytes;
 	}
 	return primary ? primary : backup;
@@ -139,13 +118,13 @@ static bool has_data_at(struct subject *subject, uint64_t offset_bytes)
 }
 
 /* An MBR does not say what it counts in. Where its partitions would end, and start, may show it. */
-static uint32_t mbr_sector_sizes(struct subject *subject, const uint8_t *head)
+static uint32_t mbr_sector_sizes(struct subject *subject, const struct boot_record *mbr)
 {
 	uint64_t first_sector = UINT32_MAX;
 
-	for (size_t i = 0; i < MBR_ENTRIES; i++) {
-		uint64_t start = get_le32(mbr_entry(head, i) + 8);
-		uint64_t count = get_le32(mbr_entry(head, i) + 12);
+	for (size_t i = 0; i < ARRAY_LENGTH(mbr->entries); i++) {
+		uint64_t start = get_le32(mbr->entries[i].start);
+		uint64_t count = get_le32(mbr->entries[i].size);
 
 		if (count && (start + count) * 4096 > subject->size_bytes)
 			return 512;
@@ -193,7 +172,7 @@ static int ask_library(const struct ends *ends, struct contents *found, bool *ha
 				   ends->tail_bytes, error);
 	if (status == 0 && file_bytes >= 512)
 		status = sparse_copy_find_contents(fd, found, error);
-	if (status == 0 && file_bytes >= 512 && has_boot_signature(ends->head))
+	if (status == 0 && file_bytes >= 512 && is_boot_record((const void *)ends->head))
 		status = sparse_copy_find_table(fd, false, 512, &table, error);
 	*has_mbr = table.scheme;
 	free(table.partitions);
@@ -257,10 +236,11 @@ static void find_avb_footer(struct subject *subject, const struct ends *ends,
 static int judge(struct subject *subject, const struct ends *ends, struct contents *contents,
 		 struct error *error)
 {
+	const struct boot_record *mbr = (const void *)ends->head;
 	const bool is_known = signature_at_start(ends, contents);
 	/* BitLocker's header is a boot sector, whose code can look like a table. */
 	const bool may_have_table =
-		has_boot_signature(ends->head) && !contents_are(contents, "BitLocker");
+		is_boot_record(mbr) && !contents_are(contents, "BitLocker");
 	const char *table = NULL;
 	uint32_t sector_sizes = 0;
 	struct contents found = {0};
@@ -269,11 +249,11 @@ static int judge(struct subject *subject, const struct ends *ends, struct conten
 	if ((may_have_table || !is_known || contents->class == CONTENTS_MEMBER) &&
 	    ask_library(ends, &found, &has_mbr, error) < 0)
 		return -1;
-	if (may_have_table && protects_gpt(ends->head)) {
+	if (may_have_table && protects_gpt(mbr)) {
 		sector_sizes = gpt_sector_sizes(ends);
 		table = sector_sizes || !is_known ? "gpt" : NULL;
 	} else if (may_have_table && has_mbr) {
-		sector_sizes = mbr_sector_sizes(subject, ends->head);
+		sector_sizes = mbr_sector_sizes(subject, mbr);
 		table = "dos";
 	}
 
@@ -352,7 +332,7 @@ int probe_header(struct device *device, struct contents *contents, struct error 
 	if (fetch(&subject, 0, head, ENDS_HEAD_MIN_BYTES, error) < 0 &&
 	    (subject.is_out_of_memory || fetch(&subject, 0, head, PAGE_BYTES, error) < 0))
 		return -1;
-	if (signature_at_start(&ends, contents) && has_boot_signature(head) &&
+	if (signature_at_start(&ends, contents) && is_boot_record((const void *)head) &&
 	    probe_device(device, contents, error) < 0)
 		return -1;
 	if (contents->class != CONTENTS_VOLUME)

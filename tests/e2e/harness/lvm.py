@@ -17,7 +17,7 @@ from dataclasses import dataclass
 
 from . import KIB
 from .images import make_sparse
-from .tools import noise
+from .tools import noise, patch
 
 SECTOR = 512
 FIRST_AREA_OFFSET = 4096
@@ -63,9 +63,7 @@ class Pv:
                         "pe_start": self.start_bytes // SECTOR, "pe_count": extents}
 
     def put(self, offset_bytes, data):
-        with open(self.path, "r+b") as file:
-            file.seek(offset_bytes)
-            file.write(data)
+        patch(self.path, offset_bytes, data)
 
     def get(self, offset_bytes, length_bytes):
         with open(self.path, "rb") as file:

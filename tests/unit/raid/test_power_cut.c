@@ -103,7 +103,7 @@ static struct device *open_mirror(const struct rig *rig, struct graph *graph,
 
 	graph_init(graph, rig->engine, &hooks);
 	for (unsigned i = 0; i < DISKS; i++)
-		members[i] = borrow_store(graph, disks[i], &error);
+		members[i] = graph_borrow_store(graph, disks[i], &error);
 	node = add_array(graph, rig->kind, &shape, SIZE_BYTES, REGION_BYTES, members, 2, &error);
 	assert_non_null(node);
 	assert_non_null(graph_open(graph, node, &error));

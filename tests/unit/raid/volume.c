@@ -6,33 +6,6 @@
 #include "target/mirror.h"
 #include "target/raid.h"
 
-struct borrowed {
-	struct device device;
-	struct device *lower;
-};
-
-static void forward(struct device *device, struct request *request)
-{
-	device_forward(CONTAINER_OF(device, struct borrowed, device)->lower, request);
-}
-
-static int leave_open(struct device *device, struct error *error)
-{
-	return 0;
-}
-
-struct node *borrow_store(struct graph *graph, struct device *device, struct error *error)
-{
-	static const struct device_ops ops = {.submit = forward, .close = leave_open};
-	struct borrowed *borrowed = arena_allocate(&graph->arena, 1, sizeof(*borrowed), error);
-
-	if (!borrowed)
-		return NULL;
-	*borrowed = (struct borrowed){*device, device};
-	borrowed->device.ops = &ops;
-	return graph_adopt_store(graph, "nbd://member", &borrowed->device, error);
-}
-
 static struct node *add_md(struct graph *graph, struct node **members, unsigned member_count,
 			   struct error *error)
 {

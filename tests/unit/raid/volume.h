@@ -12,9 +12,6 @@ enum array_kind {
 	KIND_COUNT,
 };
 
-/* The graph takes the device over, but never closes it. */
-struct node *borrow_store(struct graph *graph, struct device *device, struct error *error);
-
 /* An md array goes by its own metadata. The mirror's regions have that size. */
 struct node *add_array(struct graph *graph, enum array_kind kind, const struct array_shape *shape,
 		       uint64_t size_bytes, uint64_t region_bytes, struct node **members,
