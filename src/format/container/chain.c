@@ -8,12 +8,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "block/blocking.h"
-
 #define FILES_MAX (VMDK_EXTENTS_MAX + CHAIN_BACKING_MAX)
 /* Linux's limit on one argument of a program. */
 #define DESCRIPTION_MAX_BYTES (128 * KIB)
-#define DESCRIPTOR_START "# Disk DescriptorFile\nversion=1\nCID="
 
 /* One file of the chain, from the top down. */
 struct link {
@@ -190,7 +187,7 @@ static int rewrite_descriptor(struct chain *chain, const struct link *link, FILE
 	if (fd < 0)
 		return -1;
 	if (dprintf(fd,
-		    DESCRIPTOR_START "%" PRIx32 "\nparentCID=%" PRIx32 "\ncreateType=\"vmfs\"\n",
+		    "# Disk DescriptorFile\nversion=1\nCID=%" PRIx32 "\nparentCID=%" PRIx32 "\ncreateType=\"vmfs\"\n",
 		    container->content_id, container->parent_id) < 0)
 		return error_set_errno(error, errno, "cannot write a file in memory");
 	fputs(",\"extents\":[", json);
@@ -201,25 +198,6 @@ static int rewrite_descriptor(struct chain *chain, const struct link *link, FILE
 	}
 	fputc(']', json);
 	return fd;
-}
-
-/* QEMU has given its descriptor a new content ID if it has written. The real one needs that too. */
-static int pass_on_content_id(void *context, struct error *error)
-{
-	const struct chain *chain = context;
-	const struct container *top = &chain->top;
-	struct device *file = chain->layer->input->device;
-	char text[9] = "";
-	uint32_t id;
-
-	if (pread(chain->descriptor_fd, text, sizeof(text) - 1, strlen(DESCRIPTOR_START)) < 0)
-		return error_set_errno(error, errno, "cannot read a file in memory");
-	id = (uint32_t)strtoul(text, NULL, 16);
-	if (id == top->content_id || !top->id_digits)
-		return 0;
-	snprintf(text, sizeof(text), "%08" PRIx32, id);
-	return device_write_durably(file, top->id_offset_bytes, text + 8 - top->id_digits,
-				    top->id_digits, error);
 }
 
 static int heed_damage(const struct chain *chain, const struct link *link, struct error *error)
@@ -265,11 +243,6 @@ static int print_link(struct chain *chain, const struct link *link, FILE *json, 
 	}
 	if (container->extent_count)
 		fd = rewrite_descriptor(chain, link, json, error);
-	if (container->extent_count && link->is_writable) {
-		chain->descriptor_fd = fd;
-		chain->image.finish = pass_on_content_id;
-		chain->image.context = chain;
-	}
 	if (fd < 0 || heed_damage(chain, link, error) < 0)
 		return -1;
 	return print_file(chain, json, "file", fd, link->file->name, link->is_writable, error);

@@ -33,7 +33,6 @@ struct chain {
 
 	/* Private. */
 	struct sandbox_file *files;
-	int descriptor_fd; /* Of the text that stands in for the top's VMDK descriptor. */
 };
 
 /* Opens the files that the top names, and those that they do, if the options allow that. */

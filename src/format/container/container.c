@@ -2,6 +2,7 @@
 /* The formats of virtual machines' disk files. The layer's state is its struct chain. */
 #include "block/adapt.h"
 #include "format/container/chain.h"
+#include "format/container/content_id.h"
 #include "util/describe.h"
 
 /* Either may be true: a guest writes the start of a fixed VHD, and may write the end of a qcow2. */
@@ -59,7 +60,10 @@ static int start_qemu(void *context, const struct secret *passphrase, struct err
 		error_format(error, ERROR_UNSUPPORTED,
 			     "%s needs the NBD store, which was left out of this build",
 			     file->name);
-	node = graph_adopt_store(graph, file->store->image, device_adapt(device, error), error);
+	device = device_adapt(device, error);
+	if (chain->is_writable && chain->top.extent_count && chain->top.id_digits)
+		device = content_id_guard(device, file->device, &chain->top, error);
+	node = graph_adopt_store(graph, file->store->image, device, error);
 	if (!node)
 		return error->kind == ERROR_DENIED ? 0 : -1;
 	if (chain->kind->read == vhdx_read &&
@@ -99,8 +103,7 @@ static struct node *container_open(struct layer *layer, struct error *error)
 	if (!chain->top.is_flat && store->fd < 0) {
 		error_format(error, ERROR_UNSUPPORTED,
 			     "a %s image is opened only from a local file or block device, and not "
-			     "while "
-			     "a volume is created in it",
+			     "while a volume is created in it",
 			     layer->format->name);
 		return NULL;
 	}
@@ -168,8 +171,7 @@ static struct node *unpack_open(struct layer *layer, struct error *error)
 		return layer->input;
 	error_format(error, ERROR_UNSUPPORTED,
 		     "unpack is the first layer of a file or a pipe in xz, zstd, gzip or bzip2, "
-		     "and %s is "
-		     "none of those here",
+		     "and %s is none of those here",
 		     node_name(layer->input));
 	return NULL;
 }

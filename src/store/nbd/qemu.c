@@ -265,7 +265,7 @@ static int stop(struct local_server *server, const struct device *device, struct
 	const bool has_written = server->is_writable;
 	const int ending = sandbox_end(&qemu->sandbox, has_written ? qemu->limit_seconds : 0);
 	const bool has_complained = pass_words_on(qemu, device);
-	int status = qemu->image.finish ? qemu->image.finish(qemu->image.context, error) : 0;
+	int status = 0;
 
 	if (has_written && ending)
 		report_end(device->name, ending, error);

@@ -34,10 +34,6 @@ struct qemu_image {
 	/* It may be filled before the first request, where QEMU knows no holes. The store keeps it
 	 * true. */
 	struct block_map *map;
-
-	/* Optional. Called when the device is closed, once qemu-nbd has ended. */
-	int (*finish)(void *context, struct error *error);
-	void *context;
 };
 
 /* Not adapted. */

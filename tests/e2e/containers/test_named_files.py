@@ -3,17 +3,18 @@
 import json
 import os
 import re
+import signal
 import socket
 import struct
 from pathlib import Path
 
 import pytest
 
-from harness import KIB, MIB
-from harness.containers import (KINDS, SIZE_BYTES, assert_qemu_agrees, convert, make_plain,
-                                overlay, wrap)
+from harness import KIB, MIB, wire
+from harness.containers import (KINDS, SIZE_BYTES, assert_qemu_agrees, convert, has_ended,
+                                make_plain, overlay, qemu_of, wrap)
 from harness.refusal import BUSY, DAMAGED, DENIED, UNSUPPORTED, USAGE, refused
-from harness.tools import assert_same, noise, patch, require, sha256, tool
+from harness.tools import assert_same, noise, patch, require, sha256, tool, wait_until
 
 FOLLOW = "--follow-backing"
 
@@ -146,7 +147,12 @@ def test_a_vmdk_notices_that_its_parent_has_changed(lamina, subformat):
     lamina.run("serve", "base.vmdk", FOLLOW, "--run", "true")
     assert_same(lamina.run("read", "disk", FOLLOW).stdout, b"new" + expected[3:])
     assert_qemu_agrees("disk", "vmdk", b"new" + expected[3:])
-    lamina.run("write", "base.vmdk", FOLLOW, input=b"other")
+    with lamina.serve("base.vmdk", FOLLOW, status=-signal.SIGKILL) as server, \
+            wire.connect(server) as client:
+        qemu = qemu_of(server.process)
+        client.do(wire.write(0, b"other"))
+        server.stop(signal.SIGKILL)
+    wait_until(lambda: has_ended(qemu), "qemu-nbd to end")
     refused(lamina, DAMAGED, "has been changed", "read", "disk", FOLLOW)
 
 
