@@ -10,13 +10,12 @@ from pathlib import Path
 
 import pytest
 
-from harness import KIB, MIB, wire
-from harness.containers import (KINDS, SIZE_BYTES, assert_qemu_agrees, convert, has_ended,
-                                make_plain, qemu_of, qemu_reads, wrap)
+from harness import MIB, wire
+from harness.containers import (SIZE_BYTES, assert_qemu_agrees, convert, has_ended, make_plain,
+                                qemu_of, wrap)
 from harness.program import PROGRAM
 from harness.refusal import BUSY, IO, refused
-from harness.tools import (TIME_LIMIT_SECONDS, assert_same, missing, noise, require, tool,
-                           wait_until)
+from harness.tools import TIME_LIMIT_SECONDS, missing, noise, require, tool, wait_until
 
 LANDLOCK_CREATE_RULESET = 444
 
@@ -34,25 +33,6 @@ def stand_in(script):
     Path("programs/qemu-nbd").write_text("#!/bin/sh\n" + script)
     Path("programs/qemu-nbd").chmod(0o755)
     return {"PATH": os.path.abspath("programs") + os.pathsep + os.environ["PATH"]}
-
-
-@pytest.mark.parametrize("kind", ["qcow2", "qcow2-subclusters", "vmdk", "vhdx", "vhd", "vdi"])
-def test_a_kill_during_writes_ends_it_and_keeps_what_was_flushed(lamina, kind):
-    word, driver, options = KINDS[kind]
-    tool("qemu-img", "create", "-f", driver, "-o", options, "disk", 2 * SIZE_BYTES)
-    with lamina.serve("disk", status=-signal.SIGKILL) as server, wire.connect(server) as client:
-        qemu = qemu_of(server.process)
-        client.do(wire.write(0, noise(MIB + KIB)))
-        client.do(wire.flush())
-        client.send(*(wire.write(2 * MIB + i * 96 * KIB, noise(64 * KIB)) for i in range(60)))
-        server.stop(signal.SIGKILL)
-    wait_until(lambda: has_ended(qemu), "qemu-nbd to end")
-    lamina.run("serve", "disk", "--stack", word, "--run", "true")
-    found = lamina.run("read", "disk").stdout
-    assert_same(found[:MIB + KIB], noise(MIB + KIB))
-    assert_same(found, qemu_reads("disk", driver))
-    if driver == "qcow2":  # 3: some clusters have leaked.
-        assert tool("qemu-img", "check", "disk", status=None).returncode in (0, 3)
 
 
 def test_it_dies_with_lamina_even_if_it_is_stuck(lamina, expected):

@@ -1,0 +1,98 @@
+"""What a kill or a power cut leaves of a container.
+
+It is qemu-nbd that writes and syncs the file. In its sandbox sync_spy.c could not save a copy, so
+strace watches instead. If no change follows the last sync, the file is what a cut would leave.
+"""
+
+import itertools
+import os
+import re
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+
+from harness import KIB, MIB, wire
+from harness.containers import KINDS, SIZE_BYTES, has_ended, qemu_of, qemu_reads
+from harness.refusal import IO
+from harness.tools import assert_same, noise, require, tool, wait_until
+
+pytestmark = pytest.mark.unsanitized
+
+CALLS = "pwrite64,pwritev,pwritev2,fallocate,ftruncate,fdatasync,fsync"
+FLUSHED, FORCED = noise(MIB + KIB), noise(4 * KIB, seed=1)
+FORCED_OFFSET = 7 * MIB
+
+
+def traced(*tampering):
+    """With -D, the process that is started is still Lamina."""
+    return [require("strace"), "-Dfqqy", "--seccomp-bpf", "-s0", "-o", "calls", "-e", "signal=none",
+            "-e", f"trace={CALLS}", *tampering]
+
+
+def calls():
+    """Each call so far on a file of the image, with that file's name."""
+    return re.findall(r"^\d+ +(\w+)\(\d+<[^>]*/(disk[\w-]*)>", Path("calls").read_text(), re.M)
+
+
+def assert_synced(name):
+    own = [call for call, file in calls() if file == name]
+    assert own[-1] == "fdatasync" and any(call.startswith("pwrite") for call in own)
+
+
+def assert_kept(lamina, path, kind):
+    word, driver, _ = KINDS[kind]
+    lamina.run("serve", path, "--stack", word, "--run", "true")  # Replays a log, mends lazy counts.
+    found = lamina.run("read", path).stdout
+    assert_same(found[:len(FLUSHED)], FLUSHED)
+    assert_same(found[FORCED_OFFSET:][:len(FORCED)], FORCED)
+    assert_same(found, qemu_reads(path, driver))
+    if driver != "vpc":  # It has no check. Status 3 is for clusters that have only leaked.
+        assert tool("qemu-img", "check", "-f", driver, path, status=None).returncode in (0, 3)
+
+
+@pytest.mark.parametrize("kind", ["qcow2", "qcow2-subclusters", "vmdk", "vhdx", "vhd", "vdi"])
+def test_what_was_flushed_outlasts_a_power_cut_and_a_kill_during_writes(lamina, kind):
+    _, driver, options = KINDS[kind]
+    tool("qemu-img", "create", "-f", driver, "-o", options, "disk", 2 * SIZE_BYTES)
+    with lamina.serve("disk", wrapper=traced(), status=-signal.SIGKILL) as server, \
+            wire.connect(server) as client:
+        qemu = qemu_of(server.process)
+        client.do(wire.write(0, FLUSHED))
+        client.do(wire.flush())
+        assert_synced("disk")
+        calls_at_flush = calls()
+        client.do(wire.write(FORCED_OFFSET, FORCED, wire.Flag.FUA))
+        assert_synced("disk")
+        assert calls() != calls_at_flush
+        shutil.copyfile("disk", "durable")
+        client.send(*(wire.write(2 * MIB + i * 80 * KIB, noise(64 * KIB)) for i in range(60)))
+        os.kill(qemu, signal.SIGKILL)
+        server.stop(signal.SIGKILL)
+    wait_until(lambda: has_ended(qemu), "qemu-nbd to end")
+    for path in "durable", "disk":
+        assert_kept(lamina, path, kind)
+
+
+def test_a_flush_fails_if_the_file_cannot_be_synced(lamina):
+    tool("qemu-img", "create", "-f", "qcow2", "-o", "preallocation=metadata", "disk", SIZE_BYTES)
+    with lamina.serve("disk", wrapper=traced("-e", "inject=fdatasync:error=EIO"),
+                      status=IO) as server, wire.connect(server) as client:
+        client.do(wire.write(0, FLUSHED))
+        assert client.ask(wire.flush()).error == wire.Error.EIO
+
+
+def test_a_vmdk_with_extents_syncs_its_new_content_id_first(lamina):
+    tool("qemu-img", "create", "-f", "vmdk", "-o", "subformat=monolithicFlat", "disk", SIZE_BYTES)
+    before = Path("disk").read_bytes()
+    with lamina.serve("disk", "--follow-backing", wrapper=traced()) as server, \
+            wire.connect(server) as client:
+        client.do(wire.read(0, 512), wire.flush())
+        assert Path("disk").read_bytes() == before
+        client.do(wire.write(0, FLUSHED))
+        assert Path("disk").read_bytes() != before
+        client.do(wire.flush())
+        assert_synced("disk-flat")
+    changes = list(itertools.dropwhile(lambda call: call[0] == "fdatasync", calls()))
+    assert changes[:3] == [("pwrite64", "disk"), ("fdatasync", "disk"), ("pwrite64", "disk-flat")]
