@@ -187,7 +187,8 @@ static int rewrite_descriptor(struct chain *chain, const struct link *link, FILE
 	if (fd < 0)
 		return -1;
 	if (dprintf(fd,
-		    "# Disk DescriptorFile\nversion=1\nCID=%" PRIx32 "\nparentCID=%" PRIx32 "\ncreateType=\"vmfs\"\n",
+		    "# Disk DescriptorFile\nversion=1\nCID=%" PRIx32 "\nparentCID=%" PRIx32
+		    "\ncreateType=\"vmfs\"\n",
 		    container->content_id, container->parent_id) < 0)
 		return error_set_errno(error, errno, "cannot write a file in memory");
 	fputs(",\"extents\":[", json);

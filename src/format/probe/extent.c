@@ -32,7 +32,8 @@ static uint64_t size_of(const struct contents *contents, const uint8_t *start)
 	if (fnmatch("ext[234]", contents->type, 0) == 0) {
 		const uint64_t high = super[0x60] & EXT4_64BIT ? get_le32(super + 0x150) : 0;
 
-		return times(high << 32 | get_le32(super + 4), power(UINT64_C(10) + get_le32(super + 24)));
+		return times(high << 32 | get_le32(super + 4),
+			     power(UINT64_C(10) + get_le32(super + 24)));
 	}
 	if (contents_are(contents, "xfs"))
 		return times(get_be64(start + 8), get_be32(start + 4));

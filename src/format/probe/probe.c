@@ -36,7 +36,6 @@
 /* What a stream is taken to have, since libblkid looks for nothing that would not fit. */
 #define STREAM_SIZE_BYTES (4 * GIB * KIB)
 
-
 /* What is examined: a range of a device, or else bytes in memory, or else a descriptor. */
 struct subject {
 	struct device *device;
@@ -102,7 +101,8 @@ static uint32_t gpt_sector_sizes(const struct ends *ends)
 		if (memcmp(ends->head + bytes, GPT_MAGIC, strlen(GPT_MAGIC)) == 0)
 			primary |= bytes;
 		if (back_bytes <= ends->tail_bytes &&
-		    memcmp(ends->tail + ends->tail_bytes - back_bytes, GPT_MAGIC, strlen(GPT_MAGIC)) == 0)
+		    memcmp(ends->tail + ends->tail_bytes - back_bytes, GPT_MAGIC,
+			   strlen(GPT_MAGIC)) == 0)
 			backup |= bytes;
 	}
 	return primary ? primary : backup;
@@ -239,8 +239,7 @@ static int judge(struct subject *subject, const struct ends *ends, struct conten
 	const struct boot_record *mbr = (const void *)ends->head;
 	const bool is_known = signature_at_start(ends, contents);
 	/* BitLocker's header is a boot sector, whose code can look like a table. */
-	const bool may_have_table =
-		is_boot_record(mbr) && !contents_are(contents, "BitLocker");
+	const bool may_have_table = is_boot_record(mbr) && !contents_are(contents, "BitLocker");
 	const char *table = NULL;
 	uint32_t sector_sizes = 0;
 	struct contents found = {0};
