@@ -141,10 +141,14 @@ void confine_server(const struct arguments *arguments, const struct exports *exp
 		const struct argument *given = &arguments->given[i];
 
 		if (given->id == ARGUMENT_SOCKET || given->id == ARGUMENT_VHOST_USER ||
-		    given->id == ARGUMENT_READ_ONLY_SOCKET || given->id == ARGUMENT_ADMIN ||
-		    given->id == ARGUMENT_CONTROL)
+		    given->id == ARGUMENT_READ_ONLY_SOCKET)
 			janitor_note(given->value);
 	}
+	/* Only the last of each is a socket of ours. An earlier one may name any file. */
+	if (argument(arguments, ARGUMENT_ADMIN))
+		janitor_note(argument(arguments, ARGUMENT_ADMIN));
+	if (argument(arguments, ARGUMENT_CONTROL))
+		janitor_note(argument(arguments, ARGUMENT_CONTROL));
 	janitor_seal();
 	if (restrict_process(exports, engine, &error) < 0)
 		message("warning: the server is not confined: %s", error.message);

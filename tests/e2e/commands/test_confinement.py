@@ -146,6 +146,13 @@ def test_janitor_spares_what_has_taken_a_sockets_place(lamina, image):
     assert not Path("control").exists()
 
 
+@pytest.mark.parametrize("option", ["--admin", "--control"])
+def test_janitor_spares_the_path_of_an_option_that_was_overridden(lamina, image, option):
+    lamina.run("serve", *image.arguments, option, "probed/file", option, "socket",
+               "--run", "test -S socket")
+    assert Path("probed/file").read_text() == "kept" and not Path("socket").exists()
+
+
 @ON_CEPH
 @pytest.mark.parametrize("landlock", [True, False], ids=["landlock", "seccomp"])
 def test_cephs_threads_are_confined_and_reconnect(lamina, ceph, landlock):
