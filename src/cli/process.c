@@ -13,6 +13,10 @@
 
 #define FILTER_PATH "/proc/self/coredump_filter"
 
+/* hwloc's plug-ins find GPUs and PCI devices, and loading them slows every start. */
+#define PLUGINS_VARIABLE "HWLOC_PLUGINS_PATH"
+static char no_plugins[] = PLUGINS_VARIABLE "=";
+
 static struct rlimit inherited_core_limit;
 /* The kernel prints bare hex digits, but needs the prefix to read them. */
 static char inherited_filter[16] = "0x";
@@ -88,9 +92,14 @@ int process_prepare(struct error *error)
 	if (occupy_standard_descriptors(error) < 0)
 		return -1;
 	forbid_core_dumps();
-	/* hwloc's plug-ins find GPUs and PCI devices, and loading them slows every start. */
-	setenv("HWLOC_PLUGINS_PATH", "", 0);
+	if (!getenv(PLUGINS_VARIABLE))
+		putenv(no_plugins);
 	return 0;
+}
+
+bool process_has_added(const char *entry)
+{
+	return entry == no_plugins;
 }
 
 void process_restore(void)

@@ -65,7 +65,7 @@ static int build_environment(struct environment *environment, const struct expor
 	}
 	count = environment->own_count;
 	for (char **entry = environ; *entry; entry++) {
-		if (!is_endpoint(exports, *entry))
+		if (!is_endpoint(exports, *entry) && !process_has_added(*entry))
 			environment->entries[count++] = *entry;
 	}
 	return 0;

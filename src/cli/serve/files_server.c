@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <linux/fuse.h>
 #include <poll.h>
-#include <pthread.h>
 #include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,6 +16,7 @@
 
 #include "cli/command.h"
 #include "cli/terminal/message.h"
+#include "work/os.h"
 
 #define REPLY_MAX_BYTES MIB
 /* Nothing changes, so the kernel may keep what it learns. */
@@ -418,17 +418,19 @@ static int start(struct files_server *server, struct error *error)
 {
 	struct lamina_error *failure;
 	struct lamina_file root;
-	int code;
+	int status;
 
 	if (lamina_files_resolve(server->options.files, "/", true, &root, &failure))
 		return command_fail(failure, error);
 	server->root.id = root.id;
 	server->stop_fd = eventfd(0, EFD_CLOEXEC);
-	code = server->stop_fd < 0 ? errno : pthread_create(&server->thread, NULL, serve, server);
-	if (code && server->stop_fd >= 0)
-		close(server->stop_fd);
-	return code ? error_set_errno(error, errno_of_start(code), "cannot serve FUSE requests")
-		    : 0;
+	if (server->stop_fd < 0)
+		return error_set_errno(error, errno, "cannot serve FUSE requests");
+	status = work_os_thread_start(&server->thread, "lamina-files", serve, server);
+	if (status == 0)
+		return 0;
+	close(server->stop_fd);
+	return error_set_errno(error, errno_of_start(status), "cannot serve FUSE requests");
 }
 
 struct files_server *files_server_start(const struct files_server_options *options,
@@ -452,7 +454,7 @@ void files_server_stop(struct files_server *server)
 	if (!server)
 		return;
 	eventfd_write(server->stop_fd, 1);
-	pthread_join(server->thread, NULL);
+	work_os_thread_join(server->thread);
 	close(server->stop_fd);
 	tdestroy(server->nodes, free_node);
 	free(server->root.names);

@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 from harness import MIB, wire
+from harness.contents import make_ext4
+from harness.exports import require_fuse
 from harness.faults import SyncSpy
 from harness.images import make_luks, make_raw
 from harness.refusal import IO, refused
@@ -76,12 +78,24 @@ def test_uri_is_data_and_not_shell_text(lamina, serve, print_size):
 
 
 def test_command_inherits_nothing_of_the_server(lamina):
-    """Not a descriptor, a signal's handling or the guard against core dumps."""
+    """Not a descriptor, a variable, a signal's handling or the guard against core dumps."""
     image = make_luks(header="header")
     show = ("ls /proc/$$/fd; ulimit -c; cat /proc/$$/coredump_filter; "
+            "env | cut -d = -f 1 | grep -vx uri | sort; "
             "exec grep -E 'Sig(Blk|Ign)' /proc/self/status")
     direct = lamina.run(wrapper=["sh", "-c", show]).text
     assert lamina.run("serve", *image.arguments, "--run", show).text == direct
+
+
+def test_no_other_thread_can_take_the_signal_that_the_command_has_ended(lamina):
+    """It would discard the signal, and the server would wait for ever."""
+    require_fuse(lamina)
+    Path("folder").mkdir()
+    masks = lamina.run("serve", make_ext4("disk"), "--mount-files", "folder", "--admin", "admin",
+                       "--run", "ls folder >/dev/null && cd /proc/$PPID/task && "
+                       "for task in *; do [ $task = $PPID ] || grep SigBlk $task/status; done")
+    blocked = [int(line.split()[1], 16) for line in masks.text.splitlines()]
+    assert len(blocked) >= 3 and all(mask >> signal.SIGCHLD - 1 & 1 for mask in blocked)
 
 
 def test_server_leaves_no_core_dump(lamina, serve):
