@@ -150,8 +150,7 @@ typedef void lamina_option_function(void *context, const char *layer, const char
 /* The options that an action takes, in the order of lamina's --help. */
 void lamina_list_options(int action, lamina_option_function *each, void *context);
 
-/* Workers: threads and a memory limit that several volumes share. Without them, each has its own.
- */
+/* Workers: threads and a memory limit that several volumes share. Otherwise each has its own. */
 
 struct lamina_workers;
 
@@ -344,8 +343,7 @@ struct lamina_volume *lamina_files_volume(struct lamina_files *files);
 /* Whether it opened only because of "salvage", so that files may be old or inconsistent. */
 bool lamina_files_may_be_stale(const struct lamina_files *files);
 
-/* From the root. Symbolic links stay inside the volume; one at the end is followed only if asked.
- */
+/* From the root. Symbolic links stay inside the volume; a last one is followed only if asked. */
 int lamina_files_resolve(struct lamina_files *files, const char *path, bool follow,
 			 struct lamina_file *found, struct lamina_error **error);
 
@@ -356,8 +354,7 @@ int lamina_files_find(struct lamina_files *files, struct lamina_file_id folder, 
 int lamina_files_get(struct lamina_files *files, struct lamina_file_id id,
 		     struct lamina_file *found, struct lamina_error **error);
 
-/* In the order of their bytes, without "." and "..". A damaged folder gives what it can, and fails.
- */
+/* In byte order, without "." and "..". A damaged folder gives what it can, and fails. */
 typedef void lamina_name_function(void *context, const char *name, struct lamina_file_id id);
 int lamina_files_list(struct lamina_files *files, struct lamina_file_id folder,
 		      lamina_name_function *each, void *context, struct lamina_error **error);

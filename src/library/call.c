@@ -114,7 +114,7 @@ static int record(void *context, const char *list, struct json_object *object, s
 	const char *json = NULL;
 
 	if (object && respell_member(call, object, "message") &&
-	    respell_member(call, object, "problem"))
+	    respell_member(call, object, "problem") && respell_member(call, object, "hint"))
 		json = json_object_to_json_string_ext(object, JSON_C_TO_STRING_NOSLASHESCAPE);
 	if (object && !json)
 		return error_no_memory(error);
@@ -187,6 +187,9 @@ int lamina_workers_create(unsigned threads, uint64_t memory_bytes, struct lamina
 	const struct engine_options options = {.threads = threads, .memory_bytes = memory_bytes};
 	struct error failure;
 
+	*created = NULL;
+	if (library_check_may_wait(&failure) < 0)
+		return library_fail(&failure, error);
 	*created = malloc(sizeof(**created));
 	if (*created)
 		(*created)->engine = engine_create(&options, &failure);

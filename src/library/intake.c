@@ -144,6 +144,7 @@ static void report(const struct intake_job *job)
 	if (request->status) {
 		request_error(request, job->intake->device, &failure.cause);
 		failure.cause.code = -request->status;
+		failure.is_verdict = false;
 		/* It may hold bytes that failed verification. */
 		if (request->op == REQUEST_READ)
 			memset(request->data, 0, request->length_bytes);

@@ -100,6 +100,8 @@ static void assert_filled(uint64_t offset_bytes, size_t length_bytes, int byte)
 static void note_status(void *context, const struct lamina_error *failure)
 {
 	*(int *)context = failure ? lamina_error_errno(failure) : 0;
+	if (failure && lamina_error_is_verdict(failure))
+		*(int *)context = -1;
 	sem_post(&ended);
 }
 
@@ -335,22 +337,24 @@ static void bad_requests_are_refused_and_empty_ones_are_not(void **state)
 static void try_to_wait(void *context, const struct lamina_error *failure)
 {
 	struct lamina_error **errors = context;
+	struct lamina_workers *workers;
 	struct lamina_volume *other;
 
 	lamina_volume_flush(volume, 0, &errors[0]);
 	lamina_volume_close(volume, &errors[1]);
 	lamina_volume_open("disk.luks", NULL, &other, &errors[2]);
+	lamina_workers_create(1, 0, &workers, &errors[3]);
 	sem_post(&ended);
 }
 
 static void a_completion_cannot_wait(void **state)
 {
-	struct lamina_error *errors[3] = {0};
+	struct lamina_error *errors[4] = {0};
 
 	OPEN("disk.luks", "key", "key-file");
 	assert_int_equal(lamina_volume_start_flush(volume, 0, try_to_wait, errors, NULL), 0);
 	sem_wait(&ended);
-	for (int i = 0; i < 3; i++) {
+	for (int i = 0; i < 4; i++) {
 		error = errors[i];
 		assert_refused(LAMINA_ERROR_USAGE, LAMINA_ERROR_USAGE, EDEADLK, "cannot wait");
 	}
