@@ -10,11 +10,6 @@
 #define LINE_COLUMNS 79
 #define INDENT 4
 
-static const char *member_text(struct json_object *object, const char *key)
-{
-	return json_object_get_string(json_object_object_get(object, key));
-}
-
 /* Ends a line that has that many columns already, and breaks at spaces. */
 static void print_wrapped(const char *text, int column, int indent)
 {
@@ -50,9 +45,9 @@ static void print_remedies(const char *label, struct json_object *remedies)
 {
 	for (size_t i = 0; i < json_object_array_length(remedies); i++) {
 		struct json_object *remedy = json_object_array_get_idx(remedies, i);
-		const char *command = member_text(remedy, "command");
+		const char *command = record_text(remedy, "command");
 
-		print_line(label, member_text(remedy, "action"));
+		print_line(label, record_text(remedy, "action"));
 		if (command)
 			printf("%*s%s\n", 2 * INDENT, "", command);
 	}
@@ -60,11 +55,11 @@ static void print_remedies(const char *label, struct json_object *remedies)
 
 static void print_report(struct json_object *report)
 {
-	const char *verdict = member_text(report, "verdict");
+	const char *verdict = record_text(report, "verdict");
 
-	printf("\n%s: %s (%s)\n", member_text(report, "name"),
+	printf("\n%s: %s (%s)\n", record_text(report, "name"),
 	       strcmp(verdict, "not_affected") == 0 ? "not affected" : verdict,
-	       member_text(report, "summary"));
+	       record_text(report, "summary"));
 	print_lines("- ", json_object_object_get(report, "evidence"));
 	print_lines("- Could not read ", json_object_object_get(report, "unread"));
 	print_remedies("Remedy: ", json_object_object_get(report, "remedies"));
@@ -75,9 +70,9 @@ static void print_feature(struct json_object *feature)
 	struct json_object *usable = json_object_object_get(feature, "usable");
 	const char *answer = json_object_get_boolean(usable) ? "yes" : "no";
 	int column =
-		printf("  %-12s%-9s", member_text(feature, "name"), usable ? answer : "unknown");
+		printf("  %-12s%-9s", record_text(feature, "name"), usable ? answer : "unknown");
 
-	print_wrapped(member_text(feature, "detail"), column, column);
+	print_wrapped(record_text(feature, "detail"), column, column);
 }
 
 static void print_text(struct json_object *document)
@@ -85,7 +80,7 @@ static void print_text(struct json_object *document)
 	struct json_object *reports = json_object_object_get(document, "reports");
 	struct json_object *advice = json_object_object_get(document, "advice");
 	struct json_object *features = json_object_object_get(document, "features");
-	const char *kernel = member_text(document, "kernel");
+	const char *kernel = record_text(document, "kernel");
 	double sample_ms = json_object_get_double(json_object_object_get(document, "sample_ms"));
 
 	fputs("Linux ", stdout);

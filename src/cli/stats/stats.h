@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The forms in which `stats` and `top` show a server. docs/reference/monitoring.md describes each.
- */
+/* The forms in which `stats` and `top` show a server. See docs/reference/monitoring.md. */
 #pragma once
 
 #include <stdio.h>

@@ -4,11 +4,11 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "cli/terminal/message.h"
 #include "util/size.h"
+#include "work/os.h"
 
 struct progress {
 	uint64_t total_bytes; /* 0 if it is not known. */
@@ -21,14 +21,6 @@ struct progress {
 #define COLUMNS_MAX 80
 #define BAR_MIN_COLUMNS 10
 #define LONGEST_WAIT_S (100 * 3600 - 1)
-
-static uint64_t now_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
-}
 
 /* The last column stays free, since some terminals wrap on it. */
 static int usable_columns(void)
@@ -80,7 +72,7 @@ static void format_bar(char *line, size_t room, const struct progress *progress,
 
 static void draw(struct progress *progress)
 {
-	uint64_t elapsed_ns = max_u64(now_ns() - progress->start_ns, 1);
+	uint64_t elapsed_ns = max_u64(work_os_now_ns() - progress->start_ns, 1);
 	double bytes_per_s = (double)progress->done_bytes * (double)NS_PER_S / (double)elapsed_ns;
 	uint64_t speed = bytes_per_s < (double)INT64_MAX ? (uint64_t)bytes_per_s : INT64_MAX;
 	char line[2 * COLUMNS_MAX];
@@ -108,9 +100,9 @@ bool progress_show(void *context, uint64_t done_bytes, uint64_t total_bytes)
 	if (!progress.start_ns && (is_over || !isatty(STDERR_FILENO)))
 		return true;
 	if (!progress.start_ns)
-		progress = (struct progress){total_bytes, 0, now_ns(), now_ns()};
+		progress = (struct progress){total_bytes, 0, work_os_now_ns(), work_os_now_ns()};
 	progress.done_bytes = done_bytes;
-	if (is_over || now_ns() - progress.drawn_ns >= REDRAW_NS)
+	if (is_over || work_os_now_ns() - progress.drawn_ns >= REDRAW_NS)
 		draw(&progress);
 	if (is_over) {
 		message_end_status();

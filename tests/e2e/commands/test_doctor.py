@@ -9,7 +9,6 @@ from pathlib import Path
 
 import pytest
 
-from harness import ROOT
 from harness.faults import forbid_io_uring
 from harness.recording import CPU, QUEUES, SCOPE, USER_PROCESS, Host, commands, reports
 from harness.refusal import UNSUPPORTED, USAGE, refused
@@ -325,9 +324,3 @@ def test_forbidden_io_uring_is_reported_and_survived(lamina, action, why):
 ])
 def test_wrong_usage(lamina, words, status, cause):
     refused(lamina, status, cause, "doctor", *words.split())
-
-
-def test_options_are_in_the_manual(lamina):
-    options = re.findall(r"^  (--[\w-]+)", lamina.run("doctor", "--help").text, re.MULTILINE)
-    assert options == ["--json", "--record", "--replay"]
-    assert all(option in (ROOT / "docs/reference/doctor.md").read_text() for option in options)

@@ -83,10 +83,9 @@ def await_bottleneck(lamina, expected):
 
 
 @pytest.fixture
-def slow_disk(lamina):
-    with contextlib.ExitStack() as cleanup:
-        store = NbdStore(cleanup, "--filter=delay", "rdelay=30ms")
-        yield [store.add(bytes(4 * MIB)).name, "--stack", "raw"]
+def slow_disk(lamina, cleanup):
+    store = NbdStore(cleanup, "--filter=delay", "rdelay=30ms")
+    return [store.add(bytes(4 * MIB)).name, "--stack", "raw"]
 
 
 @pytest.mark.datapath

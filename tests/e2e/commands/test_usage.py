@@ -11,7 +11,8 @@ from harness.images import CHEAP_KDFS, make_luks, make_raw
 from harness.refusal import DENIED, IO, UNSUPPORTED, USAGE, refused
 from harness.tools import assert_same, noise, sha256
 
-COMMANDS = ["serve", "read", "write", "create", "info"]
+COMMANDS = ("scan serve ls extract read write create info table check resize key header reencrypt "
+            "stats top doctor").split()
 
 
 def test_version(lamina):
@@ -19,7 +20,7 @@ def test_version(lamina):
 
 
 def test_help_lists_the_commands(lamina):
-    assert set(COMMANDS) <= set(re.findall(r"^  (\w+) ", lamina.run("--help").text, re.MULTILINE))
+    assert re.findall(r"^  ([a-z]+)  ", lamina.run("--help").text, re.MULTILINE) == COMMANDS
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -27,8 +28,8 @@ def test_every_option_in_the_help_is_in_the_manual(lamina, command):
     text = lamina.run(command, "--help").text
     manual = "".join(page.read_text() for page in (ROOT / "docs/reference").glob("*.md"))
     options = set(re.findall(r"^  (--[\w-]+)", text, re.MULTILINE))
-    assert text.startswith(f"Usage: lamina {command} IMAGE")
-    assert "--key-file" in options
+    assert text.startswith(f"Usage: lamina {command} ")
+    assert options and ("--key-file" in options) == ("IMAGE" in text.partition("\n")[0])
     assert options - set(re.findall(r"--[\w-]+", manual)) == set()
 
 
@@ -82,11 +83,9 @@ def test_wrong_usage(lamina, words, cause):
     refused(lamina, USAGE, cause, *words.split())
 
 
-@pytest.mark.parametrize("words, name", [
-    ("read disk --type loopaes", "loopaes"),
-])
-def test_what_this_version_lacks_is_named(lamina, words, name):
-    assert "not supported" in refused(lamina, UNSUPPORTED, name, *words.split()).stderr
+def test_what_this_version_lacks_is_named(lamina):
+    result = refused(lamina, UNSUPPORTED, "loopaes", "read", "disk", "--type", "loopaes")
+    assert "not supported" in result.stderr
 
 
 def test_options_stand_anywhere_in_either_form(lamina):

@@ -44,8 +44,8 @@ class Host:
     def idle(self, cpus):
         return self.set({"later/proc/stat": f"cpu  1 0 1 {5000 + int(100 * cpus)} 0 0 0"})
 
-    def memory(self, dirty_mib, total_mib=10000):
-        return self.set({"proc/meminfo": f"MemTotal: {total_mib << 10} kB\nWritebackTmp: 0 kB\n"
+    def memory(self, dirty_mib):
+        return self.set({"proc/meminfo": f"MemTotal: {10000 << 10} kB\nWritebackTmp: 0 kB\n"
                                          f"Dirty: {dirty_mib << 10} kB\nWriteback: 0 kB"})
 
     def disk(self, node, scheduler="[none] bfq", rotational=0, iops=0, in_flight=0):
