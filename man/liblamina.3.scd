@@ -277,7 +277,7 @@ Each of these does what a command does, with that command's options, and waits.
 :  findings, skipped, signatures
 |  lamina_create, lamina_resize
 :  create, resize
-: 
+:  grown, from resize
 |  lamina_copy_out, lamina_copy_in
 :  read, with "output"; write, with "input"
 : 

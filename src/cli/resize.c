@@ -24,13 +24,14 @@ static void print(const char *list, struct json_object *record)
 
 const struct command resize_command = {
 	.name = "resize",
-	.synopsis = "IMAGE [VOLUME OPTIONS] [--size SIZE] [--physical-size SIZE]",
+	.synopsis = "IMAGE [VOLUME OPTIONS] [--size SIZE] [--physical-size SIZE] [--json]",
 	.summary = "grow a volume",
 	.details = "Grows the top layer to --size, and the layers and the file below as far as it\n"
 		   "needs. Nothing shrinks. After a crash the contents are intact; run it again.\n"
 		   "With --admin PATH in place of IMAGE, a running server does it, under its "
 		   "clients.\n",
 	.example = "disk.vdo --size 2T --physical-size 200G",
+	.arguments = ARGUMENT_BIT(ARGUMENT_JSON),
 	.action = LAMINA_ACTION_RESIZE,
 	.call = lamina_resize,
 	.print = print,

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import KIB
-from harness.images import make_luks, make_raw
+from harness.images import HEADER_BYTES, make_luks, make_raw
 from harness.refusal import DAMAGED, DENIED, UNSUPPORTED, USAGE, json_failure, refused
 from harness.tools import patch
 
@@ -46,3 +46,18 @@ def test_create_describes_what_it_made(lamina):
     verity = [make_raw().path, "--stack", "verity", "--hash-device", "tree"]
     root = json.loads(lamina.run("create", *verity, "--json").stdout)["root_hash"]
     lamina.run("check", *verity, "--root-hash", root)
+
+
+@pytest.mark.parametrize("is_served", [False, True])
+def test_resize_describes_what_it_grew(lamina, cleanup, is_served):
+    image = make_luks(size_bytes=4 * KIB)
+    name, volume = str(image.path), [image.path]
+    if is_served:
+        volume = ["--admin", "admin.sock"]
+        cleanup.enter_context(lamina.serve(*image.arguments, *volume))
+    for grown in [(None, HEADER_BYTES + 8 * KIB), ("luks", 8 * KIB)], []:
+        result = lamina.run("resize", *volume, "--size", "8K", "--json")
+        assert result.stderr == "" and json.loads(result.stdout) == {
+            "image": name, "has_grown": bool(grown),
+            "grown": [{"image": name, "layer": layer, "size_bytes": size} for layer, size in grown]}
+    refused(lamina, USAGE, "cannot shrink", "resize", *volume, "--size", "4K", "--json")
