@@ -93,7 +93,7 @@ def test_no_other_thread_can_take_the_signal_that_the_command_has_ended(lamina):
     Path("folder").mkdir()
     masks = lamina.run("serve", make_ext4("disk"), "--mount-files", "folder", "--admin", "admin",
                        "--run", "ls folder >/dev/null && cd /proc/$PPID/task && "
-                       "for task in *; do [ $task = $PPID ] || grep SigBlk $task/status; done")
+                       "for id in *; do [ $id = $PPID ] || grep -s SigBlk $id/status; done; :")
     blocked = [int(line.split()[1], 16) for line in masks.text.splitlines()]
     assert len(blocked) >= 3 and all(mask >> signal.SIGCHLD - 1 & 1 for mask in blocked)
 
