@@ -275,6 +275,48 @@ static int refuse_rivals(struct quest *quest, struct error *error)
 	return 0;
 }
 
+/* An image that is not the chosen one, and in which nothing was recognised or used. */
+static bool is_stray(const struct search *search, const struct found *image,
+		     const struct found *chosen)
+{
+	if (image == chosen || image->parent_count || image->depth || !image->is_examined ||
+	    image->problem || image->holds || image->contents.class != CONTENTS_UNKNOWN)
+		return false;
+	for (const struct found *found = search->first; found; found = found->next) {
+		for (unsigned i = 0; i < found->parent_count; i++) {
+			if (found->parents[i] == image)
+				return false;
+		}
+	}
+	return true;
+}
+
+/*
+ * Such an image is most likely a word that lacks its option, as in `ls IMAGE /etc/passwd`. One of a
+ * disk's size may instead be a blank member, which must not keep a degraded array from opening.
+ */
+static int check_strays(const struct search *search, const struct found *chosen,
+			struct error *error)
+{
+	for (const struct found *image = search->first; image; image = image->next) {
+		uint64_t size_bytes;
+
+		if (!is_stray(search, image, chosen))
+			continue;
+		size_bytes = image->node->line.size_bytes;
+		error_format(
+			error, ERROR_USAGE,
+			"%s is given as an image, but holds nothing that Lamina recognises, so "
+			"leave it out",
+			node_name(image->node));
+		plan_suggest_path(&search->plan->setup, node_name(image->node), error);
+		if (size_bytes < MIB || size_bytes % SECTOR_BYTES)
+			return -1;
+		engine_warn(search->plan->engine, "%s", error->message);
+	}
+	return 0;
+}
+
 /* So that every action sees them as if --stack had named them. */
 static int push_layers(struct stack *stack, const struct found *found, struct error *error)
 {
@@ -426,9 +468,10 @@ int plan_find_volume(struct plan *plan, struct error *error)
 		return -1;
 	found = choose(&quest, error);
 	found = found ? unwrap(&quest, found, error) : NULL;
-	if (!found || refuse_rivals(&quest, error) < 0 || choose_edited(&quest, found, error) < 0 ||
-	    choose_demanded(&quest, found, error) < 0 || adopt(&quest, found, error) < 0 ||
-	    check_key_used(plan, error) < 0)
+	if (!found || refuse_rivals(&quest, error) < 0 ||
+	    check_strays(&quest.search, found, error) < 0 ||
+	    choose_edited(&quest, found, error) < 0 || choose_demanded(&quest, found, error) < 0 ||
+	    adopt(&quest, found, error) < 0 || check_key_used(plan, error) < 0)
 		return -1;
 	if (plan->setup.action == ACTION_SCAN) {
 		if (search_name_all(&quest.search, true, error) < 0)

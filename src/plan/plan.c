@@ -131,16 +131,14 @@ static bool gathers(const struct stack *stack)
 	return false;
 }
 
-/* A further IMAGE that is refused may be meant as a path in the volume, as cp and tar take one. */
-static int suggest_path(const struct setup *setup, unsigned index, struct error *error)
+int plan_suggest_path(const struct setup *setup, const char *image, struct error *error)
 {
 	const size_t used = strlen(error->message);
 
-	if (index && (setup->action & (ACTION_READ | ACTION_LIST | ACTION_EXTRACT)) &&
-	    !option_given(&setup->options, "path") && store_is_path(setup->images[index]))
+	if ((setup->action & (ACTION_READ | ACTION_LIST | ACTION_EXTRACT)) &&
+	    !option_given(&setup->options, "path") && store_is_path(image))
 		snprintf(error->message + used, sizeof(error->message) - used,
-			 "; for a file or folder inside the volume, give --path %s",
-			 setup->images[index]);
+			 "; for a file or folder inside the volume, give --path %s", image);
 	return -1;
 }
 
@@ -157,7 +155,7 @@ static int check_image_count(const struct plan *plan, struct error *error)
 		     "members of an array or a volume group, or the pieces of one sparse image",
 		     is_open ? node_name(plan->bases[0]) : store_label(setup->images[0]).text,
 		     is_open ? node_name(plan->bases[1]) : store_label(setup->images[1]).text);
-	return suggest_path(setup, 1, error);
+	return plan_suggest_path(setup, setup->images[1], error);
 }
 
 int plan_assign_options(struct plan *plan, struct error *error)
@@ -189,8 +187,10 @@ static int open_images(struct plan *plan, bool read_only, struct error *error)
 			!node->device && option_given(&setup->options, "direct");
 	for (unsigned i = 0; i < setup_file_count(setup); i++) {
 		if (!graph_open(graph, plan->bases[i], error))
-			return error->kind == ERROR_UNSUPPORTED ? suggest_path(setup, i, error)
-								: -1;
+			return i && (error->kind == ERROR_UNSUPPORTED ||
+				     error->kind == ERROR_DENIED)
+				       ? plan_suggest_path(setup, setup->images[i], error)
+				       : -1;
 		if (plan->bases[i]->store->same)
 			return error_set(error, ERROR_USAGE, "%s and %s are the same image",
 					 plan->bases[i]->store->same->name, plan->bases[i]->name);
@@ -277,10 +277,14 @@ int plan_choose_layers(struct plan *plan, const struct format **parts, struct er
 		return format && check_key_has_volume(plan, &contents, error) < 0
 			       ? -1
 			       : plan_assign_options(plan, error);
-	if (!format || !parts)
-		return refuse_unopened(image, &contents, error);
+	if (!format || !parts) {
+		refuse_unopened(image, &contents, error);
+		return contents.is_file_system && plan->base_count > 1
+			       ? plan_suggest_path(&plan->setup, plan->setup.images[1], error)
+			       : -1;
+	}
 	*parts = format;
-	return 0;
+	return plan->looks_further ? 0 : check_key_has_volume(plan, &contents, error);
 }
 
 int layer_bind(struct layer *layer, struct node *const *inputs, unsigned count, struct error *error)

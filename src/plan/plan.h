@@ -102,6 +102,9 @@ struct device *plan_open(struct plan *plan, struct error *error);
 /* An error if the one layer was not named by --stack, and its device holds another volume. */
 int plan_guard_inside(const struct plan *plan, struct device *device, struct error *error);
 
+/* After refusing one of several images, which may be meant as a path in the volume. Gives -1. */
+int plan_suggest_path(const struct setup *setup, const char *image, struct error *error);
+
 /* Once nothing more will be opened. */
 void plan_forget_keys(struct plan *plan);
 

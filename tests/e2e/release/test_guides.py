@@ -98,8 +98,25 @@ def test_likely_slips_are_told_the_way_on(lamina, laptop):
     assert re.search("wrong passphrase.*no volume vg/root", refused(
         lamina, DENIED, "partition=2", "ls", "laptop.qcow2", "--key-file", "bad",
         "--volume", "vg/root").stderr)
-    for path in "/etc", "/only/inside":
-        refused(lamina, UNSUPPORTED, f"--path {path}", "ls", *disk, "--volume", "vg/root", path)
+    for image in "laptop.qcow2", "laptop.raw":
+        assert "'lamina scan'" in refused(lamina, USAGE, "with --volume", "info", image,
+                                          "--key-file", "key").stderr
+
+
+def test_path_without_its_option_is_never_passed_over(lamina, laptop):
+    volume = "laptop.qcow2", "--key-file", "key", "--volume", "vg/root"
+    Path("empty").touch()
+    for status, path in [(UNSUPPORTED, "tree/etc"), (UNSUPPORTED, "only/inside"),
+                         (USAGE, "tree/etc/fstab"), (USAGE, "tree/home/hello"), (USAGE, "empty")]:
+        refused(lamina, status, f"--path {path}", "ls", *volume, path)
+    for status, words in [(USAGE, ["read", *volume]), (USAGE, ["extract", "root", "--output", "a"]),
+                          (UNSUPPORTED, ["read", "root"])]:
+        refused(lamina, status, "--path tree/etc/fstab", *words, "tree/etc/fstab")
+    refused(lamina, USAGE, "leave it out", "write", *volume, "tree/etc/fstab")
+    result = lamina.run("ls", *volume, disks.save(bytes(MIB), "blank"))
+    assert "/etc" in result.text and re.fullmatch(".*warning.*--path .*blank\n", result.stderr)
+    Path("closed").touch(0)
+    assert "--path closed" in lamina.run("ls", "root", "closed", status=DENIED).stderr
 
 
 @pytest.mark.emulated
