@@ -54,6 +54,7 @@ static size_t pad_bytes_of(int algorithm)
 
 static struct checksum identify(const char *name)
 {
+	const int algorithm = block_hash_algorithm(name);
 	struct checksum hmac = {.kind = CHECKSUM_HMAC};
 	char hash[32];
 	int end = 0;
@@ -64,10 +65,12 @@ static struct checksum identify(const char *name)
 		return (struct checksum){CHECKSUM_CRC32, .bytes = 4};
 	if (strcmp(name, "xxhash64") == 0)
 		return (struct checksum){CHECKSUM_XXHASH64, .bytes = 8};
+	/* SHAKE has no digest of a fixed length. */
+	if (algorithm == GCRY_MD_SHAKE128 || algorithm == GCRY_MD_SHAKE256)
+		return (struct checksum){CHECKSUM_HASH, .bytes = 0};
 	if (sscanf(name, "hmac(%31[^)])%n", hash, &end) != 1 || !end || name[end])
-		return (struct checksum){CHECKSUM_HASH,
-					 strstr(name, "shake") ? 0 : block_hash_digest_bytes(name),
-					 .algorithm = block_hash_algorithm(name)};
+		return (struct checksum){CHECKSUM_HASH, block_hash_digest_bytes(name),
+					 .algorithm = algorithm};
 	hmac.algorithm = block_hash_algorithm(hash);
 	hmac.pad_bytes = pad_bytes_of(hmac.algorithm);
 	hmac.bytes = hmac.pad_bytes ? block_hash_digest_bytes(hash) : 0;
@@ -100,6 +103,7 @@ static int make_pads(struct checksum *checksum, const struct secret *key, struct
 		pads[checksum->pad_bytes + i] = pads[i] ^ 0x5c;
 		pads[i] ^= 0x36;
 	}
+	secret_wipe_traces();
 	return 0;
 }
 

@@ -73,17 +73,19 @@ static int choose_authenc(const struct sector_aead_spec *spec, const char *mode,
 	mac_key_bytes = spec->mac_key_bytes ? spec->mac_key_bytes : is->mac_bytes;
 	if (!is->mac_bytes || mac_key_bytes >= spec->key_bytes)
 		return refuse(spec, "its MAC is unknown, or the key is too short", error);
+	if (!is_xts && strcmp(mode, "cbc") != 0)
+		return refuse(spec, "an HMAC goes with XTS or CBC", error);
 	is->cipher_key_bytes -= mac_key_bytes;
-	snprintf(is->cipher, sizeof(is->cipher), "%s-%s-%s", cipher, mode,
+	/* Outside parentheses, a cipher's name with dashes in it could choose another mode. */
+	snprintf(is->cipher, sizeof(is->cipher), "capi:%s(%s)-%s", mode, cipher,
 		 is->essiv_name ? is->essiv_name
 		 : is->iv	? is->iv->name
 				: "plain64");
 	if (cipher_suite_parse(&suite, is->cipher, is->cipher_key_bytes, error) < 0)
 		return -1;
-	if ((!is_xts && strcmp(mode, "cbc") != 0) || suite.key_count > 1 ||
-	    ((!is->iv || is->essiv_name) && !suite.cipher->algorithm) ||
+	if (((!is->iv || is->essiv_name) && !suite.cipher->algorithm) ||
 	    (is->essiv_name && !suite.iv_cipher->algorithm))
-		return refuse(spec, "an HMAC goes with XTS or CBC", error);
+		return refuse(spec, "at that key size, its cipher takes only plain IVs", error);
 	is->iv_bytes = suite.iv_bytes;
 	if (is->essiv_name) {
 		is->essiv_hash = suite.iv_hash;
@@ -152,15 +154,17 @@ static int choose(const struct sector_aead_spec *spec, const char *name, struct 
 
 static int parse(const struct sector_aead_spec *spec, struct construction *is, struct error *error)
 {
-	const char *dash = strrchr(spec->name, '-');
+	/* The name of ESSIV's hash may have a dash too. */
+	const char *essiv = strstr(spec->name, "-essiv:");
+	const char *dash = essiv ? essiv : strrchr(spec->name, '-');
 	size_t stored_iv_bytes;
 	char name[128];
 
 	*is = (struct construction){.cipher_key_bytes = spec->key_bytes,
 				    .iv_bytes = GCM_NONCE_BYTES,
 				    .mac_bytes = AEAD_MAC_BYTES};
-	if (dash && strncmp(dash, "-essiv:", strlen("-essiv:")) == 0)
-		is->essiv_name = dash + 1;
+	if (essiv)
+		is->essiv_name = essiv + 1;
 	for (const struct iv_generator *iv = iv_generators; dash && iv->name; iv++) {
 		if (strcmp(iv->name, is->essiv_name ? "plain64" : dash + 1) == 0 &&
 		    strncmp(iv->name, "plain", 5) == 0)
@@ -392,6 +396,14 @@ static void run_sector(struct sector_aead *aead, unsigned context, bool encrypts
 	}
 }
 
+/* AEGIS's key and state stay in the registers, and spill to the stack. */
+static int finish(const struct sector_aead *aead, int status)
+{
+	if (aead->aegis)
+		secret_wipe_traces();
+	return status;
+}
+
 int sector_aead_seal(struct sector_aead *aead, unsigned context, uint64_t sector, uint8_t *sealed,
 		     const uint8_t *plain, size_t length_bytes)
 {
@@ -409,7 +421,7 @@ int sector_aead_seal(struct sector_aead *aead, unsigned context, uint64_t sector
 			noise_bytes =
 				min_u64(sizeof(noise), (length_bytes - at) / bytes * is->iv_bytes);
 			if (getrandom(noise, noise_bytes, 0) != (ssize_t)noise_bytes)
-				return -EIO;
+				return finish(aead, -EIO);
 		}
 		if (!is->iv) {
 			noise_bytes -= is->iv_bytes;
@@ -419,7 +431,7 @@ int sector_aead_seal(struct sector_aead *aead, unsigned context, uint64_t sector
 			   plain + at, mac);
 		memcpy(tag, mac, is->mac_bytes);
 	}
-	return 0;
+	return finish(aead, 0);
 }
 
 int sector_aead_open(struct sector_aead *aead, unsigned context, uint64_t sector, uint8_t *plain,
@@ -433,14 +445,14 @@ int sector_aead_open(struct sector_aead *aead, unsigned context, uint64_t sector
 			   sealed + at, mac);
 		if (!checksums_match(mac, tag, aead->is.mac_bytes)) {
 			memset(plain, 0, length_bytes);
-			return -EBADMSG;
+			return finish(aead, -EBADMSG);
 		}
 		tag += aead->is.tag_bytes;
 	}
 	if (aead->cipher)
 		sector_cipher_decrypt(aead->cipher, context, sector + aead->spec.iv_offset_sectors,
 				      plain, sealed, length_bytes);
-	return 0;
+	return finish(aead, 0);
 }
 
 uint32_t sector_aead_cost_ns_per_kib(const struct sector_aead *aead)

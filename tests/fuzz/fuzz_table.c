@@ -69,6 +69,9 @@ void fuzz_make_seeds(void)
 		"0 8 crypt capi:cbc(aes)-essiv:sha256 :32:logon:key 0 a 0 1 integrity:4:none",
 		("low: 0 8 integrity a 0 28 J 1 block_size:512\n"
 		 "top: 0 8 crypt capi:gcm(aes)-random " KEY " 0 low 0 1 integrity:28:aead"),
+		("low: 0 8 integrity a 0 16 J 1 block_size:512\n"
+		 "top: 0 8 crypt capi:authenc(hmac(md5),cbc(aes))-essiv:sha256 " KEY
+		 " 0 low 0 1 integrity:16:aead"),
 		("0 8 integrity a 0 4 J 2 journal_crypt:ctr(aes):" KEY
 		 " journal_mac:hmac(sha256):" KEY),
 		("top: 0 8 integrity a 8 - B 4 meta_device:b sectors_per_bit:8 fix_hmac "

@@ -2,7 +2,9 @@
 /* What each cipher name means to Linux's dm-crypt, and which names are refused. */
 #include "support.h"
 
+#include "crypto/checksum.h"
 #include "crypto/libgcrypt.h"
+#include "crypto/sector_aead.h"
 #include "util/hex.h"
 
 #include <stdio.h>
@@ -271,6 +273,43 @@ static void a_long_name_is_refused(void **state)
 	assert_non_null(strstr(error.message, "too long"));
 }
 
+static int check_authenc(const char *rest, struct error *error)
+{
+	char name[128];
+
+	snprintf(name, sizeof(name), "capi:authenc(hmac(sha256),%s", rest);
+	return sector_aead_check(&(struct sector_aead_spec){name, .key_bytes = 64}, error);
+}
+
+/* Some of those modes have longer IVs than a tag has room for, and some have none. */
+static void the_cipher_within_authenc_cannot_choose_another_mode(void **state)
+{
+	static const char *const refused[] = {
+		"xts(xchacha12,aes-adiantum-plain:))-plain64be",
+		"xts(aes-xts-plain64:))-essiv:sha256",
+		"cbc(aes-cbc-elephant:))-plain64",
+		"xts(aes-ecb))-random",
+		"cbc(aes:2))-plain64",
+		"xts(aes))-essiv:a)-plain64:b",
+		"ecb(aes))-plain64",
+	};
+	struct error error;
+
+	for (size_t i = 0; i < ARRAY_LENGTH(refused); i++) {
+		assert_int_equal(check_authenc(refused[i], &error), -1);
+		assert_int_equal(error.kind, ERROR_UNSUPPORTED);
+	}
+	assert_int_equal(check_authenc("xts(aes-generic))-random", &error), 48);
+	assert_int_equal(check_authenc("cbc(aes))-essiv:sha3-256", &error), 32);
+}
+
+static void shake_is_no_checksum_in_any_spelling(void **state)
+{
+	assert_int_equal(checksum_bytes("SHA256"), 32);
+	assert_int_equal(checksum_bytes("shake128"), 0);
+	assert_int_equal(checksum_bytes("SHAKE-256"), 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -279,6 +318,8 @@ int main(void)
 		cmocka_unit_test(odd_spellings_mean_what_they_mean_to_linux),
 		cmocka_unit_test(unsupported_ciphers_are_refused_by_name),
 		cmocka_unit_test(a_long_name_is_refused),
+		cmocka_unit_test(the_cipher_within_authenc_cannot_choose_another_mode),
+		cmocka_unit_test(shake_is_no_checksum_in_any_spelling),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -2,6 +2,7 @@
 /* No word of a key is left on the stack or in the registers, whence it may reach swap. */
 #include "support.h"
 
+#include "crypto/checksum.h"
 #include "crypto/sector_aead.h"
 #include "keys/derive.h"
 #include "util/bytes.h"
@@ -17,6 +18,7 @@ struct job {
 	struct sector_cipher_spec spec;
 	struct sector_cipher *cipher;
 	struct sector_aead *aead;
+	struct checksum *hmac;
 	struct derivation derivation;
 	void (*step)(struct job *job);
 	unsigned char *stack;
@@ -40,9 +42,9 @@ static void decrypt_text(struct job *job)
 	sector_cipher_decrypt(job->cipher, 1, 0, job->text, job->text, sizeof(job->text));
 }
 
-static void open_gcm(struct job *job)
+static void open_aead(struct job *job)
 {
-	const struct sector_aead_spec spec = {"capi:gcm(aes)-random", job->spec.key->length,
+	const struct sector_aead_spec spec = {job->spec.name, job->spec.key->length,
 					      .sector_bytes = 512};
 	struct error error;
 
@@ -57,6 +59,18 @@ static void seal_text(struct job *job)
 static void open_text(struct job *job)
 {
 	sector_aead_open(job->aead, 0, 0, job->text, job->text + 4 * KIB, 4 * KIB);
+}
+
+static void open_hmac(struct job *job)
+{
+	struct error error;
+
+	job->hmac = checksum_new("hmac(sha256)", job->spec.key, &error);
+}
+
+static void run_hmac(struct job *job)
+{
+	checksum_run(job->hmac, job->text, 8, job->text, 512, job->text + KIB);
 }
 
 static void derive_key(struct job *job)
@@ -159,21 +173,63 @@ static void no_cipher_leaves_its_key_behind(void **state)
 	}
 }
 
-static void gcm_leaves_no_key_behind(void **state)
+static void no_authenticated_cipher_leaves_its_key_behind(void **state)
 {
+	static const struct {
+		const char *name;
+		size_t key_bytes;
+	} ciphers[] = {
+		{"capi:gcm(aes)-random", 32},
+		{"capi:rfc4309(ccm(aes))-random", 35},
+		{"capi:rfc7539(chacha20,poly1305)-random", 32},
+		{"capi:aegis128-random", 16},
+		{"capi:authenc(hmac(sha256),xts(aes))-plain64", 96},
+		{"capi:authenc(hmac(sha512),xts(aes))-random", 128},
+		{"capi:authenc(hmac(sha256),cbc(aes))-essiv:sha256", 64},
+	};
 	static struct job job;
-	struct secret *key;
 
 #if !__has_attribute(zero_call_used_regs)
 	skip();
 #endif
-	job.spec.key = key = random_key(32, (unsigned short[3]){4});
-	assert_false(leaves_traces(&job, open_gcm));
-	assert_non_null(job.aead);
-	assert_false(leaves_traces(&job, seal_text));
-	assert_false(leaves_traces(&job, open_text));
-	sector_aead_free(job.aead);
-	secret_free(key);
+	for (size_t i = 0; i < ARRAY_LENGTH(ciphers); i++) {
+		struct secret *key = random_key(ciphers[i].key_bytes, (unsigned short[3]){4});
+
+		job.spec = (struct sector_cipher_spec){ciphers[i].name, .key = key};
+		if (leaves_traces(&job, open_aead))
+			fail_msg("opening %s leaves traces", ciphers[i].name);
+		assert_non_null(job.aead);
+		if (leaves_traces(&job, seal_text) || leaves_traces(&job, open_text))
+			fail_msg("using %s leaves traces", ciphers[i].name);
+		sector_aead_free(job.aead);
+		secret_free(key);
+	}
+}
+
+/* A key that is longer than the hash's block is hashed first. */
+static void no_hmac_leaves_its_key_behind(void **state)
+{
+	static struct job job;
+
+#if !__has_attribute(zero_call_used_regs)
+	skip();
+#endif
+	for (size_t bytes = 32; bytes <= 96; bytes += 64) {
+		struct secret *key = random_key(bytes, (unsigned short[3]){5});
+
+		job.spec.key = key;
+		if (leaves_traces(&job, open_hmac))
+			fail_msg("a key of %zu bytes leaves traces", bytes);
+		assert_non_null(job.hmac);
+		/* The inner pad, and then the outer. */
+		for (unsigned pad = 0; pad < 2; pad++) {
+			for (size_t i = 0; i < bytes; i++)
+				key->bytes[i] ^= pad ? 0x36 ^ 0x5c : 0x36;
+			assert_false(leaves_traces(&job, run_hmac));
+		}
+		checksum_free(job.hmac);
+		secret_free(key);
+	}
 }
 
 static void no_derivation_leaves_its_passphrase_or_key_behind(void **state)
@@ -213,7 +269,7 @@ static void no_derivation_leaves_its_passphrase_or_key_behind(void **state)
 static void nor_does_the_portable_code(void **state)
 {
 	no_cipher_leaves_its_key_behind(state);
-	gcm_leaves_no_key_behind(state);
+	no_authenticated_cipher_leaves_its_key_behind(state);
 	no_derivation_leaves_its_passphrase_or_key_behind(state);
 }
 
@@ -221,7 +277,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_setup(no_cipher_leaves_its_key_behind, use_any_kernel),
-		cmocka_unit_test(gcm_leaves_no_key_behind),
+		cmocka_unit_test(no_authenticated_cipher_leaves_its_key_behind),
+		cmocka_unit_test(no_hmac_leaves_its_key_behind),
 		cmocka_unit_test(no_derivation_leaves_its_passphrase_or_key_behind),
 		cmocka_unit_test_setup(nor_does_the_portable_code, use_portable_code),
 	};
