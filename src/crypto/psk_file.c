@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "crypto/psk_file.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "util/blank.h"
 #include "util/hex.h"
 
 #define LINE_MAX_BYTES 2048
@@ -15,12 +15,19 @@
 
 static char *trimmed(char *text)
 {
-	char *end = text + strlen(text);
+	const char *end = text + strlen(text);
+	char *kept_end;
 
-	while (end > text && isspace((unsigned char)end[-1]))
-		*--end = '\0';
-	while (isspace((unsigned char)*text))
-		text++;
+	while (blank_bytes(text, end))
+		text += blank_bytes(text, end);
+	kept_end = text;
+	for (char *at = text; at < end;) {
+		if (blank_bytes(at, end))
+			at += blank_bytes(at, end);
+		else
+			kept_end = ++at;
+	}
+	*kept_end = '\0';
 	return text;
 }
 
@@ -71,9 +78,7 @@ static int parse_file(FILE *file, char line[LINE_MAX_BYTES], struct psk **list, 
 		bool is_utf16 = number == 1 &&
 				(!strncmp(line, "\xff\xfe", 2) || !strncmp(line, "\xfe\xff", 2));
 		bool whole = strchr(line, '\n') || feof(file);
-		bool marked =
-			number == 1 && !strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK));
-		char *text = trimmed(marked ? line + strlen(BYTE_ORDER_MARK) : line);
+		char *text = trimmed(line);
 
 		if (is_utf16)
 			return error_set(error, ERROR_USAGE, "it is in UTF-16; save it as UTF-8");

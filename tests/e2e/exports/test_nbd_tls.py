@@ -83,7 +83,7 @@ def test_only_a_listed_user_with_the_right_key_gets_in(lamina):
 
 
 def test_a_key_file_may_be_untidy(lamina):
-    untidy = psk_file(f"\ufeff# keys\r\n\r\n\f alice : {KEY.upper()} \r\n\r\n", "untidy")
+    untidy = psk_file(f"\ufeff# keys\r\n\r\n\f\xa0alice : {KEY.upper()}\xa0 \r\n\r\n", "untidy")
     with lamina.serve(*make_raw().arguments, "--tls-psk", untidy) as server:
         assert gets_in(psk_uri(server, "alice", psk_file()))
 

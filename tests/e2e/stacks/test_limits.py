@@ -10,7 +10,7 @@ import pytest
 from harness import GIB, MIB, wire
 from harness.images import make_luks, make_raw, make_sparse
 from harness.luks import edit_metadata
-from harness.refusal import DAMAGED, MEMORY, USAGE
+from harness.refusal import DAMAGED, MEMORY, UNSUPPORTED, USAGE
 from harness.tools import patch, require, wait_until
 
 pytestmark = pytest.mark.unsanitized
@@ -122,6 +122,15 @@ def test_argon2_memory(capped, kib):
 
 def test_key_file_size(capped):
     capped("read", make_luks().path, "--key-file", "/dev/zero", status=USAGE, cause="8 MiB")
+
+
+@pytest.mark.parametrize("start", ["", "x"])
+def test_longest_path_leaves_room_for_the_cause(capped, start):
+    path = start + ("é" * 100 + "/") * 20 + "disk"
+    Path("table").write_text(f"0 8 linear {path} 0\n")
+    for words in [path], ["--table", "table"]:
+        result = capped("read", *words, status=UNSUPPORTED, cause="/disk: No such file")
+        assert "cannot open" in result.stderr and "é...é" in result.stderr
 
 
 def test_threads(lamina, caps):
