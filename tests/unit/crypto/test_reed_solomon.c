@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "crypto/reed_solomon.h"
 
+#include "crypto/galois.h"
 #include "support.h"
 
 #include <string.h>
@@ -58,28 +59,27 @@ static void every_mix_of_errors_and_erasures_within_the_roots_is_corrected(void 
 	}
 }
 
-static void the_vector_kernel_agrees_with_the_portable_one(void **state)
+static void the_chosen_kernel_agrees_with_the_table_for_every_product(void **state)
 {
-	struct reed_solomon *chosen = reed_solomon_new(RS_ROOTS_MAX), *portable;
-	uint8_t actual[RS_SYMBOLS][ROW_BYTES], expected[RS_SYMBOLS][ROW_BYTES];
+	const struct galois *field = galois_field();
+	uint8_t data[256], before[sizeof(data)], sums[sizeof(data)];
 
-	setenv("LAMINA_KERNELS", "portable", 1);
-	portable = reed_solomon_new(RS_ROOTS_MAX);
-	unsetenv("LAMINA_KERNELS");
-	fill_random((uint8_t *)actual, sizeof(actual), seed);
-	memcpy(expected, actual, sizeof(actual));
-	encode(chosen, RS_ROOTS_MAX, actual);
-	encode(portable, RS_ROOTS_MAX, expected);
-	assert_memory_equal(actual, expected, sizeof(actual));
-	free(chosen);
-	free(portable);
+	for (size_t i = 0; i < sizeof(data); i++)
+		data[i] = (uint8_t)i;
+	fill_random(before, sizeof(before), seed);
+	for (unsigned factor = 0; factor < 256; factor++) {
+		memcpy(sums, before, sizeof(sums));
+		galois_add(field, sums, data, sizeof(data), (uint8_t)factor);
+		for (size_t i = 0; i < sizeof(data); i++)
+			assert_int_equal(sums[i], before[i] ^ field->products[factor][i]);
+	}
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_mix_of_errors_and_erasures_within_the_roots_is_corrected),
-		cmocka_unit_test(the_vector_kernel_agrees_with_the_portable_one),
+		cmocka_unit_test(the_chosen_kernel_agrees_with_the_table_for_every_product),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
