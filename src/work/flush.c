@@ -15,9 +15,7 @@ struct branch_waiter {
 
 int work_check_may_wait(const struct lamina_queue *queue)
 {
-	bool inside = queue && work_this_thread && work_this_thread->queue == queue;
-
-	return work_this_worker || inside ? -EDEADLK : 0;
+	return work_this_worker || (queue && work_is_inside(queue)) ? -EDEADLK : 0;
 }
 
 int work_check_may_wait_for(struct work_item *item)

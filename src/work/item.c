@@ -33,15 +33,10 @@ static struct work_branch *choose_branch(struct lamina_queue *queue)
 	return &queue->branches[queue->branch_of_cpu[cpu]];
 }
 
-static bool is_inside(const struct lamina_queue *queue)
-{
-	return work_this_thread && work_this_thread->queue == queue;
-}
-
 static int check_admission(struct lamina_queue *queue, const struct work_item *item)
 {
 	assert(item->function && "an item must be initialised before it is queued");
-	return atomic_load(&queue->drainers) && !is_inside(queue) ? -ESHUTDOWN : 0;
+	return atomic_load(&queue->drainers) && !work_is_inside(queue) ? -ESHUTDOWN : 0;
 }
 
 static int refusal(unsigned state)
@@ -72,7 +67,7 @@ int lamina_work_queue(struct lamina_queue *queue, struct lamina_work *work)
 	struct work_branch *branch = choose_branch(queue);
 	atomic_store_explicit(&item->branch, branch, memory_order_release);
 	work_branch_push(branch, item);
-	if (is_inside(queue))
+	if (work_is_inside(queue))
 		work_queue_note_arrival(queue);
 	return 0;
 }

@@ -1,18 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Descriptors, timers and ring entries of the calling worker. */
-#include <assert.h>
-
 #include "work/scheduler.h"
-
-static struct work_worker *this_worker(void)
-{
-	assert(work_this_worker && "only workers have an event loop");
-	return work_this_worker;
-}
 
 int work_watch_set(struct work_watch *watch, unsigned events)
 {
-	struct work_poller *poller = this_worker()->poller;
+	struct work_poller *poller = work_calling_worker()->poller;
 
 	if (events == watch->events)
 		return 0;
@@ -24,14 +16,14 @@ int work_watch_set(struct work_watch *watch, unsigned events)
 
 struct io_uring_sqe *work_ring_entry(struct work_ring_op *op)
 {
-	struct work_poller *poller = this_worker()->poller;
+	struct work_poller *poller = work_calling_worker()->poller;
 
 	return poller->ops->ring_entry ? poller->ops->ring_entry(poller, op) : NULL;
 }
 
 void work_timer_start(struct work_timer *timer, uint64_t deadline_ns)
 {
-	struct work_worker *worker = this_worker();
+	struct work_worker *worker = work_calling_worker();
 
 	work_timer_stop(timer);
 	/* A timer that restarts itself in the past must wait for the next pass. */
@@ -43,12 +35,12 @@ void work_timer_start(struct work_timer *timer, uint64_t deadline_ns)
 void work_timer_stop(struct work_timer *timer)
 {
 	if (work_timer_running(timer))
-		timer_heap_remove(&this_worker()->timers, timer);
+		timer_heap_remove(&work_calling_worker()->timers, timer);
 }
 
 void work_stay_free(uint64_t until_ns)
 {
-	this_worker()->free_until_ns = until_ns;
+	work_calling_worker()->free_until_ns = until_ns;
 }
 
 uint64_t work_loop_deadline_ns(const struct work_worker *worker)

@@ -98,6 +98,12 @@ static inline struct work_worker *work_local_worker(const struct lamina_queue *q
 	return worker && worker->scheduler == queue->scheduler ? worker : NULL;
 }
 
+/* Whether the caller is one of the queue's items. */
+static inline bool work_is_inside(const struct lamina_queue *queue)
+{
+	return work_this_thread && work_this_thread->queue == queue;
+}
+
 /* After a push by someone whom a drain admits, and who keeps the queue alive. */
 static inline void work_queue_note_arrival(struct lamina_queue *queue)
 {

@@ -2,6 +2,7 @@
 /* The scheduler's own structures, shared by the files of this folder and by nobody else. */
 #pragma once
 
+#include <assert.h>
 #include <stdalign.h>
 
 #include "util/macros.h"
@@ -107,6 +108,12 @@ struct lamina_scheduler {
 /* NULL except on workers. The model saves the shared library a call on each use. */
 extern _Thread_local struct work_worker *work_this_worker
 	__attribute__((tls_model("initial-exec")));
+
+static inline struct work_worker *work_calling_worker(void)
+{
+	assert(work_this_worker && "this call is for workers only");
+	return work_this_worker;
+}
 
 /* On the worker's own thread. */
 #define WORK_COUNT(worker, what)                                                                   \

@@ -17,12 +17,6 @@
 
 _Thread_local struct work_worker *work_this_worker;
 
-static struct work_worker *this_worker(void)
-{
-	assert(work_this_worker && "this call is for workers only");
-	return work_this_worker;
-}
-
 unsigned work_self(const struct lamina_scheduler *scheduler)
 {
 	const struct work_worker *worker = work_this_worker;
@@ -48,7 +42,7 @@ void work_post(struct lamina_scheduler *scheduler, unsigned worker, struct work_
 
 void work_defer(struct work_task *task)
 {
-	struct work_worker *worker = this_worker();
+	struct work_worker *worker = work_calling_worker();
 
 	WORK_COUNT(worker, inline_tasks);
 	task_list_append(&worker->deferred, task);
@@ -56,12 +50,12 @@ void work_defer(struct work_task *task)
 
 void work_at_batch_end(struct work_task *task)
 {
-	task_list_append(&this_worker()->batch_ends, task);
+	task_list_append(&work_calling_worker()->batch_ends, task);
 }
 
 void work_spread(struct work_task *task, uint32_t cost_ns)
 {
-	struct work_worker *worker = this_worker();
+	struct work_worker *worker = work_calling_worker();
 
 	task->cost_ns = cost_ns;
 	work_backlog_add(&worker->backlog, worker, task);
@@ -69,7 +63,7 @@ void work_spread(struct work_task *task, uint32_t cost_ns)
 
 void work_continue(struct work_task *task, uint32_t cost_ns)
 {
-	struct work_worker *worker = this_worker();
+	struct work_worker *worker = work_calling_worker();
 	struct work_task *displaced = worker->continued;
 
 	task->cost_ns = cost_ns;

@@ -64,11 +64,6 @@ static int adiantum_open(void *state, const struct cipher_suite *suite, const un
 			      ADIANTUM_KEY_BYTES, error);
 }
 
-static void adiantum_close(void *state)
-{
-	block_key_close(&((struct adiantum *)state)->block_key);
-}
-
 static uint128 get_le128(const unsigned char *from)
 {
 	return (uint128)get_le64(from + 8) << 64 | get_le64(from);
@@ -165,7 +160,7 @@ const struct chain_mode mode_adiantum = {
 	.name = "adiantum",
 	.state_bytes = sizeof(struct adiantum),
 	.open = adiantum_open,
-	.close = adiantum_close,
+	.close = mode_close_key,
 	.run = adiantum_run,
 	.traits = adiantum_traits,
 };

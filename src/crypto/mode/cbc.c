@@ -7,17 +7,6 @@
 #define LEAST_CHAINS 16
 #define MOST_CHAINS 64
 
-static int cbc_open(void *state, const struct cipher_suite *suite, const unsigned char *key,
-		    struct error *error)
-{
-	return block_key_open(state, suite->cipher, key, suite->key_bytes, error);
-}
-
-static void cbc_close(void *state)
-{
-	block_key_close(state);
-}
-
 /*
  * Each block waits for the one before, but the sectors do not wait for each other: so this takes
  * the first block of every sector, then the second. `links` starts as their IVs. Inlined, so that
@@ -80,8 +69,8 @@ const struct chain_mode mode_cbc = {
 	.name = "cbc",
 	.cipher_keys = 1,
 	.state_bytes = sizeof(struct block_key),
-	.open = cbc_open,
-	.close = cbc_close,
+	.open = mode_open_key,
+	.close = mode_close_key,
 	.run = cbc_run,
 	.traits = cbc_traits,
 };

@@ -11,18 +11,6 @@ struct ctr {
 	unsigned char stream[BLOCK_STAGE_BYTES];
 };
 
-static int ctr_open(void *state, const struct cipher_suite *suite, const unsigned char *key,
-		    struct error *error)
-{
-	return block_key_open(&((struct ctr *)state)->key, suite->cipher, key, suite->key_bytes,
-			      error);
-}
-
-static void ctr_close(void *state)
-{
-	block_key_close(&((struct ctr *)state)->key);
-}
-
 static void fill_counters(unsigned char *counters, const unsigned char *iv, size_t block_bytes,
 			  size_t sector_bytes)
 {
@@ -71,8 +59,8 @@ const struct chain_mode mode_ctr = {
 	.cipher_keys = 1,
 	.is_stream = true,
 	.state_bytes = sizeof(struct ctr),
-	.open = ctr_open,
-	.close = ctr_close,
+	.open = mode_open_key,
+	.close = mode_close_key,
 	.run = ctr_run,
 	.traits = ctr_traits,
 };

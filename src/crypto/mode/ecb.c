@@ -2,17 +2,6 @@
 /* ECB: every block by itself, with no IV. */
 #include "crypto/mode/mode.h"
 
-static int ecb_open(void *state, const struct cipher_suite *suite, const unsigned char *key,
-		    struct error *error)
-{
-	return block_key_open(state, suite->cipher, key, suite->key_bytes, error);
-}
-
-static void ecb_close(void *state)
-{
-	block_key_close(state);
-}
-
 static void ecb_run(void *state, enum cipher_direction direction, const struct sector_run *run)
 {
 	const size_t length_bytes = run->sectors * run->sector_bytes;
@@ -34,8 +23,8 @@ const struct chain_mode mode_ecb = {
 	.name = "ecb",
 	.cipher_keys = 1,
 	.state_bytes = sizeof(struct block_key),
-	.open = ecb_open,
-	.close = ecb_close,
+	.open = mode_open_key,
+	.close = mode_close_key,
 	.run = ecb_run,
 	.traits = ecb_traits,
 };

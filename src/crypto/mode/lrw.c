@@ -36,11 +36,6 @@ static int lrw_open(void *state, const struct cipher_suite *suite, const unsigne
 	return block_key_open(&lrw->data, suite->cipher, key, cipher_key_bytes, error);
 }
 
-static void lrw_close(void *state)
-{
-	block_key_close(&((struct lrw *)state)->data);
-}
-
 static bits128 sum_of_powers(const bits128 *powers, uint64_t bits)
 {
 	bits128 sum = {0};
@@ -101,7 +96,7 @@ const struct chain_mode mode_lrw = {
 	.needs_wide_blocks = true,
 	.state_bytes = sizeof(struct lrw),
 	.open = lrw_open,
-	.close = lrw_close,
+	.close = mode_close_key,
 	.run = lrw_run,
 	.traits = lrw_traits,
 };

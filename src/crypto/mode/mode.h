@@ -41,6 +41,18 @@ extern const struct chain_mode mode_elephant;
 extern const struct chain_mode mode_lrw;
 extern const struct chain_mode mode_xts;
 
+/* An open and a close for a state that starts with its only struct block_key. */
+static inline int mode_open_key(void *state, const struct cipher_suite *suite,
+				const unsigned char *key, struct error *error)
+{
+	return block_key_open(state, suite->cipher, key, suite->key_bytes, error);
+}
+
+static inline void mode_close_key(void *state)
+{
+	block_key_close(state);
+}
+
 /* The sectors from `first` on, but no more than `most` of them. */
 static inline struct sector_run part_of_run(const struct sector_run *run, size_t iv_bytes,
 					    size_t first, size_t most)

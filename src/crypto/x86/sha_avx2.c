@@ -13,11 +13,6 @@
 
 #include "crypto/x86/sha_vector.h"
 
-bool x86_has_avx2(void)
-{
-	return __builtin_cpu_supports("avx2");
-}
-
 const struct sha_kernel sha1_avx2 = {"avx2",	   SHA_FAMILY_1,  LANES_32,    300,
 				     x86_has_avx2, sha1_compress, sha1_iterate};
 const struct sha_kernel sha256_avx2 = {"avx2",	     SHA_FAMILY_256,  LANES_32,	     800,

@@ -5,11 +5,6 @@
 
 #include "crypto/x86/sha_vector_512.h"
 
-bool x86_has_avx512(void)
-{
-	return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw");
-}
-
 const struct sha_kernel sha1_avx512 = {"avx512",       SHA_FAMILY_1,  LANES_32,	   120,
 				       x86_has_avx512, sha1_compress, sha1_iterate};
 const struct sha_kernel sha256_avx512 = {"avx512",	 SHA_FAMILY_256,  LANES_32,	 250,

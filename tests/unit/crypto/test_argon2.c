@@ -8,6 +8,7 @@
 #include "crypto/argon2_kernel.h"
 #include "keys/derive.h"
 #include "keys/headroom.h"
+#include "util/zeros.h"
 
 #define WORKERS 4
 #define WATCHED_KIB 2048
@@ -30,10 +31,8 @@ int __wrap_munmap(void *start, size_t length);
 
 int __wrap_munmap(void *start, size_t length)
 {
-	const uint8_t *bytes = start;
-
 	if (length >= WATCHED_KIB * KIB) {
-		assert_true(bytes[0] == 0 && memcmp(bytes, bytes + 1, length - 1) == 0);
+		assert_true(is_all_zeros(start, length));
 		wiped_memories++;
 	}
 	return __real_munmap(start, length);

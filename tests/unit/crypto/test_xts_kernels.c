@@ -2,6 +2,8 @@
 /* Every kernel against IEEE 1619 and against libgcrypt. */
 #include "support.h"
 
+#include "util/hex.h"
+
 #ifdef __x86_64__
 #include "emulated_512.h"
 #endif
@@ -25,9 +27,7 @@ static const struct xts_kernel *kernel_or_skip(void **state)
 
 static void parse_hex(unsigned char *bytes, const char *hex)
 {
-	for (size_t i = 0; hex[2 * i]; i++)
-		bytes[i] =
-			(unsigned char)strtoul((char[]){hex[2 * i], hex[2 * i + 1], 0}, NULL, 16);
+	assert_true(hex_decode(hex, strlen(hex), bytes));
 }
 
 /* Vectors 4 and 10 of the standard: the first and last blocks of 512 bytes that count upward. */
