@@ -10,9 +10,9 @@ from harness import KIB, MIB, disks
 from harness.images import make_luks
 from harness.luks import (METADATA_BYTES, add_key, cryptsetup, dump_metadata, edit_metadata,
                           slot_opened)
-from harness.reencryption import (CHEAP, DISK, FOREIGN_JOBS, FRONT_BYTES, HEADER, JOBS, KEY,
-                                  OWN_JOBS, crashes, record, restore, run_cryptsetup, sectors,
-                                  snapshot)
+from harness.reencryption import (CHEAP, DETACHED_SHIFT, DISK, FOREIGN_JOBS, FRONT_BYTES, HEADER,
+                                  JOBS, KEY, OWN_JOBS, crashes, record, restore, run_cryptsetup,
+                                  sectors, snapshot)
 from harness.refusal import DENIED, UNSUPPORTED, USAGE, refused
 from harness.tools import assert_same, noise, tool
 
@@ -100,6 +100,35 @@ def test_no_power_cut_leaves_the_old_form_in_the_header(lamina, sync_spy_library
     lamina.run("reencrypt", DISK, *job.command)
     job.assert_finished(lamina)
     assert not has_traces()
+
+
+@pytest.mark.unsanitized
+def test_no_power_cut_leaves_the_old_form_where_the_data_was(lamina, sync_spy_library):
+    job = DETACHED_SHIFT
+    job.prepare(lamina)
+    old = sectors(DISK.read_bytes()[:job.size_bytes])
+    run_cryptsetup("reencrypt", *job.command, "--init-only")
+    resume = ["reencrypt", DISK, *job.arguments, "--resume-only"]
+    states, _ = record(sync_spy_library, lambda env: lamina.run(*resume, env=env))
+    idle = []
+    for state in crashes(states[-9:], is_sampled=False):
+        restore(state)
+        if job.is_under_way():
+            idle += [state] * (job.resilience()[1] == "none")
+            lamina.run(*resume)
+        job.assert_finished(lamina)
+        assert not old & sectors(DISK.read_bytes())
+    assert old & sectors(idle[0][0])
+
+    restore(idle[0])
+    run_cryptsetup("reencrypt", *job.arguments, "--resume-only", *job.resilience())
+    job.assert_finished(lamina)
+    restore(idle[0])
+    with edit_metadata(HEADER) as metadata:
+        slot, = (each for each in metadata["keyslots"].values() if "stale_end" in each)
+        slot["stale_end"] = str(int(slot["stale_end"]) + 512)
+    lamina.run(*resume)
+    job.assert_finished(lamina)
 
 
 @pytest.mark.parametrize("name", ["checksum", "journal", "encrypt-shift"])

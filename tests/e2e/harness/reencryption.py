@@ -120,6 +120,10 @@ FOREIGN_JOBS = {
     "shift": Job("front", "front", "--key-size 256 --reduce-device-size 64K", spare_bytes=64 * KIB),
 }
 
+# No keyslots take over the place that this data leaves.
+DETACHED_SHIFT = Job("detached", "detached", "--key-size 256 --reduce-device-size 512K",
+                     size_bytes=640 * KIB, spare_bytes=512 * KIB)
+
 
 def run_cryptsetup(action, *arguments, **options):
     offline = ["--force-offline-reencrypt"] if action == "reencrypt" else []

@@ -150,11 +150,6 @@ int luks_extend_encryption(struct luks_job *job, struct error *error)
 	if (was.mode != LUKS_ENCRYPT || !was.moved_bytes || new->size_bytes ||
 	    (start_bytes | was.moved_bytes) % new->sector_bytes)
 		return 0;
-	/* What lies between the header and the data is plain too. */
-	if (was.header->device == data &&
-	    (luks_fill(data, luks_header_bytes(was.header), new->offset_bytes, error) < 0 ||
-	     device_flush(data, error) < 0))
-		return -1;
 	*state = (struct luks_reencryption){
 		.header = was.header,
 		.mode = LUKS_ENCRYPT,

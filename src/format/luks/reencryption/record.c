@@ -160,7 +160,11 @@ static bool add_keyslot(const struct luks_reencryption *state, const char *name)
 	       (state->resilience != LUKS_RESILIENCE_CHECKSUM ||
 		(describe_text(area, "hash", state->hash) &&
 		 describe_number(area, "sector_size", state->block_bytes))) &&
-	       (!state->shift_bytes || set_decimal(area, "shift_size", state->shift_bytes));
+	       (!state->shift_bytes || set_decimal(area, "shift_size", state->shift_bytes)) &&
+	       /* cryptsetup ignores these two, and they go when the keyslot does. */
+	       (!luks_range_bytes(state->stale) ||
+		(set_decimal(slot, "stale_start", state->stale.start_bytes) &&
+		 set_decimal(slot, "stale_end", state->stale.end_bytes)));
 }
 
 int luks_record_parameters(const struct luks_reencryption *state, const struct luks_keys *keys,
@@ -218,7 +222,11 @@ int luks_record_idling(const struct luks_reencryption *state, struct secret *key
 		.area_offset_bytes = state->area_offset_bytes,
 		.area_bytes = state->area_bytes,
 		.size_bytes = state->size_bytes,
-		.is_fixed = state->is_fixed,
+		/* The volume must not grow into what is yet to be wiped. */
+		.is_fixed = state->is_fixed ||
+			    (luks_range_bytes(state->stale) &&
+			     state->stale.end_bytes > state->forms[LUKS_NEW].offset_bytes),
+		.stale = state->stale,
 		.done.end_bytes = round_down(state->size_bytes - 1, LUKS_SECTOR_MAX_BYTES),
 	};
 

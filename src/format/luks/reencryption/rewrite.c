@@ -7,11 +7,11 @@
  * 3. The zone is written in its new form.
  * 4. The header calls the zone done.
  *
- * After the last zone, the old form is still in the area and the old keyslots. The header must stay
- * unfinished until that is wiped, or a crash would leave it for good. But cryptsetup would take a
- * reencryption with one segment for one that has not begun, and convert the data a second time. So
- * the last step 4 records an idle reencryption, from the new form to itself. A decryption has
- * nothing left to hide, and ends at once.
+ * After the last zone, the old form is still in the area and the old keyslots, and wherever the
+ * data has moved away from. The header must stay unfinished until that is wiped, or a crash would
+ * leave it for good. But cryptsetup would take a reencryption with one segment for one that has not
+ * begun, and convert the data a second time. So the last step 4 records an idle reencryption, from
+ * the new form to itself. A decryption has nothing left to hide, and ends at once.
  */
 #include <endian.h>
 #include <signal.h>
@@ -140,6 +140,41 @@ static int commit_segments(struct luks_reencryption *state, struct error *error)
 						      : luks_header_commit(state->header, error);
 }
 
+/* A range of the data's device, durably, as far as it exists and is not the header's. */
+static int wipe(const struct luks_job *job, struct luks_range range, struct error *error)
+{
+	const struct luks_header *header = job->state.header;
+	struct device *data = job->layer->lower;
+	const uint64_t first_bytes = header->device == data ? luks_header_bytes(header) : 0;
+
+	if (luks_fill(data, max_u64(range.start_bytes, first_bytes),
+		      min_u64(range.end_bytes, data->size_bytes), error) < 0)
+		return -1;
+	return device_flush(data, error);
+}
+
+/* Once the last zone is written. It wipes only what a recovery of that zone would not read. */
+static int find_stale(struct luks_job *job, struct error *error)
+{
+	struct luks_reencryption *state = &job->state;
+	const uint64_t old_bytes = state->forms[LUKS_OLD].offset_bytes;
+	const uint64_t new_bytes = state->forms[LUKS_NEW].offset_bytes;
+	const struct luks_range front = {old_bytes, new_bytes};
+
+	if (!state->is_backward) {
+		state->stale = (struct luks_range){new_bytes + state->size_bytes,
+						   old_bytes + state->size_bytes};
+		return 0;
+	}
+	if (!state->moved_bytes) {
+		state->stale = front;
+		return 0;
+	}
+	state->stale = (struct luks_range){state->moved_offset_bytes,
+					   state->moved_offset_bytes + state->moved_bytes};
+	return wipe(job, front, error);
+}
+
 /* Step 4, except after the last zone. */
 static int mark_done(struct luks_job *job, struct luks_range zone, struct error *error)
 {
@@ -148,31 +183,22 @@ static int mark_done(struct luks_job *job, struct luks_range zone, struct error 
 	state->done.start_bytes = min_u64(state->done.start_bytes, zone.start_bytes);
 	state->done.end_bytes = max_u64(state->done.end_bytes, zone.end_bytes);
 	state->hot = (struct luks_range){0};
-	return luks_reencryption_is_done(state) ? luks_extend_encryption(job, error)
-						: commit_segments(state, error);
+	if (!luks_reencryption_is_done(state))
+		return commit_segments(state, error);
+	return find_stale(job, error) < 0 ? -1 : luks_extend_encryption(job, error);
 }
 
-/* Where the data has moved, some of its old form lies outside the new. */
-static int wipe_leftovers(const struct luks_job *job, struct error *error)
+/* Where cryptsetup has recorded that all is done, nothing needs the old form any more. */
+static int redo_wiping(struct luks_job *job, struct error *error)
 {
-	const struct luks_reencryption *state = &job->state;
-	const uint64_t old_bytes = state->forms[LUKS_OLD].offset_bytes;
-	const uint64_t new_bytes = state->forms[LUKS_NEW].offset_bytes;
-	struct device *data = job->layer->lower;
-	const uint64_t first_bytes =
-		state->header->device == data ? luks_header_bytes(state->header) : 0;
-	struct luks_range stale = {new_bytes + state->size_bytes, old_bytes + state->size_bytes};
+	struct luks_reencryption *state = &job->state;
 
-	if (state->is_backward)
-		stale = (struct luks_range){max_u64(old_bytes, first_bytes), new_bytes};
-	if (state->is_backward &&
-	    device_contains(data, state->moved_offset_bytes, state->moved_bytes) &&
-	    luks_fill(data, state->moved_offset_bytes,
-		      state->moved_offset_bytes + state->moved_bytes, error) < 0)
+	if (!luks_reencryption_is_done(state) || luks_reencryption_is_idle(state))
+		return 0;
+	if (find_stale(job, error) < 0 || wipe(job, state->stale, error) < 0)
 		return -1;
-	if (luks_fill(data, stale.start_bytes, stale.end_bytes, error) < 0)
-		return -1;
-	return device_flush(data, error);
+	state->stale = (struct luks_range){0};
+	return 0;
 }
 
 int luks_rewrite_recover(struct luks_job *job, struct error *error)
@@ -184,9 +210,8 @@ int luks_rewrite_recover(struct luks_job *job, struct error *error)
 	struct reencryption_pass pass = conversion_of(job, &converter, zone);
 	int status;
 
-	/* Where cryptsetup has recorded that all is done, a crash in wiping can be made good. */
 	if (!luks_range_bytes(zone))
-		return luks_reencryption_is_done(state) ? wipe_leftovers(job, error) : 0;
+		return redo_wiping(job, error);
 	status = luks_converter_init(&converter, state, &job->keys, pass.to->engine,
 				     luks_range_bytes(zone), error);
 	if (resilience == LUKS_RESILIENCE_JOURNAL) {
@@ -288,7 +313,7 @@ static int finish(struct luks_job *job, struct error *error)
 	    luks_header_commit(header, error) < 0 ||
 	    (idles && luks_record_end(&job->state, error) < 0))
 		return -1;
-	if (wipe_leftovers(job, error) < 0 || wipe_gaps(header, error) < 0)
+	if (wipe(job, job->state.stale, error) < 0 || wipe_gaps(header, error) < 0)
 		return error_prefix(error, "the data is rewritten, but what is left of its old "
 					   "form could not be overwritten");
 	return idles ? luks_header_commit(header, error) : 0;

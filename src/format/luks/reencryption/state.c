@@ -334,6 +334,20 @@ static int check_places(const struct luks_reencryption *state, const struct devi
 	return 0;
 }
 
+/* Nothing vouches for this range, so one that touches the volume is ignored. */
+static void read_stale(struct luks_reencryption *state)
+{
+	struct json_object *slot = luks_json_entry(state->header->json, "keyslots", state->keyslot);
+	const uint64_t offset_bytes = state->forms[LUKS_NEW].offset_bytes;
+	const struct luks_range stale = {luks_json_number(slot, "stale_start"),
+					 luks_json_number(slot, "stale_end")};
+
+	if (stale.start_bytes < stale.end_bytes &&
+	    (stale.end_bytes <= offset_bytes ||
+	     stale.start_bytes >= offset_bytes + state->size_bytes))
+		state->stale = stale;
+}
+
 int luks_reencryption_load(struct luks_reencryption *state, struct luks_header *header,
 			   const struct device *data, struct error *error)
 {
@@ -344,6 +358,7 @@ int luks_reencryption_load(struct luks_reencryption *state, struct luks_header *
 		if (luks_reencryption_is_idle(state)) {
 			state->done = (struct luks_range){0, state->size_bytes};
 			state->hot = (struct luks_range){0};
+			read_stale(state);
 		}
 		if (!luks_range_bytes(state->done))
 			state->done.start_bytes = state->done.end_bytes =

@@ -35,7 +35,7 @@ enum luks_form {
 extern const char *const luks_mode_names[LUKS_DECRYPT + 1];
 extern const char *const luks_resilience_names[LUKS_RESILIENCE_JOURNAL + 1];
 
-/* Of the volume. */
+/* Of the volume, unless it is said to be of a device. */
 struct luks_range {
 	uint64_t start_bytes, end_bytes;
 };
@@ -69,6 +69,8 @@ struct luks_reencryption {
 	uint64_t size_bytes;
 	bool is_fixed; /* Otherwise the last segment reaches to the device's end. */
 	struct luks_range done, hot;
+	/* Of the device, once all is done: where the data's move has left some of its old form. */
+	struct luks_range stale;
 };
 
 static inline uint64_t luks_range_bytes(struct luks_range range)
@@ -95,7 +97,7 @@ static inline uint32_t luks_reencryption_sector_bytes(const struct luks_reencryp
 				 state->forms[LUKS_NEW].sector_bytes);
 }
 
-/* Whatever the header says, all that the result names lies within the two devices. */
+/* Whatever the header says, all that the result names, but for stale, is within the two devices. */
 int luks_reencryption_load(struct luks_reencryption *state, struct luks_header *header,
 			   const struct device *data, struct error *error);
 
