@@ -101,7 +101,7 @@ void fuzz_run(struct fuzz_input *input)
 	if (fvault2_read_metadata(fuzz_disk_present(disk, true, false), &metadata, &error) < 0) {
 		fuzz_check_error(&error);
 	} else {
-		assert(metadata.size_bytes && metadata.volume_key_count);
+		assert(metadata.size_bytes);
 		assert((metadata.offset_bytes | metadata.size_bytes) % SECTOR_BYTES == 0);
 		assert(metadata.offset_bytes + metadata.size_bytes > metadata.offset_bytes);
 	}

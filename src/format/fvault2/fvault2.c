@@ -65,8 +65,7 @@ static int try_user(const struct fvault2_unlocking *unlocking, const struct fvau
 	opened = unwrap(user, derived, derived, error);
 	if (opened <= 0)
 		return opened;
-	/* The last is the one in use. */
-	opened = unwrap(&metadata->volume_keys[metadata->volume_key_count - 1], derived,
+	opened = unwrap(&metadata->volume_key, derived,
 			unlocking->key->bytes, error);
 	return opened ? opened
 		      : error_set(error, ERROR_DAMAGED,

@@ -5,7 +5,6 @@
  */
 #include "format/fvault2/metadata.h"
 
-#include <isa-l/crc.h>
 #include <resolv.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,6 +12,7 @@
 #include "block/blocking.h"
 #include "crypto/libgcrypt.h"
 #include "util/bytes.h"
+#include "util/crc32c.h"
 #include "util/zeros.h"
 
 #define LABELS 4
@@ -44,7 +44,7 @@ struct fvault2_blocks {
 static bool is_sound(const uint8_t *block, size_t bytes)
 {
 	return get_le32(block + 4) == UINT32_MAX &&
-	       crc32_iscsi((uint8_t *)block + 8, (int)bytes - 8, UINT32_MAX) == get_le32(block);
+	       crc32c(UINT32_MAX, block + 8, bytes - 8) == get_le32(block);
 }
 
 /* Copies the list that a block has, whose offset and length are at that field. */
@@ -93,8 +93,9 @@ static int decode_keys(const char *list, struct fvault2_metadata *metadata, stru
 {
 	char value[VALUE_BYTES];
 	uint8_t bytes[VALUE_BYTES];
+	bool has_volume_key = false;
 
-	metadata->user_count = metadata->volume_key_count = 0;
+	metadata->user_count = 0;
 	for (const char *at = list; metadata->user_count < FVAULT2_KEYS_MAX &&
 				    next_value(list, &at, "PassphraseWrappedKEKStruct", value);) {
 		struct fvault2_key *user = &metadata->users[metadata->user_count];
@@ -109,13 +110,14 @@ static int decode_keys(const char *list, struct fvault2_metadata *metadata, stru
 						     ITERATIONS_MAX) " iterations");
 		metadata->user_count += user->iterations > 0;
 	}
-	for (const char *at = list; metadata->volume_key_count < FVAULT2_KEYS_MAX &&
-				    next_value(list, &at, "KEKWrappedVolumeKeyStruct", value);) {
-		if (b64_pton(value, bytes, sizeof(bytes)) == VOLUME_KEY_BYTES)
-			memcpy(metadata->volume_keys[metadata->volume_key_count++].wrapped,
-			       bytes + 8, FVAULT2_WRAPPED_BYTES);
+	/* The last is the one in use. */
+	for (const char *at = list; next_value(list, &at, "KEKWrappedVolumeKeyStruct", value);) {
+		if (b64_pton(value, bytes, sizeof(bytes)) != VOLUME_KEY_BYTES)
+			continue;
+		memcpy(metadata->volume_key.wrapped, bytes + 8, FVAULT2_WRAPPED_BYTES);
+		has_volume_key = true;
 	}
-	return metadata->volume_key_count ? 0 : refuse(error, "Core Storage without encryption");
+	return has_volume_key ? 0 : refuse(error, "Core Storage without encryption");
 }
 
 static int decode_family(const uint8_t *block, struct fvault2_metadata *metadata,

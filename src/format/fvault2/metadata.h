@@ -22,9 +22,9 @@ struct fvault2_key {
 struct fvault2_metadata {
 	uuid_t physical_uuid, family_uuid;
 	uint64_t offset_bytes, size_bytes; /* Of the logical volume. */
-	/* A user's key unwraps a volume key. */
-	struct fvault2_key users[FVAULT2_KEYS_MAX], volume_keys[FVAULT2_KEYS_MAX];
-	unsigned user_count, volume_key_count;
+	/* A user's key unwraps the volume key. */
+	struct fvault2_key users[FVAULT2_KEYS_MAX], volume_key;
+	unsigned user_count;
 };
 
 int fvault2_read_metadata(struct device *device, struct fvault2_metadata *metadata,

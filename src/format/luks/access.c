@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "format/keyed.h"
+#include "format/luks/ask.h"
 #include "format/luks/report.h"
-#include "format/luks/settings.h"
 #include "format/luks/token.h"
 
 /* During a reencryption there are two keys: the old and the new. */
@@ -28,18 +28,13 @@ static int add_key(struct proving *proving, const struct luks_header *header, in
 		luks_metadata_digest_of(header->json, "segments", segment_number);
 	struct luks_unlocking *unlocking = &proving->unlockings[proving->count];
 	struct luks_segment segment;
-	unsigned kept = 0;
 
 	if (luks_unlock_prepare(unlocking, header, segment_number, proving->slot, error) < 0)
 		return -1;
-	for (unsigned i = 0; i < unlocking->slot_count; i++) {
-		if (luks_json_lists(digest, "keyslots", unlocking->slots[i]))
-			unlocking->slots[kept++] = unlocking->slots[i];
-	}
-	unlocking->slot_count = kept;
+	luks_unlock_narrow(unlocking, digest);
 	unlocking->opened_slot = &proving->proof->slot;
 	luks_header_segment(header, segment_number, &segment);
-	if (!kept)
+	if (!unlocking->slot_count)
 		return 0;
 	if (segment.key_bytes > LUKS_KEY_MAX_BYTES)
 		return error_set(error, ERROR_DAMAGED, "a keyslot's key has the wrong size");
@@ -80,10 +75,8 @@ static int try_passphrase(void *context, const struct secret *passphrase, struct
 	}
 	if (result > 0)
 		proving->proof->passphrase = passphrase;
-	if (result == 0 && proving->slot != LUKS_ANY_SLOT)
-		error_format(error, ERROR_DENIED, "wrong passphrase for keyslot %d", proving->slot);
-	else if (result == 0)
-		error_format(error, ERROR_DENIED, "wrong passphrase: it opens no keyslot");
+	if (result == 0)
+		luks_refuse_passphrase(proving->slot, error);
 	return result;
 }
 

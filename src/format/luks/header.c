@@ -397,3 +397,14 @@ void luks_header_free(struct luks_header *header)
 	json_object_put(header->json);
 	free(header);
 }
+
+static void release(void *header)
+{
+	luks_header_free(header);
+}
+
+struct luks_header *luks_header_keep(struct arena *arena, struct luks_header *header,
+				     struct error *error)
+{
+	return arena_adopt(arena, header, release, error);
+}

@@ -86,3 +86,7 @@ static inline int luks_header_keyslots(const struct luks_header *header)
 
 /* NULL is fine. */
 void luks_header_free(struct luks_header *header);
+
+/* Has the arena free it. Returns it. NULL passes through. */
+struct luks_header *luks_header_keep(struct arena *arena, struct luks_header *header,
+				     struct error *error);

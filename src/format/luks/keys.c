@@ -5,6 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "format/luks/ask.h"
 #include "format/luks/edit.h"
 #include "format/luks/report.h"
 #include "format/luks/settings.h"
@@ -27,12 +28,8 @@ static bool describe_twins(struct json_object *object, uint32_t twins)
 	struct json_object *list = describe_array(object, "also_removed");
 
 	for (; list && twins; twins &= twins - 1) {
-		struct json_object *number = json_object_new_int(__builtin_ctz(twins));
-
-		if (!number || json_object_array_add(list, number) < 0) {
-			json_object_put(number);
+		if (!luks_json_append(list, json_object_new_int(__builtin_ctz(twins))))
 			return false;
-		}
 	}
 	return list != NULL;
 }
@@ -366,7 +363,7 @@ static int check_changeable(const struct luks_header *header, struct error *erro
 int luks_edit_keys(struct layer *layer, struct luks_header *header, struct error *error)
 {
 	const enum action action = layer->setup->action;
-	const int slot = slot_of(layer_option(layer, "key-slot"));
+	const int slot = luks_named_slot(layer);
 	const int count = luks_header_keyslots(header);
 
 	if (slot >= count || slot_of(option(&layer->setup->options, "new-key-slot")) >= count)

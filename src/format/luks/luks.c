@@ -5,6 +5,7 @@
 
 #include "block/blocking.h"
 #include "format/keyed.h"
+#include "format/luks/ask.h"
 #include "format/luks/backup.h"
 #include "format/luks/integrity.h"
 #include "format/luks/keys.h"
@@ -24,11 +25,6 @@ struct new_volume {
 	struct integrity_layout integrity; /* If the segment has that. */
 };
 
-static void free_header(void *header)
-{
-	luks_header_free(header);
-}
-
 static struct luks_header *load_header(struct layer *layer, struct error *error)
 {
 	const char *path = layer_option(layer, "header").text;
@@ -45,10 +41,9 @@ static struct luks_header *load_header(struct layer *layer, struct error *error)
 		place = setup_open_file(layer->setup, path, !luks_writes_header(layer), error);
 	if (!place)
 		return NULL;
-	header = arena_adopt(&layer->graph->arena,
+	header = luks_header_keep(&layer->graph->arena,
 			     path ? luks_header_load(place->device, error)
-				  : luks_staged_load(layer, error),
-			     free_header, error);
+				  : luks_staged_load(layer, error), error);
 	/* With integrity, the data does start with a header: dm-integrity's. */
 	if (path && layer_guards_writes(layer) &&
 	    !(header && luks_json_member(header->json, "segments.0.integrity")) &&
@@ -189,8 +184,7 @@ static struct new_volume *start_volume(struct layer *layer, uint32_t sector_byte
 		return NULL;
 	new->cost = parameters.cost;
 	new->header =
-		arena_adopt(&layer->graph->arena, luks_header_make(&parameters, layer->key, error),
-			    free_header, error);
+		luks_header_keep(&layer->graph->arena, luks_header_make(&parameters, layer->key, error), error);
 	if (!new->header)
 		return NULL;
 	luks_header_segment(new->header, 0, &new->segment);

@@ -62,6 +62,14 @@ bool luks_json_lists(struct json_object *object, const char *path, int number)
 	return luks_json_listed(object, path, decimal((uint64_t)number).text);
 }
 
+bool luks_json_append(struct json_object *array, struct json_object *item)
+{
+	if (array && item && json_object_array_add(array, item) == 0)
+		return true;
+	json_object_put(item);
+	return false;
+}
+
 struct json_object *luks_json_entry(struct json_object *json, const char *section, int number)
 {
 	return luks_json_member(luks_json_member(json, section), decimal((uint64_t)number).text);
@@ -74,7 +82,7 @@ struct json_object *luks_metadata_digest_of(struct json_object *json, const char
 
 	json_object_object_foreachC(luks_json_member(json, "digests"), digest)
 	{
-		if (luks_json_listed(digest.val, section, decimal((uint64_t)number).text))
+		if (luks_json_lists(digest.val, section, number))
 			return digest.val;
 	}
 	return NULL;
@@ -283,12 +291,7 @@ static struct json_object *add_typed(struct json_object *parent, const char *key
 
 static bool enlist(struct json_object *list, int number)
 {
-	struct json_object *item = json_object_new_string(decimal((uint64_t)number).text);
-
-	if (list && item && json_object_array_add(list, item) == 0)
-		return true;
-	json_object_put(item);
-	return false;
+	return luks_json_append(list, json_object_new_string(decimal((uint64_t)number).text));
 }
 
 static struct json_object *add_entry(struct json_object *json, const char *section, int number,

@@ -66,15 +66,9 @@ static bool report_tokens(struct json_object *json, struct json_object *object)
 			return false;
 		slots = describe_array(item, "keyslots");
 		for (int slot = 0; slots && slot < LUKS2_KEYSLOTS; slot++) {
-			struct json_object *value;
-
-			if (!luks_json_lists(token, "keyslots", slot))
-				continue;
-			value = json_object_new_int(slot);
-			if (!value || json_object_array_add(slots, value) < 0) {
-				json_object_put(value);
+			if (luks_json_lists(token, "keyslots", slot) &&
+			    !luks_json_append(slots, json_object_new_int(slot)))
 				return false;
-			}
 		}
 		if (!slots)
 			return false;

@@ -7,12 +7,11 @@
 #include "format/luks/restore.h"
 
 #include <endian.h>
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "block/blocking.h"
+#include "format/luks/decimal.h"
 #include "format/luks/edit.h"
 #include "util/describe.h"
 
@@ -127,18 +126,16 @@ static int copy_keyslots(const struct luks_header *present, const struct luks_he
 		const uint64_t offset_bytes = luks_json_number(slot, "area.offset");
 		const uint64_t size_bytes = luks_json_number(slot, "area.size");
 		uint64_t place_bytes = offset_bytes;
-		char text[24];
 
 		if (!slot)
 			continue;
 		if (staged && !have_same_keyslot(present, source, i)) {
 			place_bytes =
 				choose_place(present, source, staged, offset_bytes, size_bytes);
-			snprintf(text, sizeof(text), "%" PRIu64, place_bytes);
 			if (!describe_text(
 				    luks_json_member(luks_json_entry(staged->json, "keyslots", i),
 						     "area"),
-				    "offset", text))
+				    "offset", decimal(place_bytes).text))
 				return error_no_memory(error);
 		}
 		if (copy(present->device, place_bytes, source->device, offset_bytes, size_bytes,

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* What the user's options and key files say, in the terms of the header. */
+/* What the user's options say, in the terms of the header. */
 #pragma once
 
 #include "format/format.h"
@@ -9,6 +9,9 @@ extern const struct option_spec luks_options[];
 
 /* From --type: 0 if that leaves it open, or -1. */
 int luks_chosen_version(const struct layer *layer, struct error *error);
+
+/* An error if --key-slot is beyond that version's keyslots. */
+int luks_check_named_slot(const struct layer *layer, bool luks1, struct error *error);
 
 /* Unless the options say otherwise, LUKS2 gets sectors of the size given. */
 int luks_read_parameters(const struct layer *layer, uint32_t sector_bytes,
@@ -27,7 +30,3 @@ int luks_read_cost(const struct layer *layer, bool luks1, struct luks_cost *cost
 
 /* For a new volume: that of --volume-key-file, or a random one. */
 struct secret *luks_new_key(const struct layer *layer, size_t key_bytes, struct error *error);
-
-/* Gets the passphrase or --volume-key-file, and gives the key of the first segment. */
-struct secret *luks_ask_key(const struct layer *layer, const struct luks_header *header,
-			    struct error *error);

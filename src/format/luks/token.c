@@ -100,12 +100,8 @@ bool luks_offer_tokens(const struct layer *layer, const struct luks_unlocking *u
 		struct error error;
 		int opened = -1;
 
-		own.slot_count = 0;
-		for (unsigned i = 0; request.type && i < unlocking->slot_count; i++) {
-			if (luks_json_lists(token, "keyslots", unlocking->slots[i]))
-				own.slots[own.slot_count++] = unlocking->slots[i];
-		}
-		if (!own.slot_count)
+		luks_unlock_narrow(&own, token);
+		if (!request.type || !own.slot_count)
 			continue;
 		if (key_budget_spend(unlocking->budget, TOKEN_STEPS, &error) == 0)
 			passphrase = get_passphrase(layer, request, &error);

@@ -8,9 +8,10 @@
 
 static int list_slots(struct luks_unlocking *unlocking, int chosen, struct error *error)
 {
+	const int lowest = chosen == LUKS_EVERY_SLOT ? LUKS_PRIORITY_IGNORE : LUKS_PRIORITY_NORMAL;
 	struct json_object *json = unlocking->header->json;
 
-	if (chosen != LUKS_ANY_SLOT) {
+	if (chosen >= 0) {
 		unlocking->slots[unlocking->slot_count++] = chosen;
 		if (luks_metadata_is_bound(json, chosen))
 			return 0;
@@ -20,10 +21,9 @@ static int list_slots(struct luks_unlocking *unlocking, int chosen, struct error
 				 chosen,
 				 luks_json_entry(json, "keyslots", chosen) ? "unbound" : "empty");
 	}
-	for (unsigned priority = LUKS_PRIORITY_PREFER; priority > LUKS_PRIORITY_IGNORE;
-	     priority--) {
+	for (int priority = LUKS_PRIORITY_PREFER; priority >= lowest; priority--) {
 		for (int slot = 0; slot < LUKS2_KEYSLOTS; slot++) {
-			if (luks_metadata_priority(json, slot) == priority &&
+			if ((int)luks_metadata_priority(json, slot) == priority &&
 			    luks_metadata_is_bound(json, slot))
 				unlocking->slots[unlocking->slot_count++] = slot;
 		}
@@ -51,6 +51,17 @@ int luks_unlock_prepare(struct luks_unlocking *unlocking, const struct luks_head
 			return 0;
 	}
 	return -1;
+}
+
+void luks_unlock_narrow(struct luks_unlocking *unlocking, struct json_object *entry)
+{
+	unsigned kept = 0;
+
+	for (unsigned i = 0; i < unlocking->slot_count; i++) {
+		if (luks_json_lists(entry, "keyslots", unlocking->slots[i]))
+			unlocking->slots[kept++] = unlocking->slots[i];
+	}
+	unlocking->slot_count = kept;
 }
 
 static int check_material(const struct luks_header *header, const struct luks_keyslot *slot,

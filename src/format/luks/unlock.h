@@ -5,6 +5,8 @@
 #include "format/luks/header.h"
 
 #define LUKS_ANY_SLOT (-1)
+/* For luks_unlock_prepare: the keyslots that are marked to be ignored too, after the others. */
+#define LUKS_EVERY_SLOT (-2)
 
 struct luks_unlocking {
 	const struct luks_header *header;
@@ -18,6 +20,9 @@ struct luks_unlocking {
 /* Fails if no passphrase could succeed, so that nobody types one in vain. */
 int luks_unlock_prepare(struct luks_unlocking *unlocking, const struct luks_header *header,
 			int segment_number, int slot, struct error *error);
+
+/* Leaves only the keyslots that the digest or the token lists. */
+void luks_unlock_narrow(struct luks_unlocking *unlocking, struct json_object *entry);
 
 /*
  * Fills the key, which has the segment's size. 1 if the passphrase opened a keyslot, 0 if it is

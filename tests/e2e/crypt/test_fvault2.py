@@ -10,7 +10,7 @@ from harness import KIB
 from harness.cases import cases
 from harness.fvault2 import DATA, KEY, LABELS, LOGS, SIZE_BYTES, make
 from harness.refusal import DAMAGED, DENIED, UNSUPPORTED, refused
-from harness.tools import assert_same, noise, tool
+from harness.tools import assert_same, noise, patch, tool
 
 
 def with_key(secret=b"first", option="--key-file"):
@@ -19,9 +19,7 @@ def with_key(secret=b"first", option="--key-file"):
 
 
 def spoil(offset):
-    with open("disk", "r+b") as file:
-        file.seek(offset + 100)
-        file.write(b"spoilt")
+    patch("disk", offset + 100, b"spoilt")
 
 
 def test_cryptsetup_agrees_with_the_writer():

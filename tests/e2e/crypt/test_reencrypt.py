@@ -177,6 +177,17 @@ def test_changes_what_is_asked_and_keeps_the_rest(lamina):
     assert_same(lamina.contents(image), noise(MIB))
 
 
+def test_only_keyslot_may_be_one_that_is_ignored_unless_named(lamina):
+    image = make_luks(size_bytes=4 * KIB)
+    contents = lamina.contents(image)
+    cryptsetup("config", image, "--key-slot", 0, "--priority", "ignore")
+    lamina.run("reencrypt", *image.arguments, "--key-slot", 0, "--init-only")
+    refused(lamina, DENIED, "--key-slot", "read", *image.arguments)
+    assert_same(lamina.run("read", *image.arguments, "--key-slot", 0).stdout, contents)
+    lamina.run("reencrypt", *image.arguments, "--key-slot", 0)
+    assert_same(lamina.run("read", *image.arguments, "--key-slot", 1).stdout, contents)
+
+
 def test_there_and_back_inside_a_partition(lamina):
     Path("key").write_text("secret")
     contents = disks.ext4("root")

@@ -8,6 +8,7 @@
 #include "block/blocking.h"
 #include "crypto/block_hash.h"
 #include "format/luks/access.h"
+#include "format/luks/ask.h"
 #include "format/luks/reencryption/job.h"
 #include "format/luks/reencryption/record.h"
 #include "format/luks/segment.h"
@@ -112,11 +113,6 @@ static int read_old_form(struct luks_job *job, struct error *error)
 	if (luks_segment_fit(&fitted, state->header, job->layer->lower, error) < 0 ||
 	    luks_cipher_check(&fitted, error) < 0)
 		return -1;
-	if (luks_json_member(luks_json_entry(state->header->json, "segments", 0), "integrity") ||
-	    luks_json_listed(state->header->json, "config.requirements.mandatory", "*"))
-		return error_set(
-			error, ERROR_UNSUPPORTED,
-			"a volume with integrity protection cannot be reencrypted in place");
 	state->digests[LUKS_OLD] = luks_metadata_digest_of(state->header->json, "segments", 0);
 	state->size_bytes = fitted.size_bytes;
 	state->is_fixed = state->forms[LUKS_OLD].size_bytes;
@@ -162,7 +158,7 @@ static int try_keyslot(void *context, const struct secret *passphrase, struct er
 		luks_unlock_try(&succession->unlocking, passphrase, succession->key, error);
 
 	if (opened == 0)
-		error_format(error, ERROR_DENIED, "wrong passphrase for keyslot %d", number);
+		luks_refuse_passphrase(number, error);
 	if (opened <= 0)
 		return opened;
 	memcpy(succession->job->keys.of[LUKS_OLD]->bytes, succession->key->bytes,
@@ -245,10 +241,9 @@ static int carry_keyslots(struct luks_job *job, const struct luks_cost *cost, st
 
 static int get_old_key(struct luks_job *job, struct error *error)
 {
-	const struct option_value slot = layer_option(job->layer, "key-slot");
 	struct luks_proof proof;
 
-	if (luks_prove(job->layer, job->state.header, slot.text ? (int)slot.number : LUKS_ANY_SLOT,
+	if (luks_prove(job->layer, job->state.header, luks_named_slot(job->layer),
 		       false, &proof, error) < 0)
 		return -1;
 	job->keys.of[LUKS_OLD] = proof.key;

@@ -17,17 +17,6 @@
 
 #define refuse(error, ...) error_set(error, ERROR_USAGE, __VA_ARGS__)
 
-static void free_header(void *header)
-{
-	luks_header_free(header);
-}
-
-struct luks_header *luks_job_keep(struct luks_job *job, struct luks_header *header,
-				  struct error *error)
-{
-	return arena_adopt(&job->layer->graph->arena, header, free_header, error);
-}
-
 static int check_options(const struct layer *layer, enum luks_mode mode, struct error *error)
 {
 	static const char *const for_encrypting[] = {"reduce-device-size",
@@ -92,8 +81,8 @@ static int find_header(struct luks_job *job, struct error *error)
 	}
 	if (path && device == job->layer->lower && !is_new_file(path))
 		return refuse(error, "--header names the image itself; name another file");
-	job->state.header = luks_job_keep(
-		job, path ? luks_header_load(device, &cause) : luks_staged_load(job->layer, &cause),
+	job->state.header = luks_header_keep(
+		&job->layer->graph->arena, path ? luks_header_load(device, &cause) : luks_staged_load(job->layer, &cause),
 		&cause);
 	if (job->state.header)
 		return 0;
@@ -236,7 +225,7 @@ static int check_copy(struct luks_job *job, int old_number, struct error *error)
 {
 	const struct luks_header *given = job->state.header;
 	const struct luks_header *own =
-		luks_job_keep(job, luks_header_load(job->layer->lower, error), error);
+		luks_header_keep(&job->layer->graph->arena, luks_header_load(job->layer->lower, error), error);
 
 	if (!own)
 		return error->kind == ERROR_MEMORY || error->kind == ERROR_IO ? -1 : 0;

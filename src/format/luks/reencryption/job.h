@@ -14,10 +14,6 @@ struct luks_job {
 /* The whole command, on a LUKS layer that is bound to its input. */
 int luks_reencrypt(struct layer *layer, struct error *error);
 
-/* In job.c. Has the graph keep a header. NULL passes through. */
-struct luks_header *luks_job_keep(struct luks_job *job, struct luks_header *header,
-				  struct error *error);
-
 /* In begin.c. Each of these leaves a reencryption on the disk that has done nothing yet. */
 int luks_begin_reencryption(struct luks_job *job, struct error *error);
 int luks_begin_decryption(struct luks_job *job, struct error *error);

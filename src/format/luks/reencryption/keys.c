@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "format/keyed.h"
+#include "format/luks/ask.h"
 #include "format/luks/segment.h"
 #include "format/luks/token.h"
 
@@ -109,30 +110,15 @@ struct reencryption_trial {
 static int prepare(const struct layer *layer, const struct luks_reencryption *state,
 		   enum luks_form form, struct luks_unlocking *unlocking, struct error *error)
 {
-	struct json_object *json = state->header->json;
-	const int named = (int)layer_option(layer, "key-slot").number;
-	const bool is_named =
-		layer_has(layer, "key-slot") &&
-		luks_metadata_digest_of(json, "keyslots", named) == state->digests[form];
-	unsigned kept = 0;
+	int slot = luks_named_slot(layer);
 
-	if (luks_unlock_prepare(unlocking, state->header, state->segment_numbers[form],
-				is_named ? named : LUKS_ANY_SLOT, error) < 0)
-		return -1;
-	for (unsigned i = 0; i < unlocking->slot_count; i++) {
-		if (luks_metadata_digest_of(json, "keyslots", unlocking->slots[i]) ==
-		    state->digests[form])
-			unlocking->slots[kept++] = unlocking->slots[i];
-	}
-	unlocking->slot_count = kept;
-	unlocking->budget = layer->setup->credentials.budget;
 	/* A passphrase whose keyslots are marked to be ignored has one for each key. */
-	for (int slot = 0; !is_named && layer_has(layer, "key-slot") && slot < LUKS2_KEYSLOTS;
-	     slot++) {
-		if (luks_metadata_digest_of(json, "keyslots", slot) == state->digests[form] &&
-		    luks_metadata_priority(json, slot) == LUKS_PRIORITY_IGNORE)
-			unlocking->slots[unlocking->slot_count++] = slot;
-	}
+	if (slot != LUKS_ANY_SLOT && !luks_json_lists(state->digests[form], "keyslots", slot))
+		slot = LUKS_EVERY_SLOT;
+	if (luks_unlock_prepare(unlocking, state->header, state->segment_numbers[form], slot, error) < 0)
+		return -1;
+	luks_unlock_narrow(unlocking, state->digests[form]);
+	unlocking->budget = layer->setup->credentials.budget;
 	if (!unlocking->slot_count)
 		return error_set(error, ERROR_DENIED,
 				 "every keyslot of one key is marked to be ignored; name one with "
@@ -169,23 +155,17 @@ static int read_volume_key(const struct layer *layer, const struct reencryption_
 			   struct error *error)
 {
 	struct secret *key;
-	int matches;
 
 	if (trial->count > 1)
 		return error_set(error, ERROR_USAGE,
 				 "an unfinished reencryption has two volume keys; give a "
 				 "passphrase in place of --volume-key-file");
-	key = layer_read_key(layer, "volume-key-file", trial->keys[0]->length, error);
-	matches = key ? luks_digest_matches(&trial->unlockings[0].digest, key,
-					    trial->unlockings[0].budget, error)
-		      : -1;
-	if (matches > 0)
-		memcpy(trial->keys[0]->bytes, key->bytes, key->length);
-	if (matches == 0)
-		error_format(error, ERROR_DENIED,
-			     "wrong volume key: it does not match the header's digest");
+	key = luks_read_volume_key(layer, &trial->unlockings[0].digest, trial->keys[0]->length, error);
+	if (!key)
+		return -1;
+	memcpy(trial->keys[0]->bytes, key->bytes, key->length);
 	secret_free(key);
-	return matches > 0 ? 0 : -1;
+	return 0;
 }
 
 static int ask(const struct layer *layer, struct reencryption_trial *trial, struct error *error)

@@ -13,12 +13,7 @@
 
 static bool append_text(struct json_object *array, const char *text)
 {
-	struct json_object *item = array ? json_object_new_string(text) : NULL;
-
-	if (item && json_object_array_add(array, item) == 0)
-		return true;
-	json_object_put(item);
-	return false;
+	return luks_json_append(array, json_object_new_string(text));
 }
 
 static bool set_decimal(struct json_object *object, const char *key, uint64_t number)
