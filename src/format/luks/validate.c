@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The rules that cryptsetup applies to LUKS2's JSON. The time taken is close to linear. */
+/* The rules that cryptsetup applies to LUKS2's JSON, and one limit. The time taken is close to linear. */
 #include "format/luks/metadata.h"
 
 #include <errno.h>
@@ -12,6 +12,11 @@
 
 #define refuse(error, ...) error_set(error, ERROR_DAMAGED, __VA_ARGS__)
 #define ONLINE_REENCRYPTION "online-reencrypt?(-v+([0-9]))"
+/*
+ * Of a section, and of a list that names its entries. It is twice what cryptsetup can use. Those who
+ * read the metadata compare entries with each other, which would take minutes with many thousands.
+ */
+#define ENTRIES_MAX 64
 
 enum field_type {
 	TEXT,	 /* Not empty. */
@@ -164,6 +169,8 @@ static int check_list(const struct validation *state, struct json_object *entry,
 {
 	struct json_object *list = luks_json_member(entry, section);
 
+	if (json_object_array_length(list) > ENTRIES_MAX)
+		return refuse(state->error, "it lists more than %d %s", ENTRIES_MAX, section);
 	for (size_t i = 0; i < json_object_array_length(list); i++) {
 		const char *name = json_object_get_string(json_object_array_get_idx(list, i));
 
@@ -232,6 +239,8 @@ static int check_section(struct validation *state, const char *section, const st
 {
 	struct json_object_iter entry;
 
+	if (json_object_object_length(luks_json_member(state->json, section)) > ENTRIES_MAX)
+		return refuse(state->error, "it has more than %d %s", ENTRIES_MAX, section);
 	json_object_object_foreachC(luks_json_member(state->json, section), entry)
 	{
 		if (!is_decimal(entry.key))

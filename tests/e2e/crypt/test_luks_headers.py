@@ -297,6 +297,21 @@ def test_second_segment(lamina):
     refused_without_a_key(lamina, UNSUPPORTED, "2 segments", image)
 
 
+@pytest.mark.parametrize("count", [64, 65])
+@pytest.mark.parametrize("section", ["segments", "keyslots"])
+def test_limit_on_entries_and_lists(lamina, section, count):
+    image = small_luks()
+    with edit_metadata(image.path) as metadata:
+        if section == "keyslots":
+            metadata["tokens"]["0"] = {"type": "x", "keyslots": ["0"] * count}
+        else:
+            metadata["segments"] |= {
+                str(number): {"type": "linear", "offset": "0", "size": "512", "flags": ["backup-x"]}
+                for number in range(1, count)}
+    result = lamina.run("key", "test", *image.arguments, status=DAMAGED if count > 64 else 0)
+    assert (f"more than 64 {section}" in result.stderr) == (count > 64)
+
+
 def test_unknown_requirement(lamina):
     image = small_luks()
     with edit_metadata(image.path) as metadata:
