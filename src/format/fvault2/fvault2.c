@@ -65,8 +65,7 @@ static int try_user(const struct fvault2_unlocking *unlocking, const struct fvau
 	opened = unwrap(user, derived, derived, error);
 	if (opened <= 0)
 		return opened;
-	opened = unwrap(&metadata->volume_key, derived,
-			unlocking->key->bytes, error);
+	opened = unwrap(&metadata->volume_key, derived, unlocking->key->bytes, error);
 	return opened ? opened
 		      : error_set(error, ERROR_DAMAGED,
 				  "the passphrase is right, but the volume key is damaged");

@@ -47,7 +47,7 @@ static bool try_tokens(void *context)
 }
 
 struct secret *luks_read_volume_key(const struct layer *layer, const struct luks_digest *digest,
-				      size_t key_bytes, struct error *error)
+				    size_t key_bytes, struct error *error)
 {
 	struct secret *key = layer_read_key(layer, "volume-key-file", key_bytes, error);
 	int matches =
@@ -105,8 +105,7 @@ struct secret *luks_ask_key(const struct layer *layer, const struct luks_header 
 		return luks_metadata_digest(header->json, "segments", 0, &digest, error) < 0
 			       ? NULL
 			       : luks_read_volume_key(layer, &digest, segment.key_bytes, error);
-	if (luks_unlock_prepare(&trial.unlocking, header, 0,
-				luks_named_slot(layer), error) < 0)
+	if (luks_unlock_prepare(&trial.unlocking, header, 0, luks_named_slot(layer), error) < 0)
 		return NULL;
 	trial.unlocking.budget = request.credentials->budget;
 	trial.key = secret_new(segment.key_bytes, error);

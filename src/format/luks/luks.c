@@ -42,8 +42,9 @@ static struct luks_header *load_header(struct layer *layer, struct error *error)
 	if (!place)
 		return NULL;
 	header = luks_header_keep(&layer->graph->arena,
-			     path ? luks_header_load(place->device, error)
-				  : luks_staged_load(layer, error), error);
+				  path ? luks_header_load(place->device, error)
+				       : luks_staged_load(layer, error),
+				  error);
 	/* With integrity, the data does start with a header: dm-integrity's. */
 	if (path && layer_guards_writes(layer) &&
 	    !(header && luks_json_member(header->json, "segments.0.integrity")) &&
@@ -183,8 +184,8 @@ static struct new_volume *start_volume(struct layer *layer, uint32_t sector_byte
 	    keyed_keep(layer, luks_new_key(layer, parameters.segment.key_bytes, error), error) < 0)
 		return NULL;
 	new->cost = parameters.cost;
-	new->header =
-		luks_header_keep(&layer->graph->arena, luks_header_make(&parameters, layer->key, error), error);
+	new->header = luks_header_keep(&layer->graph->arena,
+				       luks_header_make(&parameters, layer->key, error), error);
 	if (!new->header)
 		return NULL;
 	luks_header_segment(new->header, 0, &new->segment);

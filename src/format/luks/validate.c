@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The rules that cryptsetup applies to LUKS2's JSON, and one limit. The time taken is close to linear. */
+/* The rules that cryptsetup applies to LUKS2's JSON, and one limit. The time taken is close to
+ * linear. */
 #include "format/luks/metadata.h"
 
 #include <errno.h>
@@ -13,8 +14,8 @@
 #define refuse(error, ...) error_set(error, ERROR_DAMAGED, __VA_ARGS__)
 #define ONLINE_REENCRYPTION "online-reencrypt?(-v+([0-9]))"
 /*
- * Of a section, and of a list that names its entries. It is twice what cryptsetup can use. Those who
- * read the metadata compare entries with each other, which would take minutes with many thousands.
+ * Of a section, and of a list that names its entries: twice what cryptsetup can use. Entries are
+ * compared with each other later, which would take minutes with many thousands of them.
  */
 #define ENTRIES_MAX 64
 

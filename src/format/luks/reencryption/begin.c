@@ -243,8 +243,8 @@ static int get_old_key(struct luks_job *job, struct error *error)
 {
 	struct luks_proof proof;
 
-	if (luks_prove(job->layer, job->state.header, luks_named_slot(job->layer),
-		       false, &proof, error) < 0)
+	if (luks_prove(job->layer, job->state.header, luks_named_slot(job->layer), false, &proof,
+		       error) < 0)
 		return -1;
 	job->keys.of[LUKS_OLD] = proof.key;
 	return 0;

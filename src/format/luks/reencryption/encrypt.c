@@ -91,7 +91,9 @@ static int make_header(struct luks_job *job, const struct luks_parameters *param
 	struct secret *key = graph_keep_key(
 		layer->graph, luks_new_key(layer, parameters->segment.key_bytes, error), error);
 	struct luks_header *header =
-		key ? luks_header_keep(&layer->graph->arena, luks_header_make(parameters, key, error), error) : NULL;
+		key ? luks_header_keep(&layer->graph->arena,
+				       luks_header_make(parameters, key, error), error)
+		    : NULL;
 	struct secret *passphrase;
 	int status;
 

@@ -81,9 +81,10 @@ static int find_header(struct luks_job *job, struct error *error)
 	}
 	if (path && device == job->layer->lower && !is_new_file(path))
 		return refuse(error, "--header names the image itself; name another file");
-	job->state.header = luks_header_keep(
-		&job->layer->graph->arena, path ? luks_header_load(device, &cause) : luks_staged_load(job->layer, &cause),
-		&cause);
+	job->state.header = luks_header_keep(&job->layer->graph->arena,
+					     path ? luks_header_load(device, &cause)
+						  : luks_staged_load(job->layer, &cause),
+					     &cause);
 	if (job->state.header)
 		return 0;
 	*error = cause;
@@ -224,8 +225,8 @@ static bool is_same_form(const struct luks_header *own, const struct luks_header
 static int check_copy(struct luks_job *job, int old_number, struct error *error)
 {
 	const struct luks_header *given = job->state.header;
-	const struct luks_header *own =
-		luks_header_keep(&job->layer->graph->arena, luks_header_load(job->layer->lower, error), error);
+	const struct luks_header *own = luks_header_keep(
+		&job->layer->graph->arena, luks_header_load(job->layer->lower, error), error);
 
 	if (!own)
 		return error->kind == ERROR_MEMORY || error->kind == ERROR_IO ? -1 : 0;

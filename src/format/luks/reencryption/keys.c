@@ -115,7 +115,8 @@ static int prepare(const struct layer *layer, const struct luks_reencryption *st
 	/* A passphrase whose keyslots are marked to be ignored has one for each key. */
 	if (slot != LUKS_ANY_SLOT && !luks_json_lists(state->digests[form], "keyslots", slot))
 		slot = LUKS_EVERY_SLOT;
-	if (luks_unlock_prepare(unlocking, state->header, state->segment_numbers[form], slot, error) < 0)
+	if (luks_unlock_prepare(unlocking, state->header, state->segment_numbers[form], slot,
+				error) < 0)
 		return -1;
 	luks_unlock_narrow(unlocking, state->digests[form]);
 	unlocking->budget = layer->setup->credentials.budget;
@@ -160,7 +161,8 @@ static int read_volume_key(const struct layer *layer, const struct reencryption_
 		return error_set(error, ERROR_USAGE,
 				 "an unfinished reencryption has two volume keys; give a "
 				 "passphrase in place of --volume-key-file");
-	key = luks_read_volume_key(layer, &trial->unlockings[0].digest, trial->keys[0]->length, error);
+	key = luks_read_volume_key(layer, &trial->unlockings[0].digest, trial->keys[0]->length,
+				   error);
 	if (!key)
 		return -1;
 	memcpy(trial->keys[0]->bytes, key->bytes, key->length);

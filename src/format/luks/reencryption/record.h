@@ -16,7 +16,8 @@ int luks_record_end(struct luks_reencryption *state, struct error *error);
 
 /*
  * After luks_record_end, keeps the header unfinished with a reencryption that changes nothing, and
- * that has only its last sectors to go. It keeps the stale range. Not for a volume that ends up plain.
+ * that has only its last sectors to go. It keeps the stale range. Not for a volume that ends up
+ * plain.
  */
 int luks_record_idling(const struct luks_reencryption *state, struct secret *key,
 		       struct error *error);

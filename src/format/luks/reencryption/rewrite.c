@@ -140,17 +140,25 @@ static int commit_segments(struct luks_reencryption *state, struct error *error)
 						      : luks_header_commit(state->header, error);
 }
 
-/* A range of the data's device, durably, as far as it exists and is not the header's. */
-static int wipe(const struct luks_job *job, struct luks_range range, struct error *error)
+/* The part of a range of the data's device that exists, and is not the header's. */
+static struct luks_range clip(const struct luks_job *job, struct luks_range range)
 {
 	const struct luks_header *header = job->state.header;
-	struct device *data = job->layer->lower;
+	const struct device *data = job->layer->lower;
 	const uint64_t first_bytes = header->device == data ? luks_header_bytes(header) : 0;
+	const uint64_t end_bytes = min_u64(range.end_bytes, data->size_bytes);
 
-	if (luks_fill(data, max_u64(range.start_bytes, first_bytes),
-		      min_u64(range.end_bytes, data->size_bytes), error) < 0)
+	return (struct luks_range){min_u64(max_u64(range.start_bytes, first_bytes), end_bytes),
+				   end_bytes};
+}
+
+/* Durably. */
+static int wipe(const struct luks_job *job, struct luks_range range, struct error *error)
+{
+	range = clip(job, range);
+	if (luks_fill(job->layer->lower, range.start_bytes, range.end_bytes, error) < 0)
 		return -1;
-	return device_flush(data, error);
+	return device_flush(job->layer->lower, error);
 }
 
 /* Once the last zone is written. It wipes only what a recovery of that zone would not read. */
@@ -308,6 +316,7 @@ static int finish(struct luks_job *job, struct error *error)
 	    !describe_text(luks_json_member(header->json, "config"), "keyslots_size",
 			   decimal(room_bytes).text))
 		return error_no_memory(error);
+	job->state.stale = clip(job, job->state.stale);
 	if (luks_record_end(&job->state, error) < 0 ||
 	    (idles && luks_record_idling(&job->state, job->keys.of[LUKS_NEW], error) < 0) ||
 	    luks_header_commit(header, error) < 0 ||
