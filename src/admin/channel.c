@@ -8,12 +8,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#define FIRST_CAPACITY_BYTES (4 * KIB)
+#include "util/passed_fds.h"
 
-union admin_control {
-	struct cmsghdr aligned;
-	char bytes[CMSG_SPACE(ADMIN_FDS_MAX * sizeof(int))];
-};
+#define FIRST_CAPACITY_BYTES (4 * KIB)
 
 static int ended(struct error *error)
 {
@@ -37,19 +34,12 @@ int admin_channel_send(struct admin_channel *channel, char *line, const int *fds
 {
 	struct iovec rest = {line, line ? strlen(line) + 1 : 0};
 	struct msghdr message = {.msg_iov = &rest, .msg_iovlen = 1};
-	union admin_control control = {.bytes = {0}};
+	union passed_fds control;
 
 	if (!line)
 		return error_no_memory(error);
 	line[rest.iov_len - 1] = '\n';
-	if (fd_count) {
-		control.aligned = (struct cmsghdr){.cmsg_len = CMSG_LEN(fd_count * sizeof(int)),
-						   .cmsg_level = SOL_SOCKET,
-						   .cmsg_type = SCM_RIGHTS};
-		memcpy(CMSG_DATA(&control.aligned), fds, fd_count * sizeof(int));
-		message.msg_control = &control;
-		message.msg_controllen = CMSG_SPACE(fd_count * sizeof(int));
-	}
+	passed_fds_attach(&message, &control, fds, fd_count);
 	while (rest.iov_len) {
 		const ssize_t bytes = sendmsg(channel->fd, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
 
@@ -62,23 +52,6 @@ int admin_channel_send(struct admin_channel *channel, char *line, const int *fds
 	}
 	free(line);
 	return rest.iov_len ? ended(error) : 0;
-}
-
-static void keep_fds(struct admin_channel *channel, struct msghdr *message)
-{
-	struct cmsghdr *control = CMSG_FIRSTHDR(message);
-
-	if (!control || control->cmsg_level != SOL_SOCKET || control->cmsg_type != SCM_RIGHTS)
-		return;
-	for (size_t at = 0; CMSG_LEN(at) < control->cmsg_len; at += sizeof(int)) {
-		int fd;
-
-		memcpy(&fd, CMSG_DATA(control) + at, sizeof(fd));
-		if (channel->fd_count < ADMIN_FDS_MAX)
-			channel->fds[channel->fd_count++] = fd;
-		else
-			close(fd);
-	}
 }
 
 static int make_room(struct admin_channel *channel, struct error *error)
@@ -98,7 +71,7 @@ static int make_room(struct admin_channel *channel, struct error *error)
 
 static int receive_more(struct admin_channel *channel, struct error *error)
 {
-	union admin_control control;
+	union passed_fds control;
 	struct iovec room = {channel->buffer + channel->filled_bytes,
 			     channel->capacity_bytes - channel->filled_bytes};
 	struct msghdr message = {.msg_iov = &room,
@@ -112,7 +85,7 @@ static int receive_more(struct admin_channel *channel, struct error *error)
 	while (bytes < 0 && await_retry(channel, POLLIN));
 	if (bytes <= 0)
 		return ended(error);
-	keep_fds(channel, &message);
+	passed_fds_take(&message, channel->fds, &channel->fd_count, ADMIN_FDS_MAX);
 	channel->filled_bytes += (size_t)bytes;
 	return 0;
 }

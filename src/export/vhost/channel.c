@@ -8,10 +8,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-union control {
-	struct cmsghdr aligned;
-	char bytes[CMSG_SPACE(VHOST_TABLE_REGIONS_MAX * sizeof(int))];
-};
+#include "util/passed_fds.h"
+
+static_assert(VHOST_TABLE_REGIONS_MAX <= PASSED_FDS_MAX, "each region comes with a descriptor");
 
 static int ended(struct error *error)
 {
@@ -30,32 +29,11 @@ static bool await_retry(const struct vhost_channel *channel, short events)
 	return !fds[0].revents;
 }
 
-static bool keep_fds(struct vhost_message *message, struct msghdr *received)
-{
-	struct cmsghdr *control = CMSG_FIRSTHDR(received);
-	bool kept_all = !(received->msg_flags & MSG_CTRUNC);
-
-	if (!control || control->cmsg_level != SOL_SOCKET || control->cmsg_type != SCM_RIGHTS)
-		return kept_all;
-	for (size_t at = 0; CMSG_LEN(at) < control->cmsg_len; at += sizeof(int)) {
-		int fd;
-
-		memcpy(&fd, CMSG_DATA(control) + at, sizeof(fd));
-		if (message->fd_count < ARRAY_LENGTH(message->fds)) {
-			message->fds[message->fd_count++] = fd;
-		} else {
-			close(fd);
-			kept_all = false;
-		}
-	}
-	return kept_all;
-}
-
 static int receive_part(const struct vhost_channel *channel, struct vhost_message *message,
 			struct iovec part, struct error *error)
 {
 	while (part.iov_len) {
-		union control control;
+		union passed_fds control;
 		struct msghdr received = {.msg_iov = &part,
 					  .msg_iovlen = 1,
 					  .msg_control = &control,
@@ -66,7 +44,8 @@ static int receive_part(const struct vhost_channel *channel, struct vhost_messag
 			continue;
 		if (bytes <= 0)
 			return ended(error);
-		if (!keep_fds(message, &received))
+		if (!passed_fds_take(&received, message->fds, &message->fd_count,
+				     ARRAY_LENGTH(message->fds)))
 			return error_set(error, ERROR_USAGE,
 					 "a message passes more than %d descriptors, or more than "
 					 "the limit on open files allows",
@@ -100,17 +79,10 @@ int vhost_channel_send(const struct vhost_channel *channel, struct vhost_message
 	struct iovec parts[] = {{&message->header, sizeof(message->header)},
 				{&message->payload, message->header.payload_bytes}};
 	struct msghdr sent = {.msg_iov = parts, .msg_iovlen = ARRAY_LENGTH(parts)};
-	union control control = {.bytes = {0}};
+	union passed_fds control;
 	ssize_t bytes;
 
-	if (message->fd_count) {
-		control.aligned = (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof(int)),
-						   .cmsg_level = SOL_SOCKET,
-						   .cmsg_type = SCM_RIGHTS};
-		memcpy(CMSG_DATA(&control.aligned), message->fds, sizeof(int));
-		sent.msg_control = &control;
-		sent.msg_controllen = CMSG_SPACE(sizeof(int));
-	}
+	passed_fds_attach(&sent, &control, message->fds, message->fd_count);
 	/* A Unix socket takes so short a message whole, or not at all. */
 	do
 		bytes = sendmsg(channel->fd, &sent, MSG_NOSIGNAL);

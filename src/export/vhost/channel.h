@@ -23,7 +23,7 @@ struct vhost_message {
 int vhost_channel_receive(const struct vhost_channel *channel, struct vhost_message *message,
 			  struct error *error);
 
-/* Passes the first descriptor, if there is one. */
+/* The descriptors stay the message's. */
 int vhost_channel_send(const struct vhost_channel *channel, struct vhost_message *message,
 		       struct error *error);
 

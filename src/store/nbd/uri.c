@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* URIs that libnbd would take with less protection than they seem to ask for, or would misread. */
-#include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,6 +10,7 @@
 
 #include "crypto/psk_file.h"
 #include "store/nbd/internal.h"
+#include "util/hex.h"
 
 /* libnbd would take it for part of the TLS user's name, and send and show it. */
 static bool has_password(const char *uri)
@@ -41,13 +41,11 @@ static void decode_path(const char *value, char path[PATH_MAX])
 	size_t length = 0;
 
 	while (value < end && length < PATH_MAX - 1) {
-		if (value[0] == '%' && isxdigit((unsigned char)value[1]) &&
-		    isxdigit((unsigned char)value[2])) {
-			path[length++] = (char)strtol((char[]){value[1], value[2], '\0'}, NULL, 16);
+		if (value[0] == '%' && hex_decode(value + 1, 2, (uint8_t *)path + length))
 			value += 3;
-		} else {
-			path[length++] = *value++;
-		}
+		else
+			path[length] = *value++;
+		length++;
 	}
 	path[length] = '\0';
 }

@@ -6,11 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from harness.exports import ACTIVATE
 from harness.images import SIZE_BYTES, make_luks, make_raw
 from harness.tools import assert_same, noise, tool, wait_until
-
-# Moves standard input to descriptor 3, and says so as a service manager would.
-ACTIVATE = ["sh", "-c", 'LISTEN_PID=$$ LISTEN_FDS=1 exec "$@" 3<&0 </dev/null', "sh"]
 
 
 def test_nbdcopy_starts_a_server_to_write_and_another_to_read(lamina):

@@ -10,10 +10,10 @@ import struct
 import pytest
 
 from harness import wire
+from harness.exports import ACTIVATE
 from harness.images import SIZE_BYTES, make_raw
 from harness.tools import TIME_LIMIT_SECONDS, freeze, require
 
-ACTIVATE = ["sh", "-c", 'LISTEN_PID=$$ LISTEN_FDS=1 exec "$@" 3<&0 </dev/null', "sh"]
 STRANGER = 54321
 
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as several users")

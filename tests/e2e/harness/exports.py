@@ -20,6 +20,9 @@ from .tools import require, require_module, tool, wait_until
 
 KEEP_SIZE, PUNCH_HOLE, ZERO_RANGE = 0x01, 0x02, 0x10
 
+# Moves standard input to descriptor 3, and says so as a service manager would.
+ACTIVATE = ["sh", "-c", 'LISTEN_PID=$$ LISTEN_FDS=1 exec "$@" 3<&0 </dev/null', "sh"]
+
 
 def fallocate(fd, mode, offset, length):
     libc = ctypes.CDLL(None, use_errno=True)

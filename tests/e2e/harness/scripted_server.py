@@ -10,7 +10,7 @@ from . import wire
 from .tools import TIME_LIMIT_SECONDS
 from .wire import Answer, Command, Option
 
-HAS_FLAGS, SEND_FLUSH, SEND_FUA, SEND_TRIM, SEND_WRITE_ZEROES = 1, 4, 8, 32, 64
+HAS_FLAGS, SEND_FLUSH, SEND_FUA, SEND_WRITE_ZEROES = 1, 4, 8, 64
 
 
 def error_chunk(code):

@@ -28,7 +28,7 @@ Option = IntEnum("Option", dict(EXPORT_NAME=1, ABORT=2, LIST=3, STARTTLS=5, INFO
                                 STRUCTURED_REPLY=8, LIST_META_CONTEXT=9, SET_META_CONTEXT=10))
 Answer = IntEnum("Answer", dict(ACK=1, SERVER=2, INFO=3, META_CONTEXT=4, ERR_UNSUP=2**31 + 1,
                                 ERR_POLICY=2**31 + 2, ERR_INVALID=2**31 + 3, ERR_TLS_REQD=2**31 + 5,
-                                ERR_UNKNOWN=2**31 + 6, ERR_TOO_BIG=2**31 + 9))
+                                ERR_UNKNOWN=2**31 + 6))
 Command = IntEnum("Command", dict(READ=0, WRITE=1, DISC=2, FLUSH=3, TRIM=4, WRITE_ZEROES=6,
                                   BLOCK_STATUS=7))
 Flag = IntFlag("Flag", dict(FUA=1, NO_HOLE=2, DF=4, REQ_ONE=8, FAST_ZERO=16))
