@@ -35,6 +35,8 @@ static int ask(struct control_query *query, struct error *error)
 	    connect(query->fd, (struct sockaddr *)&address, sizeof(address)) == 0) {
 		/* It fits any socket's buffer, and a peer that has gone shows in the reply. */
 		send(query->fd, WIRE_REQUEST, WIRE_REQUEST_BYTES, MSG_NOSIGNAL);
+		/* Another kind of server, which would wait for more, then hangs up. */
+		shutdown(query->fd, SHUT_WR);
 		return 1;
 	}
 	if (errno != EAGAIN)

@@ -274,12 +274,15 @@ def test_mistakes_are_named(lamina):
     refused(lamina, USAGE, "not a socket", "serve", *image.arguments, "--run=true", "--control",
             image.path)
     refused(lamina, UNSUPPORTED, "no server is listening", "stats", *CONTROL)
-    with lamina.serve(*image.arguments, *CONTROL) as server:
+    others = ["--admin", "admin.sock", "--vhost-user", "vhost.sock"]
+    with lamina.serve(*image.arguments, *CONTROL, *others) as server:
         for kind in ("dumb", "unheard-of"):
             with Terminal(lamina, "top", *CONTROL, env={"TERM": kind}) as terminal:
                 assert terminal.wait() == UNSUPPORTED
                 assert "set TERM" in terminal.shown and terminal.echoes
-        refused(lamina, UNSUPPORTED, "control socket", "stats", "--control", server.address)
+        wait_until(Path("vhost.sock").exists, "the vhost-user socket")
+        for other in server.address, "admin.sock", "vhost.sock":
+            refused(lamina, UNSUPPORTED, "control socket", "stats", "--control", other)
 
 
 @pytest.mark.parametrize("way_out, status", [
