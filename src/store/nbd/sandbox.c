@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/audit.h>
 #include <linux/filter.h>
 #include <linux/landlock.h>
 #include <linux/seccomp.h>
@@ -26,6 +27,11 @@
 /* Those of Landlock's first version, which cover opening, making and removing. */
 #define ALL_RIGHTS ((LANDLOCK_ACCESS_FS_MAKE_SYM << 1) - 1)
 #define RUNNING (LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_EXECUTE)
+
+/* Steps of a seccomp filter. */
+#define REFUSE BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EACCES)
+#define REFUSE_IF(test, value) BPF_JUMP(BPF_JMP | (test) | BPF_K, value, 0, 1), REFUSE
+#define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
 
 /* All that the child needs, since it may not allocate. */
 struct launch {
@@ -111,10 +117,21 @@ static int make_ruleset(struct launch *launch, const struct sandbox_file *files,
 static bool confine(int ruleset)
 {
 	struct sock_filter steps[] = {
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_socket, 1, 0),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_connect, 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EACCES),
+#ifdef __x86_64__
+		/* Any program can also make the calls of i386 and x32, which have other numbers. */
+		LOAD(arch),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, AUDIT_ARCH_X86_64, 1, 0),
+		REFUSE,
+		LOAD(nr),
+		REFUSE_IF(BPF_JSET, __X32_SYSCALL_BIT),
+#else
+		LOAD(nr),
+#endif
+		REFUSE_IF(BPF_JEQ, SYS_socket),
+		REFUSE_IF(BPF_JEQ, SYS_socketpair),
+		REFUSE_IF(BPF_JEQ, SYS_connect),
+		/* A ring makes sockets too, and no filter sees it. QEMU does without. */
+		REFUSE_IF(BPF_JEQ, SYS_io_uring_setup),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
 	};
 	const struct sock_fprog filter = {ARRAY_LENGTH(steps), steps};

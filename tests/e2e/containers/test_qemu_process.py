@@ -92,6 +92,34 @@ def test_it_can_reach_no_socket_and_no_other_file(lamina, expected):
     assert "Permission denied" in lamina.run("read", "disk", env=env, status=None).stderr
 
 
+# The arguments are invalid, so a call that is let through fails too, but with another errno.
+SOCKET_MAKER = r"""
+#include <errno.h>
+#include <stdio.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define TRY(number) printf("%s", syscall(number, 0, 0, 0, 0) && errno == EACCES ? "" : #number)
+
+int main(void)
+{
+    printf("allowed: [");
+    TRY(SYS_socketpair);
+    TRY(SYS_io_uring_setup);
+#ifdef __x86_64__
+    TRY(SYS_socket | __X32_SYSCALL_BIT);
+#endif
+    return puts("]");
+}
+"""
+
+
+def test_it_has_no_other_way_to_make_a_socket(lamina, expected):
+    env = stand_in("")
+    tool("gcc", "-x", "c", "-o", "programs/qemu-nbd", "-", input=SOCKET_MAKER)
+    assert "allowed: []" in lamina.run("read", "disk", env=env, status=None).stderr
+
+
 @pytest.mark.parametrize("kind", ["qcow2", "vmdk"])
 def test_one_writer_or_many_readers(lamina, kind):
     make_plain()
