@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "block/adapt.h"
+#include "format/container/chain.h"
 #include "store/file.h"
 #include "store/file/unpack.h"
 
@@ -103,16 +104,15 @@ static struct node *add_copy(struct setup *setup, const char *image, const struc
 
 /* Leaves the node NULL for a file that is not compressed. */
 static int copy_if_needed(struct plan *plan, unsigned index, struct packed *packed,
-			  struct node **node, struct error *error)
+			  struct contents *contents, struct node **node, struct error *error)
 {
 	struct setup *setup = &plan->setup;
 	uint8_t *head = calloc(1, packed->size_bytes ? PROBE_MAGIC_BYTES : PROBE_STREAM_BYTES);
-	struct contents contents;
 	int status = head ? 0 : error_no_memory(error), lock = -1;
 
 	packed->head = head;
 	if (status == 0 && looks_for_disk(plan))
-		status = find_method(packed, head, &contents, error);
+		status = find_method(packed, head, contents, error);
 	/* A file that cannot be read may fare better as a store, which reads around errors. */
 	if (packed->size_bytes && !packed->method) {
 		free(head);
@@ -154,6 +154,7 @@ struct node *images_add(struct plan *plan, unsigned index, bool read_only, struc
 	const bool is_standard = setup->hooks.owns_process && strcmp(image, "-") == 0;
 	struct packed packed = {is_standard ? STDIN_FILENO : -1,
 				.name = is_standard ? "standard input" : image};
+	struct contents contents = {0};
 	struct node *node = NULL;
 	struct stat file = {0};
 	int status = 0;
@@ -172,12 +173,17 @@ struct node *images_add(struct plan *plan, unsigned index, bool read_only, struc
 		packed.fd = open(image, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
 	}
 	if (packed.fd >= 0)
-		status = copy_if_needed(plan, index, &packed, &node, error);
+		status = copy_if_needed(plan, index, &packed, &contents, &node, error);
 	else if (S_ISFIFO(file.st_mode))
 		status = error_set_errno(error, errno, "cannot open %s", image);
 	if (packed.fd >= 0 && !is_standard)
 		close(packed.fd);
-	return node || status < 0 ? node : graph_add_store(&setup->graph, image, read_only, error);
+	if (node || status < 0)
+		return node;
+	node = graph_add_store(&setup->graph, image, read_only, error);
+	if (node)
+		node->store->options.is_for_qemu = container_kind_find(contents.type) != NULL;
+	return node;
 }
 
 static int open_container(struct plan *plan, unsigned index, const struct contents *contents,

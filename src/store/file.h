@@ -6,7 +6,8 @@
 
 struct file_store_options {
 	bool read_only;
-	bool direct; /* Bypass the page cache. */
+	bool direct; /* Bypass the page cache. If the length rules that out, there is a warning. */
+	bool is_for_qemu; /* Only its header is used here, so that warning would mislead. */
 	/* If not 0, its size, towards which writing lengthens it. Read only what was written. */
 	uint64_t grows_to_bytes;
 };
@@ -23,7 +24,7 @@ const char *file_temporary_folder(void);
 /* Makes an empty file there that has no name, and returns its descriptor. */
 int file_open_temporary(struct error *error);
 
-/* A store on a duplicate of the descriptor, which it does not lock. direct changes both. */
+/* A store on a duplicate of the descriptor, which it does not lock. direct may change both. */
 struct device *file_store_on(struct engine *engine, int fd, const char *name,
 			     const struct file_store_options *options, struct error *error);
 

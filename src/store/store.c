@@ -133,7 +133,8 @@ struct device *store_open(struct engine *engine, const char *name,
 	struct store_label label;
 	const struct remote_options remote = for_remote(name, options, &label);
 	const struct file_store_options file = {.read_only = options->read_only,
-						.direct = options->direct};
+						.direct = options->direct,
+						.is_for_qemu = options->is_for_qemu};
 
 	if (!kind) {
 		struct device *device = file_store_open(engine, name, &file, error);

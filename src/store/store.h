@@ -10,6 +10,7 @@
 struct store_options {
 	bool read_only;
 	bool direct;		  /* For a path. */
+	bool is_for_qemu;	  /* For a path: a container whose data qemu-nbd moves. */
 	unsigned timeout_seconds; /* For a store elsewhere. 0: the defaults. */
 	int *descriptor; /* Optional. For a path, it gets the file's, which lasts as the device
 			    does. */

@@ -3,9 +3,11 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #define FILES_MAX (VMDK_EXTENTS_MAX + CHAIN_BACKING_MAX)
@@ -121,6 +123,18 @@ static unsigned add_file(struct chain *chain, int fd, const char *name, bool is_
 	return QEMU_FIRST_FD + chain->image.file_count++;
 }
 
+/* A file in memory has no cache to bypass, and before Linux 6.6 it refuses O_DIRECT. */
+static const char *caching_of(const struct chain *chain, int fd)
+{
+	struct statfs file_system;
+	struct stat file;
+
+	return chain->image.direct && fstat(fd, &file) == 0 && S_ISREG(file.st_mode) &&
+			       fstatfs(fd, &file_system) == 0 && file_system.f_type == TMPFS_MAGIC
+		       ? ",\"cache\":{\"direct\":false}"
+		       : "";
+}
+
 static int print_file(struct chain *chain, FILE *json, const char *key, int fd, const char *name,
 		      bool is_writable, struct error *error)
 {
@@ -129,9 +143,9 @@ static int print_file(struct chain *chain, FILE *json, const char *key, int fd, 
 
 	fprintf(json,
 		",\"%s\":{\"driver\":\"%s\",\"locking\":\"off\",\"filename\":\"" QEMU_FILE_FORMAT
-		"\"}",
+		"\"%s}",
 		key, fstat(fd, &file) == 0 && S_ISBLK(file.st_mode) ? "host_device" : "file",
-		number);
+		number, caching_of(chain, fd));
 	return number ? 0 : -1;
 }
 
@@ -152,6 +166,7 @@ static int make_memory_file(const struct chain *chain, struct error *error)
 	return arena_adopt(&chain->layer->graph->arena, fd, close_memory_file, error) ? *fd : -1;
 }
 
+/* Gives the descriptor of its file, or -1. */
 static int add_extent(struct chain *chain, const struct link *link,
 		      const struct vmdk_extent *extent, int descriptor_fd, struct error *error)
 {
@@ -174,7 +189,7 @@ static int add_extent(struct chain *chain, const struct link *link,
 		    is_flat ? "FLAT" : extent->type, number) < 0 ||
 	    dprintf(descriptor_fd, is_flat ? " %" PRIu64 "\n" : "\n", extent->offset_sectors) < 0)
 		return error_set_errno(error, errno, "cannot write a file in memory");
-	return 0;
+	return fd;
 }
 
 /* No option overrides the names of extents, so QEMU gets a new descriptor. Gives that, or -1. */
@@ -193,9 +208,12 @@ static int rewrite_descriptor(struct chain *chain, const struct link *link, FILE
 		return error_set_errno(error, errno, "cannot write a file in memory");
 	fputs(",\"extents\":[", json);
 	for (unsigned i = 0; i < container->extent_count; i++) {
-		if (add_extent(chain, link, &container->extents[i], fd, error) < 0)
+		const int extent_fd = add_extent(chain, link, &container->extents[i], fd, error);
+
+		if (extent_fd < 0)
 			return -1;
-		fprintf(json, "%s{\"locking\":\"off\"}", i ? "," : "");
+		fprintf(json, "%s{\"locking\":\"off\"%s}", i ? "," : "",
+			caching_of(chain, extent_fd));
 	}
 	fputc(']', json);
 	return fd;

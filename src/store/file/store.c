@@ -165,33 +165,35 @@ static uint32_t direct_alignment_of_file(int fd)
 	return DIRECT_ALIGNMENT_BYTES;
 }
 
-static int bypass_cache(struct file_store *store, struct error *error)
+static int bypass_cache(struct file_store *store, bool is_for_qemu, struct error *error)
 {
 	struct device *device = &store->device;
+	const uint32_t block_bytes =
+		store->is_block_device ? device->block_bytes : direct_alignment_of_file(store->fd);
 
 	if (store->medium == FILE_MEDIUM_MEMORY)
 		return 0; /* The cache is the file. */
+	if (block_bytes > DEVICE_BLOCK_MAX_BYTES || device->size_bytes % block_bytes) {
+		if (!is_for_qemu)
+			engine_warn(device->engine,
+				    "%s goes through the page cache: direct I/O works in blocks of "
+				    "%" PRIu32 " bytes, which cannot cover its %" PRIu64 " bytes",
+				    store->name, block_bytes, device->size_bytes);
+		return 0;
+	}
 	if (fcntl(store->fd, F_SETFL, fcntl(store->fd, F_GETFL) | O_DIRECT))
 		return error_set(error, ERROR_UNSUPPORTED,
 				 "the file system of %s has no direct I/O; leave out --direct",
 				 store->name);
 	store->medium = FILE_MEDIUM_DIRECT;
 	work_buffers_prefer_huge_pages(device->engine->buffers);
-	if (!store->is_block_device)
-		device->block_bytes = direct_alignment_of_file(store->fd);
-	device->data_alignment_bytes =
-		(uint32_t)min_u64(device->block_bytes, DIRECT_ALIGNMENT_BYTES);
-	if (device->block_bytes > DEVICE_BLOCK_MAX_BYTES ||
-	    device->size_bytes % device->block_bytes)
-		return error_set(error, ERROR_UNSUPPORTED,
-				 "direct I/O on %s works in blocks of %" PRIu32
-				 " bytes, which cannot cover its %" PRIu64
-				 " bytes; leave out --direct",
-				 store->name, device->block_bytes, device->size_bytes);
+	device->block_bytes = block_bytes;
+	device->data_alignment_bytes = (uint32_t)min_u64(block_bytes, DIRECT_ALIGNMENT_BYTES);
 	return 0;
 }
 
-static int set_up(struct file_store *store, int fd, bool direct, struct error *error)
+static int set_up(struct file_store *store, int fd, const struct file_store_options *options,
+		  struct error *error)
 {
 	store->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
 	if (store->fd < 0)
@@ -203,8 +205,8 @@ static int set_up(struct file_store *store, int fd, bool direct, struct error *e
 	if (examine(store, error))
 		return -1;
 	atomic_init(&store->intact_bytes, store->device.size_bytes);
-	if (direct)
-		return bypass_cache(store, error);
+	if (options->direct && bypass_cache(store, options->is_for_qemu, error))
+		return -1;
 	if (store->medium == FILE_MEDIUM_REMOTE && !store->device.read_only)
 		file_open_witness(store);
 	return 0;
@@ -230,7 +232,7 @@ struct device *file_store_on(struct engine *engine, int fd, const char *name,
 	store->grows = options->grows_to_bytes;
 	store->device.discards = true;
 	store->device.cost_ns_per_kib = COST_NS_PER_KIB;
-	if (set_up(store, fd, options->direct, error)) {
+	if (set_up(store, fd, options, error)) {
 		file_close(&store->device, &ignored);
 		return NULL;
 	}

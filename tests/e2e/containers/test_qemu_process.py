@@ -74,6 +74,26 @@ def test_a_bad_end_is_reported(lamina, expected, ending, cause):
     assert cause in message and "may be lost" in message
 
 
+@pytest.mark.parametrize("driver, options", [("qcow2", "compat=1.1"),
+                                             ("vmdk", "subformat=monolithicFlat")])
+def test_direct_takes_a_container_of_any_length(lamina, driver, options):
+    tool("qemu-img", "create", "-f", driver, "-o", options, "disk", MIB)
+    assert os.path.getsize("disk") % 512
+    is_in_memory = tool("stat", "--file-system", "--format=%T", ".").stdout == "tmpfs\n"
+    with lamina.serve("disk", "--direct", "--follow-backing") as server, \
+            wire.connect(server) as client:
+        client.do(wire.write(1, noise(MIB - 1)))
+        assert "warning" not in server.stderr
+        if os.geteuid() == 0:
+            process = Path(f"/proc/{qemu_of(server.process)}")
+            flags = {fd: int((process / "fdinfo" / fd.name).read_text().split()[3], 8)
+                     for fd in process.glob("fd/*")}
+            direct = {fd.readlink().name for fd in flags if flags[fd] & os.O_DIRECT}
+            data_file = "disk" if driver == "qcow2" else "disk-flat"
+            assert direct == (set() if is_in_memory else {data_file})
+    assert_qemu_agrees("disk", driver, b"\0" + noise(MIB - 1))
+
+
 def test_no_room_for_new_clusters(lamina, expected):
     limit = ["prlimit", f"--fsize={os.path.getsize('disk')}"]
     lamina.run("write", "disk", input=noise(SIZE_BYTES), wrapper=limit, status=IO)

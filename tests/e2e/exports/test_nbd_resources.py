@@ -12,7 +12,7 @@ import pytest
 from harness import KIB, MIB, wire
 from harness.faults import forbid_io_uring
 from harness.images import make_luks, make_raw
-from harness.tools import assert_same, noise, require, wait_until
+from harness.tools import assert_same, noise, require, tool, wait_until
 
 pytestmark = pytest.mark.datapath
 
@@ -181,6 +181,16 @@ def test_direct_writes_of_mixed_sizes_keep_their_own_bytes(lamina, memory):
                       memory) as server, wire.connect(server) as client:
         client.do(*writes)
         assert_same(client.read(0, len(data)), data)
+
+
+def test_direct_serves_every_byte_of_a_file_that_ends_in_part_of_a_block(lamina):
+    image, data = make_raw(size_bytes=64 * KIB + 100), noise(64 * KIB + 100)
+    with lamina.serve(*image.arguments, "--direct") as server, wire.connect(server) as client:
+        client.do(wire.write(0, data))
+        assert_same(client.read(0, len(data)), data)
+        is_in_memory = tool("stat", "--file-system", "--format=%T", ".").stdout == "tmpfs\n"
+        assert ("goes through the page cache" in server.stderr) != is_in_memory
+    assert_same(image.path.read_bytes(), data)
 
 
 def test_a_hundred_connections_are_served_at_once(server):
