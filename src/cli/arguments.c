@@ -27,6 +27,8 @@ const struct argument_spec argument_specs[ARGUMENT_COUNT] = {
 	[ARGUMENT_UBLK_RECOVER] = {"ublk-recover", NULL,
 				   "the same, and it outlives a crash, for the next server"},
 	[ARGUMENT_VHOST_USER] = {"vhost-user", "PATH", "serve a VM's disk by vhost-user-blk"},
+	[ARGUMENT_LOGICAL_SECTOR_SIZE] = {"logical-sector-size", "BYTES",
+					  "the sector that --ublk and --vhost-user offer"},
 	[ARGUMENT_CLIENT] = {"client", "NAME[:TERMS]",
 			     "share by weight=, class=, iops= and bandwidth="},
 	[ARGUMENT_RUN] = {"run", "COMMAND",

@@ -19,7 +19,8 @@ const struct served_volume *library_serve(const struct lamina_volume *volume);
 
 /*
  * The logical block for a disk that shows it. 512 bytes suit everything but a GPT that counts in
- * larger sectors, and firmware boots from nothing else.
+ * larger sectors, and firmware boots from nothing else. It warns of an MBR that may count in larger
+ * ones. Only before the volume's exports start.
  */
 uint32_t library_disk_sector_bytes(const struct served_volume *volume);
 

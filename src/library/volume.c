@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "format/partition/partition.h"
 #include "format/probe/probe.h"
 #include "graph/identity.h"
 #include "graph/walk.h"
@@ -136,13 +137,32 @@ const struct served_volume *library_serve(const struct lamina_volume *volume)
 	return &volume->served;
 }
 
+/* One that was made on a dm-crypt device counts in that device's sectors, and does not say so. */
+static void doubt_mbr(const struct served_volume *volume)
+{
+	struct plan *plan = &CONTAINER_OF(volume, struct lamina_volume, served)->call.plan;
+	struct error ignored;
+	const struct partition_disk *disk =
+		partition_disk_read(&plan->setup.graph, plan_top(plan), 0, &ignored);
+
+	if (disk && disk->sector_is_in_doubt)
+		engine_warn(
+			volume->device->engine,
+			"the MBR of %s may count sectors of 4096 bytes, since more is found where "
+			"it would then point; give --logical-sector-size 4096 or 512",
+			volume->device->name);
+}
+
 uint32_t library_disk_sector_bytes(const struct served_volume *volume)
 {
 	struct contents contents;
 	struct error ignored;
 
-	if (probe_device(volume->device, &contents, &ignored) < 0 ||
-	    !contents_are(&contents, "gpt") || volume->device->size_bytes % contents.sector_bytes)
+	if (probe_device(volume->device, &contents, &ignored) < 0)
+		return SECTOR_BYTES;
+	if (contents_are(&contents, "dos"))
+		doubt_mbr(volume);
+	if (!contents_are(&contents, "gpt") || volume->device->size_bytes % contents.sector_bytes)
 		return SECTOR_BYTES;
 	return contents.sector_bytes;
 }

@@ -60,7 +60,7 @@ static int start(void *context, struct exports *exports, struct error *error)
 {
 	struct ublk_state *state = context;
 	struct ublk_server_options options = {
-		.sector_bytes = library_disk_sector_bytes(exports->volume),
+		.sector_bytes = exports->sector_bytes,
 		.recovers = state->recovers,
 		/* After a recovery, the kernel counts on every write that was ever answered. */
 		.writes_through = state->recovers && exports->volume->caches_writes,
@@ -114,6 +114,7 @@ const struct export_kind ublk_export = {
 	.name = "ublk",
 	.client = "ublk",
 	.arguments = ARGUMENT_BIT(ARGUMENT_UBLK) | ARGUMENT_BIT(ARGUMENT_UBLK_RECOVER),
+	.is_disk = true,
 	.prepare = prepare,
 #if HAVE_UBLK
 	.start = start,

@@ -54,7 +54,7 @@ static int start(void *context, struct exports *exports, struct error *error)
 		struct vhost_socket *socket = &state->sockets[i];
 		struct vhost_server_options options = {
 			.first_worker = i,
-			.sector_bytes = library_disk_sector_bytes(volume),
+			.sector_bytes = exports->sector_bytes,
 			.caches_writes = volume->caches_writes,
 			.volume_mark = (uint64_t)volume->image_mark << 32 | volume->contents_mark,
 		};
@@ -109,6 +109,7 @@ const struct export_kind vhost_export = {
 	.name = "vhost-user",
 	.client = "vhost-user",
 	.arguments = ARGUMENT_BIT(ARGUMENT_VHOST_USER),
+	.is_disk = true,
 	.prepare = prepare,
 #if HAVE_VHOST_USER
 	.port_count = port_count,

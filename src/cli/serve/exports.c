@@ -2,9 +2,12 @@
 #include "cli/serve/exports.h"
 
 #include <assert.h>
+#include <inttypes.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
+
+#include "util/size.h"
 
 /* ublk is last: another's failure to start would remove a device that was just recovered. */
 static const struct export_kind *const export_kinds[] = {&nbd_export, &fuse_export, &files_export,
@@ -54,6 +57,46 @@ static int check_clients(struct clients *clients, struct error *error)
 	return 0;
 }
 
+static bool has_disk(const struct exports *exports)
+{
+	for (size_t i = 0; i < ARRAY_LENGTH(export_kinds); i++) {
+		if (exports->states[i] && export_kinds[i]->is_disk)
+			return true;
+	}
+	return false;
+}
+
+static int parse_sector(struct exports *exports, const char *text, struct error *error)
+{
+	uint64_t bytes;
+
+	if (!text)
+		return 0;
+	if (!has_disk(exports))
+		return error_set(
+			error, ERROR_USAGE,
+			"--logical-sector-size is for --ublk and --vhost-user; an NBD client "
+			"or a loop device chooses its own");
+	if ((size_parse_number(text, &bytes, error) < 0 && size_parse(text, &bytes, error) < 0) ||
+	    bytes < 512 || bytes > 4096 || !is_power_of_2(bytes))
+		return error_set(error, ERROR_USAGE,
+				 "--logical-sector-size must be 512, 1024, 2048 or 4096");
+	exports->sector_bytes = (uint32_t)bytes;
+	return 0;
+}
+
+static int settle_sector(struct exports *exports, const struct device *device, struct error *error)
+{
+	if (!exports->sector_bytes && has_disk(exports))
+		exports->sector_bytes = library_disk_sector_bytes(exports->volume);
+	else if (exports->sector_bytes > 512 && device->size_bytes % exports->sector_bytes)
+		return error_set(error, ERROR_USAGE,
+				 "%s has %" PRIu64 " bytes, which are not whole sectors of %" PRIu32
+				 "; give a smaller --logical-sector-size",
+				 device->name, device->size_bytes, exports->sector_bytes);
+	return 0;
+}
+
 int exports_prepare(struct exports *exports, const struct arguments *arguments, struct error *error)
 {
 	bool any_wanted = false;
@@ -88,12 +131,15 @@ int exports_prepare(struct exports *exports, const struct arguments *arguments, 
 					 setting, kind->name);
 		}
 	}
+	if (parse_sector(exports, argument(arguments, ARGUMENT_LOGICAL_SECTOR_SIZE), error) < 0)
+		return -1;
 	return check_clients(&exports->clients, error);
 }
 
 int exports_start(struct exports *exports, struct device *device, struct error *error)
 {
-	if (clients_open(&exports->clients, device, error) < 0)
+	if (settle_sector(exports, device, error) < 0 ||
+	    clients_open(&exports->clients, device, error) < 0)
 		return -1;
 	for (size_t i = 0; i < ARRAY_LENGTH(export_kinds); i++) {
 		if (exports->states[i] &&

@@ -23,6 +23,7 @@ struct endpoint {
 struct exports {
 	const struct served_volume *volume; /* Set before they start. */
 	struct lamina_files *files;	    /* Likewise, with --mount-files. */
+	uint32_t sector_bytes; /* The logical sector of those that are disks, once they start. */
 	struct clients clients;
 	struct endpoint endpoints[ARGUMENTS_MAX];
 	unsigned endpoint_count;
@@ -35,6 +36,7 @@ struct export_kind {
 	const char *client; /* The name of the client that it is, or NULL. */
 	unsigned arguments; /* The options that ask for it, each as ARGUMENT_BIT. */
 	unsigned settings;  /* The options that only adjust it. */
+	bool is_disk;	    /* It tells its clients of a logical sector. */
 	/* Optional. Whether the process's surroundings ask for it. */
 	bool (*is_inherited)(void);
 	/* Finds what it can of mistakes before the volume is unlocked, and returns its state. */

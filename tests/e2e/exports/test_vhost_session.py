@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from harness import KIB, MIB, vhost
-from harness.contents import make_table
-from harness.images import make_raw
+from harness.contents import make_ext4, make_table
+from harness.images import make_luks, make_raw
 from harness.refusal import USAGE, refused
-from harness.tools import assert_same, noise, wait_until
+from harness.tools import assert_same, noise, patch, wait_until
 from harness.vhost import GUEST_ADDRESS, IOERR, OK, Disk, Message, Type, header
 
 DATA = noise(8 * KIB)
@@ -199,3 +199,27 @@ def test_the_logical_block_is_the_one_that_a_gpt_counts_in(lamina, sector_bytes)
     with vhost.serve(lamina, "disk", "--stack", "raw") as server, Disk(server.vhost_path) as disk:
         assert disk.config(0, "Q") == 8 * MIB // 512
         assert disk.config(20, "I") == sector_bytes
+
+
+@pytest.mark.parametrize("made_for, options, offered, warns", [
+    (512, [], 512, False), (4096, [], 512, True),
+    (4096, ["--logical-sector-size", 4096], 4096, False),
+    (4096, ["--logical-sector-size", 512], 512, False)])
+def test_an_mbr_gets_the_logical_block_that_is_chosen(lamina, made_for, options, offered, warns):
+    """As on a dm-crypt device, where what was never written reads as noise."""
+    image = make_luks(size_bytes=8 * MIB, sector_bytes=4096)
+    Path("disk").write_bytes(bytes(512) + noise(8 * MIB - 512))
+    patch(make_table("disk", "dos", made_for), MIB, make_ext4("ext4", 4096).read_bytes())
+    lamina.run("write", *image.arguments, "--input", "disk", "--force")
+    with vhost.serve(lamina, *image.arguments, *options) as server, Disk(server.vhost_path) as disk:
+        assert disk.config(20, "I") == offered
+        assert offered << disk.config(24, "B") == 4096
+        assert ("--logical-sector-size 4096" in server.stderr) == warns
+
+
+def test_a_logical_block_that_cannot_be_offered_is_refused(lamina):
+    serve = ["serve", *make_raw(size_bytes=5 * KIB).arguments, "--logical-sector-size"]
+    for size in 256, 1000, "8K", "large":
+        refused(lamina, USAGE, "512, 1024, 2048 or 4096", *serve, size, "--vhost-user=s")
+    refused(lamina, USAGE, "not whole sectors of 4096", *serve, "4K", "--vhost-user=s")
+    refused(lamina, USAGE, "is for --ublk and --vhost-user", *serve, 512, "--socket=s")
