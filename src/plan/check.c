@@ -122,6 +122,14 @@ static int check_layer(struct layer *layer, bool is_top, void *context, struct e
 	return layer->node->is_lost;
 }
 
+/* What a finding calls the layer that gives the volume, even where there is none. */
+static const char *layer_name_of(const struct plan *plan, const struct found *found)
+{
+	if (found->layer)
+		return found->layer->format->name;
+	return plan->setup.image_count ? "raw" : "table";
+}
+
 /* Reads each volume that no checksum covers, unless that is done through a layer inside it. */
 static int read_found(struct checking *checking, bool *is_verified, struct error *error)
 {
@@ -145,9 +153,7 @@ static int read_found(struct checking *checking, bool *is_verified, struct error
 			continue;
 		*is_verified = false;
 		checking->search.stack = found->parent_count ? found->stack : NULL;
-		checking->check.layer = found->layer		  ? found->layer->format->name
-					: plan->setup.image_count ? "raw"
-								  : "table";
+		checking->check.layer = layer_name_of(plan, found);
 		if (read_everything(checking, found->node, error) < 0)
 			return -1;
 	}
@@ -197,7 +203,8 @@ static int report_problems(struct checking *checking, struct error *error)
 			denied = found;
 		if (!is_damage(found))
 			continue;
-		checking->check.layer = (found->holds ? found->holds : found->layer->format)->name;
+		checking->check.layer =
+			found->holds ? found->holds->name : layer_name_of(checking->plan, found);
 		checking->search.stack = found->inner_stack ? found->inner_stack : found->stack;
 		check_report(&checking->check,
 			     &(struct finding){.part = "header", .message = found->problem});

@@ -342,6 +342,7 @@ static int set_last_aside(struct quest *quest, struct error *error)
 	struct plan *plan = quest->search.plan;
 	struct stack *stack = &plan->stack;
 	struct contents contents;
+	struct device *device;
 
 	if (!stack->count || stack->is_named || (!quest->name && layer_takes_disk(stack->layers)))
 		return 0;
@@ -349,8 +350,8 @@ static int set_last_aside(struct quest *quest, struct error *error)
 	if (option_given(&plan->setup.options, "tcrypt-system") &&
 	    (!quest->name || name_is_of_contents(quest->name)))
 		return 0;
-	if (probe_device(graph_open(&plan->setup.graph, plan->bases[0], error), &contents, error) <
-	    0)
+	device = graph_open(&plan->setup.graph, plan->bases[0], error);
+	if (!device || probe_device(device, &contents, error) < 0)
 		return -1;
 	if (contents.class != CONTENTS_UNKNOWN &&
 	    format_of_contents(&contents) != stack->layers[0].format)

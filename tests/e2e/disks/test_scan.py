@@ -6,8 +6,10 @@ import pytest
 
 from harness import MIB
 from harness.disks import ext4, gpt, luks, physical_volume, physical_volumes, save, scan
+from harness.faults import forbid_io_uring
+from harness.refusal import DAMAGED
 from harness.terminal import Terminal
-from harness.tools import assert_same, noise, sha256
+from harness.tools import assert_same, noise, require, sha256
 
 KEY = ["--key-file", "key"]
 
@@ -79,6 +81,18 @@ def test_damage_hides_nothing_else(lamina):
     volumes = scan(lamina, "disk", *KEY)
     assert volumes["partition=1"]["problem"] and volumes["partition=2"]["problem"]
     assert volumes["partition=3"]["label"] == "sound"
+
+
+@pytest.mark.unsanitized
+def test_check_reports_a_further_image_that_fails_its_hosts_checksums(lamina):
+    """Its first read, which looks for a container, succeeds."""
+    images = save(gpt(ext4("sound")), "one"), save(gpt(ext4("lost")), "two")
+    reads = "pread64,preadv,preadv2"
+    wrapper = [require("strace"), "-fqq", "-o", "calls", "-P", Path("two").resolve(),
+               "-e", f"trace={reads}", "-e", f"inject={reads}:error=EBADMSG:when=2+",
+               *forbid_io_uring("refuse")]
+    assert "raw" in lamina.run("check", *images, "--threads", 1, wrapper=wrapper,
+                               status=DAMAGED).text
 
 
 def test_group_across_disks_and_with_one_missing(lamina):

@@ -7,7 +7,7 @@ import pytest
 from harness import MIB
 from harness.disks import ext4, gpt, luks, physical_volume, physical_volumes, save, scan
 from harness.md import make_array
-from harness.refusal import DENIED, UNSUPPORTED, USAGE
+from harness.refusal import DAMAGED, DENIED, UNSUPPORTED, USAGE
 from harness.terminal import Terminal
 from harness.tools import assert_same, noise, sha256
 
@@ -112,7 +112,14 @@ def test_verity_options_are_for_the_volume(lamina):
     lamina.run("create", save(data, "data"), "--stack", "verity", *verity)
     save(gpt(ext4("other"), data))
     assert_same(read(lamina, "LABEL=root", *verity).stdout, data)
-    assert read(lamina, "LABEL=other", *verity, status=None).status
+    read(lamina, "LABEL=other", *verity, status=DAMAGED)
+
+
+@pytest.mark.parametrize("command", [["ls"], ["read", "--volume", "LABEL=root"]])
+def test_table_that_does_not_open_is_reported_whatever_layer_is_called_for(lamina, command):
+    Path("table").write_text("0 8 linear absent 0\n")
+    result = lamina.run(*command, "--table", "table", "--type", "luks1", status=UNSUPPORTED)
+    assert "cannot open absent" in result.stderr
 
 
 @pytest.mark.parametrize("command", ["info", "check", "table"])
