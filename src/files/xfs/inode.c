@@ -37,11 +37,6 @@ enum {
 #define LINK_MAGIC 0x58534c4d /* XSLM */
 #define LINK_MAX_BYTES 1024
 
-/* In struct inode's own. */
-enum {
-	OWN_REALTIME
-};
-
 /* 0 if there is none. */
 static size_t attribute_fork_offset(const uint8_t *raw)
 {
@@ -95,7 +90,9 @@ int xfs_load(struct file_system *fs, struct inode *inode, struct error *error)
 	inode->accessed = decode_time(raw, INODE_ACCESSED);
 	inode->modified = decode_time(raw, INODE_MODIFIED);
 	inode->changed = decode_time(raw, INODE_CHANGED);
-	inode->own[OWN_REALTIME] = get_be16(raw + INODE_FLAGS) & FLAG_REALTIME;
+	if (S_ISREG(inode->mode) && inode->size_bytes &&
+	    get_be16(raw + INODE_FLAGS) & FLAG_REALTIME)
+		inode->withheld = "it is a realtime file, whose data is on another device";
 	if (S_ISCHR(inode->mode) || S_ISBLK(inode->mode)) {
 		inode->major = get_be32(raw + INODE_FORKS) >> 18 & 0x1ff;
 		inode->minor = get_be32(raw + INODE_FORKS) & 0x3ffff;
@@ -160,9 +157,6 @@ int xfs_map(struct file_system *fs, const struct inode *file, struct extent_sink
 	struct xfs_extent extent;
 	struct xfs_fork fork;
 
-	if (file->own[OWN_REALTIME])
-		return error_set(error, ERROR_UNSUPPORTED,
-				 "it is a realtime file, whose data is on another device");
 	if (xfs_data_fork(xfs, file, &fork, error))
 		return -1;
 	for (uint64_t block = sink->start_bytes / xfs->block_bytes; block < end;

@@ -89,7 +89,8 @@ def test_a_realtime_file_is_reported_and_not_copied(lamina):
     make_xfs(contents={"plain": b"text", "elsewhere": b"noise"})
     xfs_db("path /elsewhere", "write core.realtime 1")
     assert "realtime" in cat(lamina, "/elsewhere", status=4).stderr
-    assert cat(lamina, "/plain").text == "text"
+    names, stderr = rescue(lamina, "--salvage")
+    assert names == {"plain"} and "realtime" in stderr
 
 
 def test_an_external_log_needs_salvage(lamina):
