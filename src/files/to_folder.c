@@ -387,13 +387,17 @@ static int open_folder(struct folder_output *output, const char *name, struct op
 		return errno;
 	opened->is_ours = is_new || output->extraction.options->force;
 	opened->fd = openat(parent, name, OPEN_FOLDER);
+	/* An earlier run may have left it unreadable, or read-only. Its mode is set again later. */
+	if (opened->fd < 0 && errno == EACCES && opened->is_ours) {
+		fchmodat(parent, name, S_IRWXU, AT_SYMLINK_NOFOLLOW);
+		opened->fd = openat(parent, name, OPEN_FOLDER);
+	}
 	if (opened->fd >= 0) {
 		code = is_new ? 0 : note_mount(output, opened->fd);
 		if (code)
 			close(opened->fd);
 		else if (!is_new && opened->is_ours)
-			fchmod(opened->fd,
-			       S_IRWXU); /* An earlier run may have left it read-only. */
+			fchmod(opened->fd, S_IRWXU);
 		return code;
 	}
 	code = errno;

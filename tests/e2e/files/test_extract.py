@@ -215,6 +215,7 @@ def test_folders_that_their_owner_cannot_enter_are_filled_and_linked_to(lamina):
     make_ext4()
     debugfs("sif a mode 040000", "sif a/inner mode 040400", "sif z mode 040555")
     extract(lamina)
+    extract(lamina, "--force")
     assert os.stat("out/z/link").st_nlink == 2
     for name, mode in ("a", 0), ("a/inner", 0o400), ("z", 0o555):
         assert stat.S_IMODE(os.stat(f"out/{name}").st_mode) == mode
