@@ -1,12 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "files/batch.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "files/unpack.h"
+#include "files/write.h"
 
 #define PAGE_BYTES 4096
 /* Reading a gap this long costs less than another request. It covers the end of a file's block. */
@@ -227,20 +226,6 @@ int extent_decode(const struct file_system *fs, struct unpacker **unpacker,
 						 decoded, extent->decoded_bytes, extent->note,
 						 extent->note_bytes},
 			      error);
-}
-
-int write_at(int fd, const uint8_t *data, size_t length_bytes, uint64_t offset_bytes)
-{
-	for (size_t done_bytes = 0; done_bytes < length_bytes;) {
-		ssize_t written =
-			TEMP_FAILURE_RETRY(pwrite(fd, data + done_bytes, length_bytes - done_bytes,
-						  (off_t)(offset_bytes + done_bytes)));
-
-		if (written <= 0)
-			return written ? errno : ENOSPC;
-		done_bytes += (size_t)written;
-	}
-	return 0;
 }
 
 static struct batch_worker *this_worker(const struct batch *batch)

@@ -79,6 +79,3 @@ uint8_t *batch_data(const struct batch *batch, const struct piece *piece);
 int extent_decode(const struct file_system *fs, struct unpacker **unpacker,
 		  const struct file_extent *extent, const uint8_t *stored, uint8_t *decoded,
 		  struct error *error);
-
-/* Any thread. All of it, with pwrite. Returns 0 or an errno. */
-int write_at(int fd, const uint8_t *data, size_t length_bytes, uint64_t offset_bytes);

@@ -40,6 +40,3 @@ int extract_to_stream(struct file_system *fs, const struct inode *file,
 		      int (*write)(void *context, const void *data, size_t length_bytes,
 				   struct error *error),
 		      const struct extract_options *options, struct error *error);
-
-/* With write(2). Returns 0 or an errno. */
-int write_fully(int fd, const void *data, size_t length_bytes);

@@ -16,7 +16,7 @@ endforeach
 
 files_sources = files(
   'attributes.c', 'batch.c', 'buffer.c', 'file_system.c', 'files.c', 'id_table.c', 'item.c', 'metadata.c', 'path.c',
-  'pax.c', 'pump.c', 'to_folder.c', 'to_stream.c', 'to_tar.c', 'unpack.c', 'walk.c')
+  'pax.c', 'pump.c', 'to_folder.c', 'to_stream.c', 'to_tar.c', 'unpack.c', 'walk.c', 'write.c')
 
 # One line for each reader.
 files_sources += files('btrfs/btrfs.c', 'btrfs/checksum.c', 'btrfs/chunk.c', 'btrfs/decode.c', 'btrfs/extent.c', 'btrfs/inode.c', 'btrfs/tree.c')

@@ -12,6 +12,7 @@
 #include "files/batch.h"
 #include "files/files.h"
 #include "files/unpack.h"
+#include "files/write.h"
 
 #define BATCHES_MIN 32
 #define BATCHES_PER_WORKER 4

@@ -1,8 +1,4 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include <errno.h>
-#include <poll.h>
-#include <unistd.h>
-
 #include "files/extract.h"
 #include "files/files.h"
 #include "files/pump.h"
@@ -75,20 +71,4 @@ int extract_to_stream(struct file_system *fs, const struct inode *file,
 	else if (fs->stale)
 		error_format(error, ERROR_DAMAGED, "what was read may be old or inconsistent");
 	return damage->kind || fs->stale;
-}
-
-int write_fully(int fd, const void *data, size_t length_bytes)
-{
-	for (size_t done_bytes = 0; done_bytes < length_bytes;) {
-		ssize_t written =
-			write(fd, (const char *)data + done_bytes, length_bytes - done_bytes);
-
-		if (written > 0)
-			done_bytes += (size_t)written;
-		else if (written < 0 && errno == EAGAIN)
-			poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
-		else if (!written || errno != EINTR)
-			return written ? errno : ENOSPC;
-	}
-	return 0;
 }

@@ -13,6 +13,7 @@
 
 #include "files/item.h"
 #include "files/pax.h"
+#include "files/write.h"
 #include "util/library.h"
 
 #define OUTPUT_BYTES (256 * KIB)
@@ -376,14 +377,10 @@ static int open_tar(struct tar *tar, const struct engine *engine, struct error *
 
 static int complete_tar(struct tar *tar, struct error *error)
 {
-	struct stat file;
-
 	if (lib.archive_write_close(tar->archive) || flush_output(tar))
 		return tar_error(tar, error);
-	if (!fstat(tar->fd, &file) && (S_ISREG(file.st_mode) || S_ISBLK(file.st_mode)) &&
-	    fsync(tar->fd))
-		return error_set_errno(error, errno, "cannot write the archive");
-	return 0;
+	tar->write_errno = write_flush(tar->fd);
+	return tar->write_errno ? tar_error(tar, error) : 0;
 }
 
 static void close_tar(struct tar *tar)

@@ -7,6 +7,7 @@
 #include "block/blocking.h"
 #include "block/pass.h"
 #include "files/files.h"
+#include "files/write.h"
 #include "plan/files.h"
 #include "util/describe.h"
 
@@ -71,17 +72,15 @@ static int write_to_terminal(void *context, const void *data, size_t length_byte
 /* A copy that was salvaged is kept, and still fails. */
 static int finish(struct destination *to, int status, struct error *error)
 {
-	struct stat file;
+	int code;
 
 	if (to->device &&
 	    (device_flush(to->device, error) < 0 || setup_publish(to->setup, error) < 0))
 		return -1;
 	if (to->text.bytes && record_text(to, to->text.bytes, error) < 0)
 		return -1;
-	if (!to->device && fstat(to->fd, &file) == 0 &&
-	    (S_ISREG(file.st_mode) || S_ISBLK(file.st_mode)) && fsync(to->fd) < 0)
-		return error_set_errno(error, errno, "cannot write to %s", to->name);
-	return status;
+	code = to->device ? 0 : write_flush(to->fd);
+	return code ? error_set_errno(error, code, "cannot write to %s", to->name) : status;
 }
 
 static int copy(struct destination *to, struct file_system *fs, const struct inode *file,

@@ -71,3 +71,13 @@ def test_a_failed_sync_fails_the_command_and_keeps_the_old_files(lamina, sync):
 def test_a_file_system_that_is_mounted_in_the_output_is_synced_too(lamina):
     calls = extract(lamina, wrapper=small_filesystem(lamina, "out/1", 1 << 20))
     assert calls[-1][0] == "syncfs" and "/out/1>" in calls[-1][1]
+
+
+@pytest.mark.parametrize("command", [["extract", "--tar"], ["read", "--path", "0/0"]])
+@pytest.mark.parametrize("error, status", [("EIO", 7), ("EINVAL", 0)])
+def test_standard_output_is_flushed_unless_it_has_nothing_to_flush(lamina, command, error, status):
+    strace = ["strace", "-fqq", "-o", "calls", "-e", "trace=fsync",
+              "-e", f"inject=fsync:error={error}"]
+    with open("copy", "wb") as copy:
+        lamina.run(*command, IMAGE, stdout=copy, wrapper=strace, status=status)
+    assert error in Path("calls").read_text() and NEW["0/0"] in Path("copy").read_bytes()
