@@ -86,6 +86,30 @@ int file_system_read(struct file_system *fs, uint64_t offset_bytes, void *data, 
 	return metadata_read(fs->metadata, fs->device, offset_bytes, data, length_bytes, error);
 }
 
+static int match_name(struct name_sink *sink, const char *name, size_t name_bytes,
+		      struct inode_id id, struct error *error)
+{
+	const struct name_finder *finder = CONTAINER_OF(sink, struct name_finder, sink);
+
+	if (name_bytes != finder->name_bytes || memcmp(name, finder->name, name_bytes) != 0)
+		return 0;
+	*finder->id = id;
+	return 1;
+}
+
+struct name_finder name_finder_for(const char *name, struct inode_id *id)
+{
+	return (struct name_finder){{match_name}, name, strlen(name), id};
+}
+
+int file_system_find_by_listing(struct file_system *fs, const struct inode *folder,
+				const char *name, struct inode_id *id, struct error *error)
+{
+	struct name_finder finder = name_finder_for(name, id);
+
+	return fs->type->list(fs, folder, &finder.sink, error);
+}
+
 int file_system_stale(struct file_system *fs, const char *reason, struct error *error)
 {
 	if (!fs->options.salvage)

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
  * A file system, read-only: all that the reader of one kind has to supply, and what it may use.
- * A new reader is one folder here, one ROW in file_system.c, and one row in
- * tests/fuzz/fuzz_files.c.
+ * A new reader is one folder here, one line in meson.build, one ROW in file_system.c, and one row
+ * in tests/fuzz/fuzz_files.c.
  *
  * A reader decodes metadata, and says where data is. It reads no file's data, resolves no path and
  * walks no tree of folders. Its operations are called by one thread at a time, never a worker, so
@@ -196,6 +196,16 @@ bool file_system_is_known(const char *type);
 /* Metadata, through a cache: any range, and cheap for a few bytes. Outside the device is damage. */
 int file_system_read(struct file_system *fs, uint64_t offset_bytes, void *data, size_t length_bytes,
 		     struct error *error);
+
+/* A sink that has had enough when it is given exactly that name, and then sets the id. */
+struct name_finder {
+	struct name_sink sink;
+	const char *name;
+	size_t name_bytes;
+	struct inode_id *id;
+};
+
+struct name_finder name_finder_for(const char *name, struct inode_id *id);
 
 /* What happens without a find: for one whose index is damaged. */
 int file_system_find_by_listing(struct file_system *fs, const struct inode *folder,

@@ -145,33 +145,6 @@ void listing_release(struct listing *listing)
 	*listing = (struct listing){0};
 }
 
-struct files_finder {
-	struct name_sink sink;
-	const char *name;
-	size_t name_bytes;
-	struct inode_id id;
-};
-
-static int match_name(struct name_sink *sink, const char *name, size_t name_bytes,
-		      struct inode_id id, struct error *error)
-{
-	struct files_finder *finder = CONTAINER_OF(sink, struct files_finder, sink);
-
-	finder->id = id;
-	return name_bytes == finder->name_bytes && !memcmp(name, finder->name, name_bytes);
-}
-
-int file_system_find_by_listing(struct file_system *fs, const struct inode *folder,
-				const char *name, struct inode_id *id, struct error *error)
-{
-	struct files_finder finder = {
-		.sink.take = match_name, .name = name, .name_bytes = strlen(name)};
-	int status = fs->type->list(fs, folder, &finder.sink, error);
-
-	*id = finder.id;
-	return status;
-}
-
 int files_find(struct file_system *fs, const struct inode *folder, const char *name,
 	       struct inode *found, struct error *error)
 {

@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * The cache behind file_system_read. It belongs to the one thread that runs the reader, so a hit
- * is a copy, with no lock and no trip to a worker.
+ * The cache behind file_system_read. It is not the engine's (block/metadata.h), whose misses start
+ * on a worker and end in a callback, and whose blocks are read whole or not at all. A reader waits
+ * on its own thread, where a hit is a copy with no lock, and one bad sector must not cost it the
+ * sectors around that.
  */
 #pragma once
 

@@ -235,33 +235,15 @@ int btrfs_list(struct file_system *fs, const struct inode *folder, struct name_s
 			   sink, error);
 }
 
-struct btrfs_search {
-	struct name_sink sink;
-	const char *name;
-	size_t name_bytes;
-	struct inode_id *id;
-};
-
-static int compare_name(struct name_sink *sink, const char *name, size_t name_bytes,
-			struct inode_id id, struct error *error)
-{
-	struct btrfs_search *search = CONTAINER_OF(sink, struct btrfs_search, sink);
-
-	if (name_bytes != search->name_bytes || memcmp(name, search->name, name_bytes) != 0)
-		return 0;
-	*search->id = id;
-	return 1;
-}
-
 int btrfs_find(struct file_system *fs, const struct inode *folder, const char *name,
 	       struct inode_id *id, struct error *error)
 {
-	struct btrfs_search search = {{compare_name}, name, strlen(name), id};
-	uint32_t hash = crc32c(~1U, name, search.name_bytes);
+	struct name_finder finder = name_finder_for(name, id);
+	uint32_t hash = crc32c(~1U, name, finder.name_bytes);
 	struct btrfs_cursor item = btrfs_items(btrfs_tree_of(folder), folder->id.number,
 					       BTRFS_NAME_BY_HASH, hash, hash);
 
-	return pass_either(fs, folder, item, BTRFS_NAME_BY_INDEX, &search.sink, error);
+	return pass_either(fs, folder, item, BTRFS_NAME_BY_INDEX, &finder.sink, error);
 }
 
 int btrfs_list_xattrs(struct file_system *fs, const struct inode *inode, struct xattr_sink *sink,

@@ -41,6 +41,11 @@ static bool is_cluster(const struct fat *fat, uint32_t cluster)
 	return cluster - FAT_FIRST_CLUSTER < fat->clusters;
 }
 
+static uint64_t fat_cluster_at(const struct fat *fat, uint32_t cluster)
+{
+	return fat->clusters_at + ((uint64_t)(cluster - FAT_FIRST_CLUSTER) << fat->cluster_bits);
+}
+
 static unsigned stored_link_bits(const struct fat *fat)
 {
 	return fat->link_bits == 28 ? 32 : fat->link_bits;

@@ -92,11 +92,6 @@ static inline struct fat *fat_of(struct file_system *fs)
 	return CONTAINER_OF(fs, struct fat, fs);
 }
 
-static inline uint64_t fat_cluster_at(const struct fat *fat, uint32_t cluster)
-{
-	return fat->clusters_at + ((uint64_t)(cluster - FAT_FIRST_CLUSTER) << fat->cluster_bits);
-}
-
 /* chain.c */
 
 int fat_start_chains(struct fat *fat, struct error *error);

@@ -30,10 +30,10 @@ def mtool(name, *arguments):
     tool(name, "-i", IMAGE, *arguments, env=MTOOLS)
 
 
-def make_fat(files, bits=16):
+def make_fat(files):
     """The files are stored in the order given, from cluster 2 on."""
     write_files(files)
-    tool("mkfs.vfat", "-C", "-F", bits, "-s", 1, IMAGE, 4096)
+    tool("mkfs.vfat", "-C", "-F", 16, "-s", 1, IMAGE, 4096)
     mtool("mcopy", "-s", *dict.fromkeys(f"tree/{name.split('/')[0]}" for name in files), "::")
 
 
