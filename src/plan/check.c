@@ -260,14 +260,10 @@ static int conclude(const struct checking *checking, bool is_verified, struct er
 		*error = checking->failure;
 		return -1;
 	}
-	if (setup_record_list(setup, "findings", error) < 0 || record_skipped(checking, error) < 0)
+	if (setup_record_list(setup, "findings", error) < 0 ||
+	    record_skipped(checking, error) < 0 ||
+	    plan_record_items(checking->plan, "signatures", check->signatures, error) < 0)
 		return -1;
-	for (size_t i = 0; i < json_object_array_length(check->signatures); i++) {
-		if (setup_record(setup, "signatures",
-				 json_object_get(json_object_array_get_idx(check->signatures, i)),
-				 true, error) < 0)
-			return -1;
-	}
 	end = json_object_new_object();
 	if (setup_record(setup, NULL, end,
 			 end && describe_flag(end, "verified", is_verified) &&

@@ -185,13 +185,7 @@ static int describe(struct plan *plan, struct json_object *head, struct json_obj
 	    setup_record_list(setup, "layers", error) < 0 ||
 	    describe_lines(plan, lines, false, error) < 0)
 		return -1;
-	for (size_t i = 0; i < json_object_array_length(layers); i++) {
-		if (setup_record(setup, "layers",
-				 json_object_get(json_object_array_get_idx(layers, i)), true,
-				 error) < 0)
-			return -1;
-	}
-	return 0;
+	return plan_record_items(plan, "layers", layers, error);
 }
 
 int plan_describe(struct plan *plan, struct error *error)

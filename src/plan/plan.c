@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "plan/plan.h"
 
+#include <json.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -480,6 +481,18 @@ int plan_flush_last(struct device *device, struct error *error)
 		return 0;
 	error->kind = ERROR_IO;
 	return error_prefix(error, "the last flush failed");
+}
+
+int plan_record_items(const struct plan *plan, const char *list, struct json_object *array,
+		      struct error *error)
+{
+	for (size_t i = 0; i < json_object_array_length(array); i++) {
+		struct json_object *item = json_object_get(json_object_array_get_idx(array, i));
+
+		if (setup_record(&plan->setup, list, item, true, error) < 0)
+			return -1;
+	}
+	return 0;
 }
 
 const char *plan_name(const struct plan *plan)

@@ -111,5 +111,9 @@ void plan_forget_keys(struct plan *plan);
 /* The flush that ends the use of a volume. */
 int plan_flush_last(struct device *device, struct error *error);
 
+/* Records each item of the array, which stays the caller's, in that list. */
+int plan_record_items(const struct plan *plan, const char *list, struct json_object *array,
+		      struct error *error);
+
 /* For messages. */
 const char *plan_name(const struct plan *plan);

@@ -118,11 +118,5 @@ int plan_describe_in_use(struct plan *plan, const struct device *valve, struct j
 				      NULL, error) < 0) ||
 	    record_lines(plan, error) < 0)
 		return -1;
-	for (unsigned i = 0; i < plan->stack.count; i++) {
-		if (setup_record(&plan->setup, "layers",
-				 json_object_get(json_object_array_get_idx(headers, i)), true,
-				 error) < 0)
-			return -1;
-	}
-	return 0;
+	return plan_record_items(plan, "layers", headers, error);
 }
