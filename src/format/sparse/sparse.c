@@ -94,7 +94,10 @@ static bool is_given(const struct setup *setup, const char *path)
 	return false;
 }
 
-/* Nothing in the files says how many there are, but the tools number them: NAME.0, NAME.1... */
+/*
+ * Nothing in the files says how many there are, but the tools number them: NAME.0, NAME.1...
+ * A last piece that is gone leaves no trace: a disk with an unused end splits into the same bytes.
+ */
 static int check_neighbours(const struct setup *setup, struct node *file, struct error *error)
 {
 	const char *image = file->store->image, *dot = strrchr(image, '.');
@@ -105,17 +108,24 @@ static int check_neighbours(const struct setup *setup, struct node *file, struct
 	if (!end || *end || end - dot - 1 > NUMBER_DIGITS_MAX || !store_is_path(image))
 		return 0;
 	for (long other = number ? number - 1 : 1; other <= number + 1; other += 2) {
+		bool is_absent;
+
 		/* Before NAME.10 comes NAME.09 or NAME.9. */
 		snprintf(path, sizeof(path), "%.*s.%0*ld", (int)(dot - image), image,
 			 (int)(end - dot - 1), other);
 		if (dot[1] != '0' && access(path, F_OK) < 0)
 			snprintf(path, sizeof(path), "%.*s.%ld", (int)(dot - image), image, other);
-		/* Numbers may start at 1. */
-		if (is_given(setup, path) ||
-		    (access(path, F_OK) < 0 && (other == 0 || other > number)))
+		is_absent = access(path, F_OK) < 0;
+		if (is_given(setup, path) || (is_absent && other > number))
 			continue;
 		if (measure_piece(file, &piece, error) < 0)
 			return -1;
+		/*
+		 * Numbers may start at 1. libsparse fills each piece but the last to 7/8 of its
+		 * limit, so a second piece skips at least about as much as it stores.
+		 */
+		if (is_absent && other == 0 && piece.start_bytes < file->device->size_bytes / 2)
+			continue;
 		if (other < number ? piece.start_bytes > 0 : piece.end_bytes < piece.size_bytes)
 			return error_set(
 				error, ERROR_DAMAGED,

@@ -5,16 +5,17 @@ from pathlib import Path
 
 import pytest
 
-from harness.android import BLOCK, hashtree, pack_super, sealed, signer, sparse, vbmeta, with_footer
+from harness.android import (BLOCK, RAW, SALT, hashtree, pack_super, sealed, signer, sparse, vbmeta,
+                             with_footer)
 from harness.contents import make_ext4
 from harness.faults import SyncSpy, cuts_between, power_cuts
 from harness.images import Image
+from harness.refusal import DAMAGED, DENIED, USAGE
 from harness.tools import assert_same, noise, tool
 from harness.verity import ruin
 
-USAGE, DENIED, UNSUPPORTED, DAMAGED = 1, 2, 4, 6
 DATA = noise(130 * BLOCK)
-CREATE = "create", "system.img", "--stack", "avb", "--salt", b"salt".hex()
+CREATE = "create", "system.img", "--stack", "avb", "--salt", SALT.hex()
 IMAGE = Path("system.img")
 
 
@@ -31,7 +32,7 @@ def test_a_signed_image_has_just_the_bytes_that_the_format_asks_for(lamina):
     """With veritysetup's FEC, which is also Android's."""
     vendor = signer("vendor")
     start()
-    tool("veritysetup", "format", IMAGE, "tree", "--no-superblock", "--salt", b"salt".hex(),
+    tool("veritysetup", "format", IMAGE, "tree", "--no-superblock", "--salt", SALT.hex(),
          "--fec-device", "fec")
     fec = Path("fec").read_bytes()
     tree, described = hashtree("system", DATA, fec=fec)
@@ -115,10 +116,10 @@ def test_what_is_refused_changes_nothing(lamina):
                             ("not both", "--no-fec", "--fec-roots", 4)]:
         assert cause in lamina.run(*CREATE, *options, status=USAGE).stderr
     assert_same(IMAGE.read_bytes(), DATA)
-    start(sparse((0xcac1, 130, DATA)))
+    start(sparse((RAW, 130, DATA)))
     assert "sparse" in lamina.run(*CREATE, status=USAGE).stderr
     assert "read-only" in lamina.run("create", IMAGE, "--stack", "sparse,avb", status=DENIED).stderr
-    assert_same(IMAGE.read_bytes(), sparse((0xcac1, 130, DATA)))
+    assert_same(IMAGE.read_bytes(), sparse((RAW, 130, DATA)))
 
 
 def test_a_full_disk_leaves_the_image_as_it_was(lamina):

@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 from harness import wire
-from harness.android import BLOCK, CRC, FILL, RAW, SKIP, sparse
+from harness.android import BLOCK, CRC, FILL, RAW, SKIP, sealed, sparse
 from harness.contents import make_ext4
+from harness.refusal import DAMAGED, DENIED, UNSUPPORTED, USAGE
 from harness.tools import assert_same, noise, tool
 
-USAGE, DENIED, UNSUPPORTED, DAMAGED = 1, 2, 4, 6
 RAW_DISK = (noise(40 * BLOCK) + bytes(70 * BLOCK) + b"abcd" * (50 * 1024) + noise(60 * BLOCK, 1)
             + b"\xff" * BLOCK + bytes(BLOCK))
 
@@ -74,15 +74,44 @@ def test_pieces_make_one_disk_in_any_order(lamina):
     assert (layer["pieces"], layer["size_bytes"]) == (len(pieces), len(RAW_DISK))
 
 
-@pytest.mark.parametrize("left_out", [0, 1, -1])
-def test_a_piece_that_is_left_out_is_never_read_as_zeros_unasked(lamina, left_out):
+@pytest.mark.parametrize("left_out, is_gone", [(0, False), (0, True), (1, False), (1, True),
+                                               (-1, False)])
+def test_a_piece_that_is_left_out_is_never_read_as_zeros_unasked(lamina, left_out, is_gone):
     pieces = make_pieces()
     missing = pieces.pop(left_out)
+    if is_gone:
+        missing.unlink()
     result = lamina.run("read", *pieces, status=DAMAGED)
     assert f"{missing} was not given" in result.stderr and not result.stdout
     tool("simg2img", *pieces, "rest")
     assert_same(lamina.run("read", *pieces, "--salvage", status=DAMAGED).stdout,
                 Path("rest").read_bytes())
+
+
+def test_only_a_footer_shows_that_the_last_piece_is_gone(lamina):
+    """The other pieces are the very bytes of a whole image whose end is skipped."""
+    def split(name, *chunks):
+        Path(name).write_bytes(sparse(*chunks))
+        tool("simg2simg", name, name, 30 * BLOCK)
+        return sorted(Path().glob(f"{name}.*"))
+
+    disk = sealed("system", noise(70 * BLOCK))
+    *rest, last = split("signed", (RAW, len(disk) // BLOCK, disk))
+    last.unlink()
+    kept = lamina.run("read", *rest).stdout.rstrip(b"\0")
+    blocks = -(-len(kept) // BLOCK)
+    whole = split("whole", (RAW, blocks, disk[:blocks * BLOCK]),
+                  (SKIP, len(disk) // BLOCK - blocks, b""))
+    assert [path.read_bytes() for path in rest] == [path.read_bytes() for path in whole]
+    assert "no AVB footer" in lamina.run("read", *rest, "--stack", "sparse,avb",
+                                         status=UNSUPPORTED).stderr
+
+
+def test_numbers_may_start_at_1_though_the_disk_starts_with_a_skip(lamina):
+    Path("piece.1").write_bytes(sparse((SKIP, 1, b""), (RAW, 8, noise(8 * BLOCK)), (SKIP, 1, b"")))
+    Path("piece.2").write_bytes(sparse((SKIP, 9, b""), (FILL, 1, b"abcd")))
+    assert_same(lamina.run("read", "piece.1", "piece.2").stdout,
+                bytes(BLOCK) + noise(8 * BLOCK) + b"abcd" * (BLOCK // 4))
 
 
 @pytest.mark.parametrize("name", ["piece.{}", "piece.{:02}"])

@@ -9,10 +9,10 @@ import pytest
 from harness.android import (BLOCK, DATA_START, DISABLED, FIRST_SLOT, SLOT_BYTES, SUFFIXED,
                              pack_super, super_slot, write_super)
 from harness.contents import make_ext4
+from harness.refusal import DAMAGED, DENIED, UNSUPPORTED, USAGE
 from harness.tools import assert_same, noise, patch, tool
 from harness.verity import flip
 
-USAGE, DENIED, UNSUPPORTED, DAMAGED = 1, 2, 4, 6
 SIZE = 64 * BLOCK
 DATA = noise(SIZE)
 CONTENTS = {"system_a": noise(5 * BLOCK, 1), "vendor_b": noise(3 * BLOCK, 2)}

@@ -8,12 +8,13 @@ from pathlib import Path
 from .tools import require_module
 
 BLOCK = 4096
+SALT = b"salt"
 RAW, FILL, SKIP, CRC = range(0xcac1, 0xcac5)
 
 
-def sparse(*chunks, block_bytes=BLOCK):
+def sparse(*chunks):
     """Each chunk is (type, blocks, the bytes that are stored)."""
-    header = struct.pack("<I4H4I", 0xed26ff3a, 1, 0, 28, 12, block_bytes,
+    header = struct.pack("<I4H4I", 0xed26ff3a, 1, 0, 28, 12, BLOCK,
                          sum(blocks for _, blocks, _ in chunks), len(chunks), 0)
     return header + b"".join(struct.pack("<HHII", kind, 0, blocks, 12 + len(body)) + body
                              for kind, blocks, body in chunks)
@@ -114,9 +115,9 @@ def signer(name, bits=2048):
     return _signer(name, bits).save(name)
 
 
-def descriptor(tag, fields, *parts, flags=b"\0\0\0\0"):
+def descriptor(tag, fields, *parts):
     lengths = struct.pack(f">{len(parts)}I", *map(len, parts))
-    body = padded(fields + lengths + flags + bytes(60) + b"".join(parts), 8)
+    body = padded(fields + lengths + bytes(64) + b"".join(parts), 8)
     return struct.pack(">QQ", tag, len(body)) + body
 
 
@@ -124,23 +125,23 @@ def chain_descriptor(partition, key):
     return descriptor(4, struct.pack(">I", 1), partition.encode(), key.public)
 
 
-def hash_descriptor(partition, data, salt=b"salt"):
-    return descriptor(2, struct.pack(">Q32s", len(data), b"sha256"), partition.encode(), salt,
-                      hashlib.sha256(salt + data).digest())
+def hash_descriptor(partition, data):
+    return descriptor(2, struct.pack(">Q32s", len(data), b"sha256"), partition.encode(), SALT,
+                      hashlib.sha256(SALT + data).digest())
 
 
-def hashtree(partition, data, hash="sha256", salt=b"salt", fec=b""):
+def hashtree(partition, data, hash="sha256", fec=b""):
     """Returns the tree that is to follow the data, and its descriptor. Any FEC has 2 roots."""
     tree, level = b"", data
     while len(level) > BLOCK:
-        level = padded(b"".join(padded(hashlib.new(hash, salt + level[at:at + BLOCK]).digest(), 32)
+        level = padded(b"".join(padded(hashlib.new(hash, SALT + level[at:at + BLOCK]).digest(), 32)
                                 for at in range(0, len(level), BLOCK)), BLOCK)
         tree = level + tree
     fields = struct.pack(">I3Q3I2Q32s", 1, len(data), len(data), len(tree), BLOCK, BLOCK,
                          2 * bool(fec), bool(fec) * (len(data) + len(tree)), len(fec),
                          hash.encode())
-    return tree, descriptor(1, fields, partition.encode(), salt,
-                            hashlib.new(hash, salt + level).digest())
+    return tree, descriptor(1, fields, partition.encode(), SALT,
+                            hashlib.new(hash, SALT + level).digest())
 
 
 def vbmeta(*descriptors, key=None, hash="sha256", flags=0, rollback_index=0):
