@@ -291,7 +291,7 @@ static int avb_check(struct layer *layer, struct check *check, struct error *err
 const struct format avb_format = {
 	.name = "avb",
 	.options = options,
-	.demanding_options = (const char *const[]){"avb-key", "vbmeta", NULL},
+	.demanding_options = (const char *const[]){"avb-key", "vbmeta", "avb-partition", NULL},
 	.signatures = (const char *const[]){TYPE_AVB, NULL},
 	.open = avb_open,
 	.describe = avb_describe,

@@ -33,6 +33,7 @@
 /* Just a vbmeta's header. */
 #define PLACEHOLDER_BYTES 256
 #define ENDING_BYTES (PLACEHOLDER_BYTES + AVB_FOOTER_BYTES)
+#define AVB_PARTITION_NAME_MAX 255
 
 struct avb_creation {
 	struct layer *layer;

@@ -4,6 +4,4 @@
 
 #include "format/format.h"
 
-#define AVB_PARTITION_NAME_MAX 255
-
 extern const struct format_sealer avb_sealer;

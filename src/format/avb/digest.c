@@ -12,6 +12,7 @@
 #include "crypto/libgcrypt.h"
 #include "store/file.h"
 #include "target/check.h"
+#include "util/zeros.h"
 
 #define MISMATCH "the data does not match its hash in the vbmeta"
 
@@ -46,7 +47,7 @@ static int copy_and_hash(const struct line *line, const struct hooks *hooks, gcr
 		    copy_report(&pass.options, at + count, error) < 0)
 			return -1;
 		gcry_md_write(hash, buffer, count);
-		if (memcmp(buffer, device->engine->zeros, count) != 0)
+		if (!is_all_zeros(buffer, count))
 			written = pwrite(digest->copy_fd, buffer, count, (off_t)at);
 		if (written != (ssize_t)count)
 			return refuse_copy(written < 0 ? errno : ENOSPC, error);

@@ -78,9 +78,9 @@ void avb_footer_encode(const struct avb_footer *footer, uint8_t bytes[AVB_FOOTER
 {
 	memset(bytes, 0, AVB_FOOTER_BYTES);
 	put_be32(mempcpy(bytes, AVB_FOOTER_MAGIC, VBMETA_MAGIC_BYTES), MAJOR_VERSION);
-	put_be64(
-		put_be64(put_be64(bytes + 12, footer->original_bytes), footer->vbmeta_offset_bytes),
-		footer->vbmeta_bytes);
+	put_be64(put_be64(put_be64(bytes + AVB_FOOTER_ORIGINAL_BYTES, footer->original_bytes),
+			  footer->vbmeta_offset_bytes),
+		 footer->vbmeta_bytes);
 }
 
 /* Moves that much from the start of the rest into the part. False if there is less. */

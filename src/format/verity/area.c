@@ -3,9 +3,9 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "block/blocking.h"
+#include "util/zeros.h"
 
 static const int ending_signals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
@@ -60,7 +60,7 @@ static int check_blank(struct device *device, struct area_range range, struct er
 		size_t length = min_u64(ENGINE_ZEROS_BYTES, end_bytes - at);
 
 		status = device_read(device, at, buffer, length, error);
-		if (status == 0 && memcmp(buffer, device->engine->zeros, length) != 0)
+		if (status == 0 && !is_all_zeros(buffer, length))
 			status = error_set(
 				error, ERROR_USAGE,
 				"%s already exists, and holds something between bytes %" PRIu64
@@ -143,7 +143,7 @@ static void undo(const struct area *area)
 			device_zero(device, range->start_bytes, end_bytes - range->start_bytes,
 				    &error);
 	}
-	if (end_of(area) > area->old_bytes && area->node->store &&
+	if (needed_bytes(area) > area->old_bytes && area->node->store &&
 	    S_ISREG(area->node->store->file.st_mode) &&
 	    graph_resize_store(area->layer->graph, area->node, area->old_bytes, NULL, 0, &error) <
 		    0)

@@ -111,14 +111,14 @@ static const struct partition *choose_tree(const struct partition_disk *disk,
 										      : tree;
 }
 
-static int find_in_gpt(struct layer *layer, struct partition_disk *disk, struct root_text *text,
-		       struct node **tree, const struct verity_pair **pair, struct error *error)
+static int find_in_gpt(struct layer *layer, struct partition_disk *disk, struct node **tree,
+		       const struct verity_pair **pair, struct error *error)
 {
 	const struct partition *entry;
 	struct verity_root root;
 
 	if (!verity_pairs_of(layer->setup, disk, error) ||
-	    root_hash_peek(layer, text, &root, error) < 0 ||
+	    root_hash_peek(layer, &root, error) < 0 ||
 	    (!layer->input->partition && enter_disk(layer, disk, &root, error) < 0))
 		return -1;
 	*pair = verity_pair_with(disk->pairs, layer->input->partition->entry);
@@ -131,8 +131,8 @@ static int find_in_gpt(struct layer *layer, struct partition_disk *disk, struct 
 	return *tree ? 0 : -1;
 }
 
-int verity_find_partitions(struct layer *layer, struct root_text *root, struct node **tree,
-			   const struct verity_pair **pair, struct error *error)
+int verity_find_partitions(struct layer *layer, struct node **tree, const struct verity_pair **pair,
+			   struct error *error)
 {
 	const bool is_named = layer_has(layer, "hash-partition");
 	struct partition_disk *disk =
@@ -144,7 +144,7 @@ int verity_find_partitions(struct layer *layer, struct root_text *root, struct n
 			return -1;
 	}
 	if (disk && partition_table_is_gpt(&disk->table) &&
-	    find_in_gpt(layer, disk, root, tree, pair, error) < 0)
+	    find_in_gpt(layer, disk, tree, pair, error) < 0)
 		return -1;
 	if (is_named) {
 		*tree = verity_open_partition(layer, "hash-partition", error);

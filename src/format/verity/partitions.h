@@ -14,8 +14,8 @@ bool verity_takes_disk(const struct layer *layer);
  * If verity_takes_disk. Sets the open partition that has the tree, if there is one, and the pair,
  * if it is one. A layer whose input is a whole disk gets the data's partition in its place.
  */
-int verity_find_partitions(struct layer *layer, struct root_text *root, struct node **tree,
-			   const struct verity_pair **pair, struct error *error);
+int verity_find_partitions(struct layer *layer, struct node **tree, const struct verity_pair **pair,
+			   struct error *error);
 
 /* A format's claim. */
 int verity_claim(struct setup *setup, struct node *node, const char **data_argument,

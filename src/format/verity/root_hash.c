@@ -2,9 +2,7 @@
 #include "format/verity/root_hash.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "util/blank.h"
@@ -15,26 +13,13 @@
 int small_file_read(const struct layer *layer, const char *id, struct small_file *contents,
 		    struct error *error)
 {
-	const char *path = contents->path = layer_option(layer, id).text;
-	FILE *file = fopen(path, "re");
-	int status = 0;
+	const char *path = layer_option(layer, id).text;
+	const struct secret *file = setup_read_file(layer->setup, path, FILE_MAX_BYTES, error);
 
 	if (!file)
-		return error_set_errno(error, errno, "cannot open %s", path);
-	contents->data = arena_adopt(&layer->graph->arena, malloc(FILE_MAX_BYTES + 1), free, error);
-	contents->size_bytes =
-		contents->data ? (unsigned)fread(contents->data, 1, FILE_MAX_BYTES + 1, file) : 0;
-	if (!contents->data)
-		status = error_no_memory(error);
-	else if (ferror(file))
-		status = error_set_errno(error, errno, "cannot read %s", path);
-	else if (contents->size_bytes > FILE_MAX_BYTES)
-		status = error_set(error, ERROR_USAGE,
-				   "%s is too large for a root hash, a signature or certificates; "
-				   "the limit is 1M",
-				   path);
-	fclose(file);
-	return status;
+		return -1;
+	*contents = (struct small_file){path, file->bytes, (unsigned)file->length};
+	return 0;
 }
 
 static int refuse_byte(const char *text, size_t length, size_t at, size_t digest_bytes,
@@ -90,8 +75,7 @@ static int parse(const char *text, size_t length, uint8_t *root, size_t digest_b
 	return 0;
 }
 
-static int obtain_text(const struct layer *layer, struct root_text *cache, struct small_file *text,
-		       struct error *error)
+static int obtain_text(const struct layer *layer, struct small_file *text, struct error *error)
 {
 	const char *word = layer_option(layer, "root-hash").text;
 
@@ -99,20 +83,18 @@ static int obtain_text(const struct layer *layer, struct root_text *cache, struc
 		return error_set(
 			error, ERROR_USAGE,
 			"verity needs one root hash; give either --root-hash or --root-hash-file");
-	if (!word && !cache->file.data &&
-	    small_file_read(layer, "root-hash-file", &cache->file, error) < 0)
-		return -1;
-	*text = word ? (struct small_file){NULL, (unsigned char *)word, (unsigned)strlen(word)}
-		     : cache->file;
+	if (!word)
+		return small_file_read(layer, "root-hash-file", text, error);
+	*text = (struct small_file){NULL, (unsigned char *)word, (unsigned)strlen(word)};
 	return 0;
 }
 
-int root_hash_obtain(const struct layer *layer, struct root_text *cache, size_t digest_bytes,
-		     struct verity_root *root, struct error *error)
+int root_hash_obtain(const struct layer *layer, size_t digest_bytes, struct verity_root *root,
+		     struct error *error)
 {
 	struct small_file text;
 
-	if (obtain_text(layer, cache, &text, error) < 0)
+	if (obtain_text(layer, &text, error) < 0)
 		return -1;
 	root->length = digest_bytes;
 	if (parse((const char *)text.data, text.size_bytes, root->bytes, digest_bytes, error) == 0)
@@ -121,8 +103,7 @@ int root_hash_obtain(const struct layer *layer, struct root_text *cache, size_t 
 }
 
 /* A length that no hash has is a mistake, which is told in terms of the usual one. */
-int root_hash_peek(const struct layer *layer, struct root_text *cache, struct verity_root *root,
-		   struct error *error)
+int root_hash_peek(const struct layer *layer, struct verity_root *root, struct error *error)
 {
 	static const size_t lengths[] = {16, 20, 28, 48, 64};
 	size_t digits = 0, digest_bytes = 32;
@@ -131,7 +112,7 @@ int root_hash_peek(const struct layer *layer, struct root_text *cache, struct ve
 	root->length = 0;
 	if (!root_hash_is_given(layer))
 		return 0;
-	if (obtain_text(layer, cache, &text, error) < 0)
+	if (obtain_text(layer, &text, error) < 0)
 		return -1;
 	for (unsigned i = 0; i < text.size_bytes; i++)
 		digits += isxdigit(text.data[i]) != 0;
@@ -139,5 +120,5 @@ int root_hash_peek(const struct layer *layer, struct root_text *cache, struct ve
 		if (digits == 2 * lengths[i])
 			digest_bytes = lengths[i];
 	}
-	return root_hash_obtain(layer, cache, digest_bytes, root, error);
+	return root_hash_obtain(layer, digest_bytes, root, error);
 }

@@ -6,12 +6,7 @@
 #include "format/verity/pairs.h"
 #include "format/verity/signature.h"
 
-/* What --root-hash-file held, since it may be a pipe. It starts zeroed. */
-struct root_text {
-	struct small_file file;
-};
-
-/* The file that the option names, for as long as the graph lasts. */
+/* The file that the option names, as setup_read_file gives it. */
 int small_file_read(const struct layer *layer, const char *id, struct small_file *contents,
 		    struct error *error);
 
@@ -21,9 +16,8 @@ static inline bool root_hash_is_given(const struct layer *layer)
 }
 
 /* From --root-hash or --root-hash-file. */
-int root_hash_obtain(const struct layer *layer, struct root_text *cache, size_t digest_bytes,
-		     struct verity_root *root, struct error *error);
+int root_hash_obtain(const struct layer *layer, size_t digest_bytes, struct verity_root *root,
+		     struct error *error);
 
 /* The same, before the hash function is known. The length is 0 if none is given. */
-int root_hash_peek(const struct layer *layer, struct root_text *cache, struct verity_root *root,
-		   struct error *error);
+int root_hash_peek(const struct layer *layer, struct verity_root *root, struct error *error);

@@ -156,10 +156,15 @@ static int load_key(struct root_signer *signer, const struct layer *layer, struc
 }
 #endif
 
+bool signed_root_is_demanded(const struct layer *layer)
+{
+	return layer_has(layer, "root-hash-certificate") || names_signature(layer);
+}
+
 int signed_root_verify(const struct layer *layer, const struct verity_root *root,
 		       struct error *error)
 {
-	if (!layer_has(layer, "root-hash-certificate") && !names_signature(layer))
+	if (!signed_root_is_demanded(layer))
 		return 0;
 	if (!layer_has(layer, "root-hash-certificate") ||
 	    (!names_signature(layer) && !partition_site_below(layer->input)))

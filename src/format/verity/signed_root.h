@@ -5,6 +5,9 @@
 #include "format/verity/area.h"
 #include "format/verity/root_hash.h"
 
+/* Whether an option names a signature or a certificate. */
+bool signed_root_is_demanded(const struct layer *layer);
+
 /* With --root-hash-certificate, fails unless a signature that it backs is given or on the disk. */
 int signed_root_verify(const struct layer *layer, const struct verity_root *root,
 		       struct error *error);

@@ -2,6 +2,7 @@
 /* Finding the parts of a verified image. The layer's state is a struct verity_parts. */
 #include <inttypes.h>
 
+#include "block/blocking.h"
 #include "crypto/reed_solomon.h"
 #include "format/verity/partitions.h"
 #include "format/verity/settings.h"
@@ -15,7 +16,6 @@ struct verity_parts {
 	struct node *node;		/* Once it is found. */
 	struct node *tree;		/* NULL unless the tree has a partition to itself. */
 	const struct verity_pair *pair; /* NULL unless that is paired with the data's. */
-	struct root_text root;
 };
 
 /* clang-format off */
@@ -24,11 +24,11 @@ static const struct option_spec options[] = {
 	 "the hash that the whole tree must match", .implies = true},
 	{"root-hash-file", "FILE", OPTION_IS_PATH, FOR_ALL, "the root hash, in hex", .implies = true},
 	{"root-hash-signature", "FILE", OPTION_IS_PATH, FOR_ALL,
-	 .help = "a PKCS#7 signature of the root hash"},
+	 "a PKCS#7 signature of the root hash", .implies = true},
 	{"root-hash-certificate", "FILE", OPTION_IS_PATH, FOR_ALL,
 	 "the X.509 certificates that may have signed it", .implies = true},
 	{"signature-partition", "N", OPTION_IS_NUMBER, FOR_ALL,
-	 "the partition that has the signature", .minimum = 1},
+	 "the partition that has the signature", .minimum = 1, .implies = true},
 	SIGNING_KEY_OPTION,
 	{"hash-device", "FILE", OPTION_IS_PATH, FOR_ALL,
 	 "where the tree is (default: IMAGE)", .implies = true, .shares_file = true},
@@ -154,7 +154,7 @@ static struct node *open_tree(struct layer *layer, struct verity_parts *parts, s
 	if (name)
 		return setup_open_file(layer->setup, name, true, error);
 	if (verity_takes_disk(layer) &&
-	    verity_find_partitions(layer, &parts->root, &parts->tree, &parts->pair, error) < 0)
+	    verity_find_partitions(layer, &parts->tree, &parts->pair, error) < 0)
 		return NULL;
 	return parts->tree ? parts->tree : layer->input;
 }
@@ -221,14 +221,14 @@ static struct node *keep_what_is_there(struct layer *layer, struct node *node, s
 /* With none given, a pair's UUIDs supply it. */
 static int find_root(const struct layer *layer, struct verity_image *image, struct error *error)
 {
-	struct verity_parts *parts = layer->state;
+	const struct verity_parts *parts = layer->state;
 	const struct verity_pair *pair = root_hash_is_given(layer) ? NULL : parts->pair;
 	const size_t digest_bytes = image->geometry.digest_bytes;
 	struct verity_root root;
 
 	if (pair)
 		root = verity_pair_root(pair, digest_bytes);
-	else if (root_hash_obtain(layer, &parts->root, digest_bytes, &root, error) < 0)
+	else if (root_hash_obtain(layer, digest_bytes, &root, error) < 0)
 		return -1;
 	if (pair && pair->root.length && !verity_roots_match(&root, &pair->root) &&
 	    !verity_has_fec(layer) && !layer_has(layer, "ignore-corruption")) {
@@ -259,16 +259,25 @@ static struct node *verity_open(struct layer *layer, struct error *error)
 	return node->identity ? keep_what_is_there(layer, node, error) : NULL;
 }
 
+/* Opening compares it with the top of the tree. One data block has no tree, so that is read. */
+static int try_root(struct layer *layer, struct node *node, struct error *error)
+{
+	const struct verity_line *verity = node->line.parameters;
+	struct device *device =
+		verity_open(layer, error) ? graph_open(layer->graph, node, error) : NULL;
+	uint8_t byte;
+
+	if (!device)
+		return -1;
+	return verity->image.geometry.top ? 0 : device_read(device, 0, &byte, 1, error);
+}
+
 static int verity_describe(struct layer *layer, struct json_object *object, struct error *error)
 {
 	struct node *node = locate(layer, error);
 
-	if (!node)
-		return -1;
-	/* A root hash that is given is tried. */
-	if ((root_hash_is_given(layer) || layer_has(layer, "root-hash-signature") ||
-	     layer_has(layer, "root-hash-certificate")) &&
-	    (!verity_open(layer, error) || !graph_open(layer->graph, node, error)))
+	if (!node || ((root_hash_is_given(layer) || signed_root_is_demanded(layer)) &&
+		      try_root(layer, node, error) < 0))
 		return -1;
 	return verity_target.describe(&node->line, object, error);
 }

@@ -104,8 +104,7 @@ static bool look_up(struct verity_repairer *repairer, struct verity_block block,
 	repairer->lacked_memory |= !contents;
 	found = contents && look_up(repairer, parent, may_repair, digest) &&
 		load(repairer, parent, digest, may_repair, contents);
-	/* A read must fail at a block that shows the data to be cut short, so it may not hit one.
-	 */
+	/* A block that shows the data to be cut short stays uncached, so that reads fail at it. */
 	if (found && !verity_has_spare_digests(repairer->image, parent, contents))
 		metadata_offer(repairer->cache, verity_tree_number(geometry, parent),
 			       verity_block_offset(geometry, parent), contents);

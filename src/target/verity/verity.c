@@ -543,8 +543,7 @@ struct device *verity_layer_open(const struct verity_image *image,
 	device = &verity->device;
 	device_init(device, &verity_ops, image->data->engine, image->data->name,
 		    sizeof(struct read_state));
-	/* The nested request goes to data or hash. FEC counts for the sake of the device's height.
-	 */
+	/* The nested request goes to data or hash. FEC counts only for the device's height. */
 	device->request_bytes += verity_request_bytes(image);
 	device->size_bytes = image->geometry.data_bytes;
 	device->block_bytes = image->geometry.parameters.data_block_bytes;

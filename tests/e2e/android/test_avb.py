@@ -12,10 +12,10 @@ from harness.android import (BLOCK, chain_descriptor, descriptor, hash_descripto
                              pack_super, sealed, signer, vbmeta, with_footer)
 from harness.cases import cases
 from harness.contents import make_ext4
+from harness.refusal import DAMAGED, DENIED, UNSUPPORTED, USAGE
 from harness.tools import assert_same, noise, tool
 from harness.verity import flip
 
-USAGE, DENIED, UNSUPPORTED, DAMAGED = 1, 2, 4, 6
 DATA = noise(130 * BLOCK)
 TREE, DESCRIBED = hashtree("system", DATA)
 VBMETA_OFFSET = len(DATA) + len(TREE)
@@ -157,7 +157,8 @@ def test_a_vbmeta_file_overrides_the_footer(lamina):
     reads(lamina, put("bare", DATA + TREE), *with_file, "--avb-partition", "system")
     refused(lamina, "no --vbmeta describes", "bare", *with_file)
     # Another build that the same key has signed.
-    refused(lamina, "", put("image", sealed("system", changed, key=vendor)), *with_file)
+    refused(lamina, "root hash does not match", put("image", sealed("system", changed, key=vendor)),
+            *with_file)
     refused(lamina, "no --vbmeta describes", put("image", sealed("odm", DATA, key=vendor)),
             *with_file)
     put("second.img", vbmeta(hashtree("system", changed)[1], key=vendor))
@@ -237,6 +238,31 @@ def test_a_key_is_not_passed_over_for_a_bare_file_system(lamina):
     signer("vendor")
     assert "no AVB footer" in lamina.run("ls", make_ext4("fs"), *KEY, status=DAMAGED).stderr
     assert "--avb-key" in lamina.run("ls", "fs", "--stack", "raw", *KEY, status=USAGE).stderr
+
+
+@pytest.mark.parametrize("option, value, status, cause", [
+    ("--vbmeta", "vbmeta.img", DAMAGED, "no --vbmeta describes"),
+    ("--avb-partition", "system", UNSUPPORTED, "no AVB footer"),
+    ("--root-hash", "0" * 64, UNSUPPORTED, "no verity superblock"),
+    ("--root-hash-signature", "signature", UNSUPPORTED, "no verity superblock"),
+    ("--signature-partition", 1, UNSUPPORTED, "no verity superblock")])
+def test_no_request_to_verify_is_dropped_where_the_footer_was_cut_off(lamina, option, value, status,
+                                                                      cause):
+    make_phone(vendor_a=lambda images: images["vendor_a"][:-BLOCK])
+    put("vbmeta.img", vbmeta(chain_descriptor("vendor", signer("vendor"))))
+    for command in "ls", "info", "check":
+        assert cause in lamina.run(command, "super.img", "--volume", "LABEL=vendor", option, value,
+                                   status=status).stderr
+
+
+def test_check_says_that_an_image_with_no_footer_is_not_verified(lamina):
+    make_phone(vendor_a=lambda images: images["vendor_a"][:-BLOCK])
+    checked = report(lamina, "check", "super.img")
+    assert not checked["verified"]
+    assert [item["partition"] for item in checked["signatures"]] == ["system"]
+    assert "no checksums" in lamina.run("check", "super.img", "--volume", "super=vendor_a").text
+    assert "no AVB footer" in lamina.run("check", "super.img", "--stack",
+                                         "sparse,super=vendor_a,avb", status=UNSUPPORTED).stderr
 
 
 def test_the_footer_of_a_file_inside_is_not_the_file_systems(lamina):

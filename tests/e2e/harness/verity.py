@@ -17,6 +17,14 @@ def veritysetup_format(data, hash_device, *options):
     return re.search(r"Root hash:\s*(\w+)", output)[1]
 
 
+def make_signer(name, *options, key="ecdsa"):
+    """NAME.key and its certificate NAME.pem. The key may be anything that openssl's -newkey is."""
+    curve = ["ec", "-pkeyopt", "ec_paramgen_curve:P-256"]
+    tool("openssl", "req", "-x509", "-newkey", *(curve if key == "ecdsa" else [key]), "-nodes",
+         "-subj", f"/CN={name}", "-keyout", f"{name}.key", "-out", f"{name}.pem", *options)
+    Path(f"{name}.key").chmod(0o644)
+
+
 def flip(path, offset):
     patch(path, offset, bytes([Path(path).read_bytes()[offset] ^ 0x5a]))
 

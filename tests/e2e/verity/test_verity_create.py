@@ -196,6 +196,15 @@ def test_full_disk_leaves_the_image_as_it_was(lamina, room_bytes):
     assert not Path("root").exists()
 
 
+def test_full_disk_leaves_the_hash_file_of_an_empty_tree_as_short_as_it_was(lamina):
+    Path("data").write_bytes(DATA[:BLOCK])
+    Path("hash").write_bytes(bytes(512))
+    Path("small").mkdir()
+    lamina.run(*CREATE, "--hash-device", "hash", "--fec-device", "small/fec", status=7,
+               wrapper=small_filesystem(lamina, "small", BLOCK))
+    assert Path("hash").read_bytes() == bytes(512)
+
+
 def test_interrupt_cuts_the_image_back(lamina):
     data = make_sparse("data", 256 * GIB)
     process = lamina.popen(*CREATE, "--hash-offset", "256G")

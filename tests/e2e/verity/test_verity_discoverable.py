@@ -17,7 +17,7 @@ from harness.faults import power_cuts
 from harness.images import Image
 from harness.refusal import DAMAGED, DENIED, IO, USAGE
 from harness.tools import assert_same, noise, patch, require, sha256, tool
-from harness.verity import BLOCK, findings, flip, veritysetup_format
+from harness.verity import BLOCK, findings, flip, make_signer, veritysetup_format
 
 ROOT, TREE, SIGNATURE = ("4f68bce3-e8cd-4db1-96e7-fbcaf984b709",
                          "2c7357ed-ebd2-46d9-aec1-23d437ec2bf5",
@@ -59,12 +59,6 @@ def read(lamina, *options, status=0, contents=DATA, disk="disk"):
     if not status:
         assert_same(result.stdout, contents)
     return result.stderr
-
-
-def make_signer(name, *key):
-    tool("openssl", "req", "-x509", "-nodes", "-subj", f"/CN={name}", "-keyout", f"{name}.key",
-         "-out", f"{name}.pem", *(key or ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]))
-    Path(f"{name}.key").chmod(0o644)
 
 
 @pytest.mark.parametrize("case", cases("verified", lambda case: case.name.startswith("dps-")))
@@ -234,10 +228,10 @@ def test_fec_in_a_partition_repairs(lamina, fec):
 
 
 @pytest.mark.untrusted
-@pytest.mark.parametrize("key", [[], ["-newkey", "rsa:2048"]], ids=["ecdsa", "rsa"])
+@pytest.mark.parametrize("key", ["ecdsa", "rsa:2048"])
 def test_signature_partition(lamina, key):
     lay_out(ROOT, TREE, SIGNATURE, OTHER)
-    make_signer("vendor", *key)
+    make_signer("vendor", key=key)
     make_signer("other")
     root = seal(lamina, "--signature-partition", 3, *SIGN)
     record = json.loads(partition(3).rstrip(b"\0"))
@@ -263,6 +257,16 @@ def test_signature_partition(lamina, key):
         text = json.dumps({"rootHash": root.upper(), "signature": signature}, indent=1)
         patch("disk", 3 * MIB, text.encode().ljust(BLOCK, b"\0"))
         read(lamina, "--root-hash-certificate", "other.pem", status=status)
+
+
+def test_certificate_may_come_through_a_pipe(lamina):
+    lay_out(ROOT, TREE, SIGNATURE)
+    make_signer("vendor")
+    seal(lamina, "--signature-partition", 3, *SIGN)
+    for command in "info", "check", "read":
+        lamina.run(command, "disk", "--volume", "partition=1", "--root-hash-certificate",
+                   "/dev/stdin", input=Path("vendor.pem").read_bytes(),
+                   wrapper=["sh", "-c", 'cat | "$@"', "sh"])
 
 
 def test_root_hash_or_certificate_is_never_passed_over(lamina):
@@ -317,7 +321,7 @@ def test_what_is_refused_changes_nothing(lamina):
     patch("disk", 4 * MIB, b"in use")
     make_signer("vendor")
     make_signer("other")
-    make_signer("edwards", "-newkey", "ed25519")
+    make_signer("edwards", key="ed25519")
     tool("openssl", "pkey", "-in", "vendor.key", "-aes128", "-passout", "pass:x", "-out", "locked")
     Path("locked").chmod(0o644)
     signed = ["--signature-partition", 3, *SIGN]
@@ -366,7 +370,7 @@ def test_sectors_of_4096_bytes(lamina):
 
 def test_power_cut_keeps_the_table_and_never_names_half_a_volume(lamina, sync_spy_library):
     lay_out(ROOT, TREE, SIGNATURE)
-    make_signer("vendor", "-newkey", "rsa:2048")
+    make_signer("vendor", key="rsa:2048")
     command = [*sealing(), "--signature-partition", 3, *SIGN, "--salt", "01", "--uuid",
                uuid.uuid4()]
     old = uuids()
@@ -396,7 +400,7 @@ def test_systemd_mounts_it_verified(lamina, guest):
               for line in tool("systemd-id128", "show").stdout.splitlines()[1:]}
     lay_out(native["root"], native["root-verity"], native["root-verity-sig"],
             contents=Path("root").read_bytes().ljust(MIB, b"\0"))
-    make_signer("vendor", "-newkey", "rsa:2048")
+    make_signer("vendor", key="rsa:2048")
     root = seal(lamina, "--signature-partition", 3, *SIGN)
     guest.run("""
         modprobe --all loop dm-verity erofs

@@ -272,6 +272,16 @@ def test_lowered_count_of_blocks_is_refused(lamina, count, route):
         assert f"made for more than {count} data blocks" in result.stderr and not result.stdout
 
 
+def test_only_the_true_count_tells_a_level_of_the_tree_from_data(lamina):
+    """A full level is as random as ciphertext, and veritysetup gives it the same root hash."""
+    image = make_verified(blocks=256)
+    level = make_verified(contents=Path("hash").read_bytes()[2 * BLOCK:])
+    assert level.root == image.root and len(level.contents) == 2 * BLOCK
+    for command in "read", "check", "info":
+        assert "disagrees with --data-blocks" in lamina.run(
+            command, *image.arguments, "--data-blocks", 256, status=6).stderr
+
+
 def test_damage_does_not_hide_a_lowered_count_from_fec(lamina):
     image = make_verified(roots=2)
     patch("hash", 72, struct.pack("<Q", 299))
@@ -348,8 +358,9 @@ def test_info_needs_no_root_hash(lamina):
                                            "tree_size_bytes": 4 * BLOCK, "fec_roots": 2}.items()
 
 
-def test_info_tries_a_root_hash_that_is_given(lamina):
-    Path("data").write_bytes(bytes(4 * BLOCK))
+@pytest.mark.parametrize("blocks", [1, 4])
+def test_info_tries_a_root_hash_that_is_given(lamina, blocks):
+    Path("data").write_bytes(bytes(blocks * BLOCK))
     image = ["data", "--stack", "verity", "--hash-device", "tree"]
     root_hash = lamina.run("create", *image).text.strip()
     assert lamina.run("info", *image, "--root-hash", root_hash).text == lamina.run(

@@ -5,17 +5,9 @@ from pathlib import Path
 import pytest
 
 from harness.tools import tool
-from harness.verity import make_verified
+from harness.verity import make_signer, make_verified
 
 pytestmark = pytest.mark.untrusted
-
-KEYS = {"rsa": ["-newkey", "rsa:2048"],
-        "ecdsa": ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]}
-
-
-def make_signer(name, *options, key="ecdsa"):
-    tool("openssl", "req", "-x509", *KEYS[key], "-nodes", "-subj", f"/CN={name}",
-         "-keyout", f"{name}.key", "-out", f"{name}.pem", *options)
 
 
 def sign(text, name, options="-nocerts -noattr -outform der"):
@@ -38,7 +30,7 @@ def image():
 
 
 @pytest.mark.parametrize("key, options", [
-    ("rsa", "-nocerts -noattr -outform der"), ("ecdsa", "-outform pem")])
+    ("rsa:2048", "-nocerts -noattr -outform der"), ("ecdsa", "-outform pem")])
 def test_good_signature_is_accepted(lamina, image, key, options):
     make_signer("signer", key=key)
     sign(image.root, "signer", options)
