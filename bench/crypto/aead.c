@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Prints the MiB/s at which one CPU verifies and decrypts sectors of 4 KiB that are in its cache.
- */
+/* Prints the MiB/s at which one CPU verifies and decrypts 4 KiB sectors that are in its cache. */
 #include <stdio.h>
 
 #include "../measure.h"

@@ -51,6 +51,15 @@ Measure = Callable[[float], Sample]
 Contestant = Mapping[str, Measure]
 
 
+def passes(commands: Mapping[str, Command], size_mib: float,
+           outputs: Sequence[Path] = ()) -> Contestant:
+    """Each run is one time_pass, however long that takes."""
+    def measure(command: Command) -> Measure:
+        return lambda _seconds: time_pass(command, size_mib, outputs)
+
+    return {label: measure(command) for label, command in commands.items()}
+
+
 @dataclass(frozen=True)
 class Ceiling:
     """Something that does only a part of the job, and the least ratio to it, if there is one."""

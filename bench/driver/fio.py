@@ -45,14 +45,29 @@ class Load:
         return f"{self.block_kib} KiB {order} {self.direction}, depth {self.depth}"
 
 
+LOADS = {
+    "seq-read": Load("read", 128, 8),
+    "seq-write": Load("write", 128, 8),
+    "rand-read": Load("randread", 4, 32),
+    "rand-write": Load("randwrite", 4, 32),
+}
+
+
+def jobs(session: Session, options: Command, wrapper: Command = ()) -> Any:
+    """Runs fio, and gives its report of each job."""
+    report = session.memory_folder / "fio.json"
+    execute([*wrapper, "fio", "--output-format=json", f"--output={report}", *options])
+    return json.loads(report.read_text())["jobs"]
+
+
+def limits(session: Session, seconds: float) -> list[str]:
+    return [f"--size={session.size_mib}m", "--time_based", f"--runtime={round(seconds * 1000)}ms"]
+
+
 def run(session: Session, load: Load, engine: Command, seconds: float,
         wrapper: Command = ()) -> Any:
-    """Gives fio's report of the job."""
-    report = session.memory_folder / "fio.json"
-    execute([*wrapper, "fio", "--name=load", *engine, *load.options, f"--size={session.size_mib}m",
-             "--time_based", f"--runtime={round(seconds * 1000)}ms", "--output-format=json",
-             f"--output={report}"])
-    return json.loads(report.read_text())["jobs"][0]
+    return jobs(session, ["--name=load", *engine, *load.options, *limits(session, seconds)],
+                wrapper)[0]
 
 
 def apply(session: Session, load: Load, server: servers.Server, seconds: float,

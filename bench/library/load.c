@@ -2,7 +2,7 @@
 /*
  * library-load IMAGE KEY-FILE PATTERN BLOCK-KIB DEPTH SECONDS: loads a volume through liblamina,
  * from one thread. PATTERN is as fio's --rw. A depth of 1 uses the blocking calls.
- * Prints the bytes moved, the seconds, the seconds of CPU, and the peak memory in KiB.
+ * Prints the bytes moved, the seconds, and the seconds of CPU.
  */
 #include <err.h>
 #include <semaphore.h>
@@ -11,7 +11,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 
 #include <lamina/lamina.h>
 
@@ -71,7 +70,6 @@ static void load(const char *pattern, size_t bytes, unsigned depth, double secon
 	const uint64_t blocks = lamina_volume_size(volume) / bytes;
 	const double start = seconds_on(CLOCK_MONOTONIC);
 	const double cpu_start = seconds_on(CLOCK_PROCESS_CPUTIME_ID);
-	struct rusage usage;
 	uint64_t count = 0;
 
 	for (; seconds_on(CLOCK_MONOTONIC) < start + seconds; count++)
@@ -79,9 +77,8 @@ static void load(const char *pattern, size_t bytes, unsigned depth, double secon
 		       depth);
 	for (unsigned i = 0; i < depth; i++)
 		sem_wait(&idle_slots);
-	getrusage(RUSAGE_SELF, &usage);
-	printf("%.0f %f %f %ld\n", (double)(count * bytes), seconds_on(CLOCK_MONOTONIC) - start,
-	       seconds_on(CLOCK_PROCESS_CPUTIME_ID) - cpu_start, usage.ru_maxrss);
+	printf("%.0f %f %f\n", (double)(count * bytes), seconds_on(CLOCK_MONOTONIC) - start,
+	       seconds_on(CLOCK_PROCESS_CPUTIME_ID) - cpu_start);
 }
 
 int main(int count, char **words)

@@ -5,7 +5,6 @@ bytearray, for readinto with one of those.
 """
 
 import mmap
-import resource
 import sys
 import time
 
@@ -25,8 +24,7 @@ def main(image: str, key_file: str, method: str, block_kib: str, seconds: str) -
             moved_bytes += length
             if not length:
                 volume.seek(0)
-        print(moved_bytes, time.monotonic() - start, time.process_time() - cpu_start,
-              resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+        print(moved_bytes, time.monotonic() - start, time.process_time() - cpu_start)
 
 
 main(*sys.argv[1:])

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import json
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from typing import Any
 
 from .. import fio, images, servers
 from ..compare import TRIAL_FRACTION, Contestant, Sample, race, ratio_of, verdict
-from ..session import GIB, MIB, Command, Row, Session, execute
+from ..session import GIB, MIB, Command, Row, Session
 
 WRITER = fio.Load("write", 1024, 32)
 READER = fio.Load("randread", 4, 1)
@@ -23,15 +22,12 @@ OVERHEAD_TARGET = 0.9
 def apply_together(session: Session, server: servers.Server,
                    loads: Sequence[tuple[str, fio.Load]], seconds: float) -> list[Any]:
     """Each load has a process, and a connection to the export of its name. Gives fio's totals."""
-    report = session.memory_folder / "fio.json"
-    command = ["fio", "--output-format=json", f"--output={report}", "--ioengine=nbd",
-               f"--size={session.size_mib}m", "--time_based", "--ramp_time=100ms",
-               f"--runtime={round(seconds * 1000)}ms", "--lat_percentiles=1"]
+    options = ["--ioengine=nbd", *fio.limits(session, seconds), "--ramp_time=100ms",
+               "--lat_percentiles=1"]
     for export, load in loads:
-        command += ["--name=load", f"--uri=nbd+unix:///{export}?socket={server.socket_path}",
+        options += ["--name=load", f"--uri=nbd+unix:///{export}?socket={server.socket_path}",
                     *load.options]
-    execute(command)
-    jobs = json.loads(report.read_text())["jobs"]
+    jobs = fio.jobs(session, options)
     return [job[load.direction] for job, (_, load) in zip(jobs, loads)]
 
 

@@ -6,11 +6,10 @@ The tree has four times --size-mib, so by default 1 GiB in 20,480 files.
 import functools
 import random
 import shutil
-import struct
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
+from .. import lvm
 from ..compare import Contestant, Sample, compare, race, verdict
 from ..session import MIB, Command, Row, Session, execute, timed
 
@@ -22,7 +21,6 @@ ONE_FILE_TARGET_SECONDS = 0.05
 GROWTH = 10
 GROWTH_TARGET = 12
 MEMORY_MIB = 32
-EXTENT_BYTES = 4 * MIB
 
 
 def tree_mib(session: Session) -> int:
@@ -59,34 +57,6 @@ def ext4(session: Session) -> Path:
                      tree_mib(session) * 5 // 4)
 
 
-def lvm_checksum(data: bytes) -> int:
-    return ~zlib.crc32(data, ~0xf597a6cf & 0xffffffff) & 0xffffffff
-
-
-def lvm_header(volume_bytes: int) -> bytes:
-    """The first MiB of a PV that holds vg/home. LVM's own tools need root."""
-    extents, uuid = volume_bytes // EXTENT_BYTES, "{0}aaaaa-aaaa-aaaa-aaaa-aaaa-aaaa-aaaaaa"
-    text = f"""vg {{
-        id = "{uuid.format("v")}" seqno = 1 format = "lvm2" status = ["READ", "WRITE"]
-        extent_size = {EXTENT_BYTES // 512} max_lv = 0 max_pv = 0
-        physical_volumes {{ pv0 {{
-            id = "{uuid.format("p")}" status = ["ALLOCATABLE"]
-            dev_size = {(MIB + volume_bytes) // 512} pe_start = 2048 pe_count = {extents} }} }}
-        logical_volumes {{ home {{
-            id = "{uuid.format("l")}" status = ["READ", "WRITE", "VISIBLE"] segment_count = 1
-            segment1 {{ start_extent = 0 extent_count = {extents} type = "striped"
-                stripe_count = 1 stripes = ["pv0", 0] }} }} }} }}
-        contents = "Text Format Volume Group" version = 1
-    \0""".encode()
-    label = struct.pack("<I8s32s9Q", 32, b"LVM2 001", uuid.format("p").replace("-", "").encode(),
-                        MIB + volume_bytes, MIB, 0, 0, 0, 4096, MIB - 4096, 0, 0).ljust(492, b"\0")
-    area = struct.pack("<16sIQQQQII", b" LVM2 x[5A%r0N*>", 1, 4096, MIB - 4096, 512, len(text),
-                       lvm_checksum(text), 0).ljust(508, b"\0")
-    start = bytes(512) + struct.pack("<8sQI", b"LABELONE", 1, lvm_checksum(label)) + label
-    return (start.ljust(4096, b"\0") + struct.pack("<I", lvm_checksum(area)) + area
-            + text).ljust(MIB, b"\0")
-
-
 @functools.cache
 def laptop(session: Session) -> Command:
     """The ext4 image inside LVM inside LUKS2, whose key derivation takes no time."""
@@ -94,12 +64,13 @@ def laptop(session: Session) -> Command:
     plain, image, key = folder / "pv.img", folder / "laptop.img", folder / "key"
     key.write_text("benchmark")
     with open(plain, "wb") as file, open(ext4(session), "rb") as volume:
-        file.write(lvm_header(ext4(session).stat().st_size))
+        file.seek(MIB)
         shutil.copyfileobj(volume, file)
+    lvm.label(plain, ext4(session).stat().st_size // MIB)
     execute([session.lamina, "create", image, "--stack", "luks", "--from", plain, "--key-file", key,
              "--pbkdf", "pbkdf2", "--pbkdf-force-iterations", "1000", "--sector-size", "512"])
     plain.unlink()
-    return [image, "--key-file", key, "--volume", "vg/home"]
+    return [image, "--key-file", key, "--volume", "vg/lv0"]
 
 
 def output(session: Session) -> Path:
@@ -159,7 +130,7 @@ def one_file(session: Session) -> Iterator[str]:
     if shutil.which("guestfish"):
         peer = runs("guestfish", [
             "guestfish", "--ro", "--format=raw", "-a", image, f"--key=/dev/sda:file:{key}", "-m",
-            "/dev/vg/home", "cat", path])
+            "/dev/vg/lv0", "cat", path])
         yield from compare(session, "runs/s", ours, [peer], GUESTFISH_TARGET)
 
 

@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import Iterator
 
 from .. import images
-from ..compare import Sample, compare, time_pass, verdict
+from ..compare import Sample, compare, passes, verdict
 from ..fio import Load
 from ..session import GIB, MIB, Command, Row, Session, execute, timed
 from .exports import local
@@ -30,9 +30,8 @@ def read(name: str, session: Session) -> Iterator[str]:
     execute([session.lamina, "create", image, "--stack=luks", "--key-file", key, *options,
              "--sector-size=4096", "--pbkdf=pbkdf2", "--pbkdf-force-iterations=1000",
              "--from", images.raw(session).path])
-
-    def whole(_seconds: float) -> Sample:
-        return time_pass([session.lamina, "read", image, "--key-file", key], session.size_mib)
+    whole = passes({"lamina read": [session.lamina, "read", image, "--key-file", key]},
+                   session.size_mib)
 
     def alone(kernels: str, _seconds: float) -> Sample:
         command: Command = [session.build / "bench/crypto/bench-aead", cipher, str(key_bytes)]
@@ -42,7 +41,7 @@ def read(name: str, session: Session) -> Iterator[str]:
         speeds = [float(run.communicate()[0]) for run in runs]
         return Sample(sum(speeds), GIB / MIB / statistics.mean(speeds), 0)
 
-    yield from compare(session, "MiB/s", {"lamina read": whole},
+    yield from compare(session, "MiB/s", whole,
                        [{"the cipher and MAC alone": functools.partial(alone, "any")},
                         {"the same in libgcrypt": functools.partial(alone, "portable")}],
                        READ_TARGET)

@@ -18,10 +18,12 @@ PYTHON_TARGET = 0.9
 
 
 def loader(load: fio.Load, *words: object, env: dict[str, str] | None = None) -> Measure:
-    """The command takes the seconds as its last argument."""
+    """The command takes the seconds as its last argument. GNU time adds the peak, as in `timed`."""
+    command = ["time", "--format=%M", "--output=/dev/stdout", *map(str, words)]
+
     def measure(seconds: float) -> Sample:
         moved_bytes, seconds, cpu_seconds, peak_kib = map(
-            float, subprocess.check_output(list(map(str, [*words, seconds])), env=env).split())
+            float, subprocess.check_output([*command, str(seconds)], env=env).split())
         return Sample(load.speed(moved_bytes / seconds), cpu_seconds / (moved_bytes / GIB),
                       peak_kib / 1024)
 

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from .. import fio, images, turns
-from ..compare import Contestant, Sample, compare, race, ratio_of, time_pass
+from ..compare import Contestant, compare, passes, race, ratio_of
 from ..servers import Configurations
 from ..session import MIB, Command, Row, Session
 
@@ -63,10 +63,7 @@ def degraded(level: int, session: Session) -> Iterator[str]:
     size_bytes = 4 * member_mib * MIB
 
     def one_pass(label: str, command: Command) -> Contestant:
-        def measure(_seconds: float) -> Sample:
-            return time_pass(command, size_bytes / MIB)
-
-        return {label: measure}
+        return passes({label: command}, size_bytes / MIB)
 
     def read(label: str, paths: Sequence[Path]) -> Contestant:
         return one_pass(label, [session.lamina, "read", *paths, "--stack", "md"])

@@ -5,8 +5,8 @@ import functools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from .. import fio, images, peers, servers
-from ..compare import Contestant, compare, time_pass, verdict
+from .. import fio, images, peers
+from ..compare import Contestant, compare, passes, time_pass, verdict
 from ..session import GIB, Command, Row, Session, execute, program_row
 
 SIZE_MIB = 1024
@@ -49,13 +49,13 @@ def verified(session: Session) -> Verified:
 
 
 def one_pass(label: str, command: Command, outputs: Sequence[Path] = ()) -> Contestant:
-    return {label: lambda _seconds: time_pass(command, SIZE_MIB, outputs)}
+    return passes({label: command}, SIZE_MIB, outputs)
 
 
 def veritysetup(session: Session, verb: str, arguments: Command,
                 outputs: Sequence[Path] = ()) -> Contestant:
-    return servers.contestant(lambda command, _seconds: time_pass(command, SIZE_MIB, outputs),
-                              peers.commands(session, "veritysetup", verb, [verb, *arguments]))
+    return passes(peers.commands(session, "veritysetup", verb, [verb, *arguments]), SIZE_MIB,
+                  outputs)
 
 
 def create(with_fec: bool, session: Session) -> Iterator[str]:

@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Iterator
 
 from ... import images
-from ...compare import Sample, race, ratio_of, time_pass
+from ...compare import Contestant, Sample, passes, race, ratio_of
 from ...session import Row, Session, program_row
 
 PROGRAM = "bench/crypto/bench-ciphers"
@@ -38,20 +38,18 @@ def read(cipher: str, key_bits: int, has_targets: bool, session: Session) -> Ite
     key_file.write_bytes(os.urandom(key_bits // 8))
     image = images.raw(session)
 
-    def lamina(threads: int, _seconds: float) -> Sample:
-        return time_pass(
-            [session.lamina, "read", image.path, "--stack=plain", f"--cipher={cipher}",
-             f"--key-size={key_bits}", f"--key-file={key_file}", f"--threads={threads}"],
+    def lamina(threads: int) -> Contestant:
+        return passes({f"lamina read --threads {threads}": [
+            session.lamina, "read", image.path, "--stack=plain", f"--cipher={cipher}",
+            f"--key-size={key_bits}", f"--key-file={key_file}", f"--threads={threads}"]},
             session.size_mib)
 
     def library(seconds: float) -> Sample:
         speed = float(subprocess.check_output([session.build / PROGRAM, cipher, str(seconds)]))
         return Sample(speed, 1024 / speed, 0)
 
-    one, two, alone = race(session, "MiB/s", [
-        {"lamina read --threads 1": functools.partial(lamina, 1)},
-        {"lamina read --threads 2": functools.partial(lamina, 2)},
-        {"libgcrypt alone": library}]).values()
+    one, two, alone = race(session, "MiB/s",
+                           [lamina(1), lamina(2), {"libgcrypt alone": library}]).values()
     for name, result, ratio, other, target in [
             ("one thread", one, ratio_of(one, alone), "libgcrypt alone", ONE_THREAD_TARGET),
             ("two threads", two, ratio_of(two, one), "one", TWO_THREADS_TARGET)]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ... import images
-from ...compare import Sample, race, ratio_of, time_pass
+from ...compare import passes, race, ratio_of
 from ...session import MIB, Command, Row, Session
 
 DISLOCKER_TARGET = 5
@@ -26,12 +26,9 @@ def image(session: Session) -> Path:
 
 def compare(session: Session, ours: Command, name: str, theirs: Command, target: float,
             output: Path | None = None) -> str:
-    def read(command: Command, _seconds: float) -> Sample:
-        return time_pass(command, session.size_mib, [output] if output else [])
-
     result, other = race(session, "MiB/s", [
-        {"lamina read": functools.partial(read, ours)},
-        {name: functools.partial(read, theirs)}]).values()
+        passes({label: command}, session.size_mib, [output] if output else [])
+        for label, command in (("lamina read", ours), (name, theirs))]).values()
     ratio = ratio_of(result, other)
     return f"{result.speed:.0f} MiB/s, {ratio} times {name}; {ratio.judged(target)}"
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 
 from ... import clients, fio, images, peers, servers
-from ...compare import Ceiling, Sample, compare, time_pass, verdict
+from ...compare import Ceiling, Sample, compare, passes, verdict
 from ...session import Command, Row, Session, program_row
 
 # Each load, and the least ratio to the faster peer on the same LUKS1 image.
@@ -80,17 +80,13 @@ def direct(load: fio.Load, target: float | None, session: Session) -> Iterator[s
 def copy(session: Session) -> Iterator[str]:
     image = images.luks(session)
     output = session.memory_folder / "copy.raw"
-
-    def measure(command: Command, _seconds: float) -> Sample:
-        return time_pass(command, session.size_mib, [output])
-
     ours: Command = [session.lamina, "read", *image.lamina_arguments, "--output", output]
     qemu_img: servers.Configurations = {}
     for options in ["-m", "8"], ["-m", "16", "-W"]:
         qemu_img |= peers.commands(session, "qemu-img", " ".join(["convert", *options]), [
             "convert", *options, *image.qemu_arguments, "-O", "raw", output])
-    return compare(session, "MiB/s", servers.contestant(measure, {"lamina read": ours}),
-                   [servers.contestant(measure, qemu_img)], COPY_TARGET)
+    return compare(session, "MiB/s", passes({"lamina read": ours}, session.size_mib, [output]),
+                   [passes(qemu_img, session.size_mib, [output])], COPY_TARGET)
 
 
 def idle(session: Session) -> Iterator[str]:

@@ -4,17 +4,12 @@ import functools
 from collections.abc import Iterator
 
 from ... import peers
-from ...compare import Sample, compare, time_pass
-from ...servers import contestant
+from ...compare import compare, passes
 from ...session import Command, Row, Session, execute
 
 SIZE_MIB = 1024
 CHEAP = "--pbkdf=pbkdf2", "--pbkdf-force-iterations=1000"
 TARGET = 3
-
-
-def one_pass(command: Command, _seconds: float) -> Sample:
-    return time_pass(command, SIZE_MIB)
 
 
 def reencrypt(resilience: str, session: Session) -> Iterator[str]:
@@ -28,8 +23,8 @@ def reencrypt(resilience: str, session: Session) -> Iterator[str]:
         "reencrypt", "--batch-mode", "--force-offline-reencrypt", "--disable-locks", *options])
     try:
         execute(ours)  # So that no contestant meets holes.
-        yield from compare(session, "MiB/s", contestant(one_pass, {"lamina reencrypt": ours}),
-                           [contestant(one_pass, peer)], TARGET)
+        yield from compare(session, "MiB/s", passes({"lamina reencrypt": ours}, SIZE_MIB),
+                           [passes(peer, SIZE_MIB)], TARGET)
     finally:
         path.unlink()
 

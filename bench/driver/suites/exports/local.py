@@ -14,19 +14,13 @@ from pathlib import Path
 
 from ... import images
 from ...compare import Sample, compare, race, ratio_of
-from ...fio import Load
+from ...fio import LOADS, Load
 from ...servers import contestant, started, storage_daemon
 from ...session import GIB, MIB, BenchmarkError, Command, Row, Session, execute
 
 FUSE_TARGET = 3
 GUEST_IMAGE_MIB = 64
 
-LOADS = {
-    "seq-read": Load("read", 128, 8),
-    "seq-write": Load("write", 128, 8),
-    "rand-read": Load("randread", 4, 32),
-    "rand-write": Load("randwrite", 4, 32),
-}
 DM_CRYPT = {
     "dm-crypt": "",
     "dm-crypt, no workqueues": "--perf-no_read_workqueue --perf-no_write_workqueue",

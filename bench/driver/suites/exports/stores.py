@@ -13,12 +13,6 @@ from ... import ceph, fio, images, peers, servers
 from ...compare import Ceiling, Sample, compare, pick_configuration
 from ...session import Command, Row, Session, execute
 
-LOADS = {
-    "seq-read": fio.Load("read", 128, 8),
-    "seq-write": fio.Load("write", 128, 8),
-    "rand-read": fio.Load("randread", 4, 32),
-    "rand-write": fio.Load("randwrite", 4, 32),
-}
 TARGET = 1.3
 RBD_LUKS = f"{ceph.POOL}/luks1"
 RBD_PLAIN = f"{ceph.POOL}/plain"
@@ -87,7 +81,7 @@ def rbd_store(load: fio.Load, session: Session) -> Iterator[str]:
 
 def rows(prefix: str, title: str, run: Callable[[fio.Load, Session], Iterator[str]]) -> list[Row]:
     return [Row(f"{prefix}-{name}", f"{load}; {title}", functools.partial(run, load))
-            for name, load in LOADS.items()]
+            for name, load in fio.LOADS.items()]
 
 
 ROWS = [*rows("nbd", "LUKS1 on nbdkit, on tmpfs, beside nbdkit's nbd plugin", nbd_store),

@@ -3,14 +3,13 @@
 import contextlib
 import functools
 import importlib
-import json
 import re
 import statistics
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ... import servers
+from ... import fio, servers
 from ...compare import Contestant, Sample, ask_program, compare, time_pass, verdict
 from ...session import GIB, MIB, Command, Row, Session, execute, timed
 
@@ -50,13 +49,11 @@ def new_volume(session: Session, folder: Path) -> Iterator[Path]:
         path.unlink()
 
 
-def load(session: Session, server: servers.Server, size_mib: int, *options: str) -> Any:
+def load(session: Session, server: servers.Server, size_mib: int) -> Any:
     """fio's figures for the writes."""
-    report = session.memory_folder / "fio.json"
-    execute(["fio", "--name=load", "--ioengine=nbd", f"--uri={server.uri}", "--iodepth=8", *DATA,
-             f"--size={size_mib}m", "--end_fsync=1", "--output-format=json", f"--output={report}",
-             *options])
-    return json.loads(report.read_text())["jobs"][0]["write"]
+    [job] = fio.jobs(session, ["--name=load", "--ioengine=nbd", f"--uri={server.uri}",
+                               "--iodepth=8", *DATA, f"--size={size_mib}m", "--end_fsync=1"])
+    return job["write"]
 
 
 def serving(session: Session, volume: Path) -> contextlib.AbstractContextManager[servers.Server]:
