@@ -179,17 +179,12 @@ struct engine *engine_create(const struct engine_options *options, struct error 
 	return NULL;
 }
 
-static void do_nothing(void *argument)
-{
-}
-
 void engine_destroy(struct engine *engine)
 {
 	if (!engine)
 		return;
 	/* A worker may still be in the task that ended this engine's last request. */
-	for (unsigned worker = 0; worker < engine->options.threads; worker++)
-		engine_call(engine, worker, do_nothing, NULL);
+	engine_await_workers(engine);
 	meters_destroy(engine->meters);
 	leave_family(engine->family);
 	free(engine);
@@ -224,6 +219,16 @@ void engine_call(struct engine *engine, unsigned worker, void (*function)(void *
 	work_post(engine->scheduler, worker, &call.task);
 	TEMP_FAILURE_RETRY(sem_wait(&call.finished));
 	sem_destroy(&call.finished);
+}
+
+static void do_nothing(void *argument)
+{
+}
+
+void engine_await_workers(struct engine *engine)
+{
+	for (unsigned worker = 0; worker < engine->options.threads; worker++)
+		engine_call(engine, worker, do_nothing, NULL);
 }
 
 static void start_counting(void *counts)

@@ -61,6 +61,9 @@ void engine_warn(const struct engine *engine, const char *format, ...) PRINTF_LI
 /* Not on a worker. Runs function on that worker, and waits for it. */
 void engine_call(struct engine *engine, unsigned worker, void (*function)(void *), void *argument);
 
+/* Not on a worker. Returns once every worker has left the task that it is in now. */
+void engine_await_workers(struct engine *engine);
+
 /* Not on a worker. What each worker has done since the first call here. NULL if out of memory. */
 struct work_counts *engine_count_work(struct engine *engine, uint64_t *since_ns);
 

@@ -3,6 +3,7 @@
 
 #include "crypto/iv.h"
 #include "crypto/mode/mode.h"
+#include "util/text.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -66,11 +67,6 @@ static char *cut_parentheses(char *text)
 		return NULL;
 	*open = text[length - 1] = '\0';
 	return open + 1;
-}
-
-static bool starts_with(const char *text, const char *start)
-{
-	return !strncmp(text, start, strlen(start));
 }
 
 /* CIPHER[:KEYS][-MODE[-IV[:OPTION]]] */

@@ -13,12 +13,8 @@
 
 static void add_line(struct doctor_finding *finding, struct json_object *array, const char *text)
 {
-	struct json_object *line = json_object_new_string(text);
-
-	if (line && json_object_array_add(array, line) == 0)
-		return;
-	json_object_put(line);
-	finding->lacks_memory = true;
+	if (!describe_element(array, json_object_new_string(text)))
+		finding->lacks_memory = true;
 }
 
 void finding_note(struct doctor_finding *finding, const char *format, ...)

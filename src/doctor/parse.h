@@ -7,13 +7,10 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "util/text.h"
+
 /* Above any real counter, and low enough that two can be added. */
 #define PARSE_NUMBER_MAX (UINT64_C(1) << 60)
-
-static inline bool starts_with(const char *text, const char *prefix)
-{
-	return strncmp(text, prefix, strlen(prefix)) == 0;
-}
 
 static inline const char *skip_space(const char *text)
 {

@@ -65,7 +65,7 @@ static int offer(const struct unlock_attempt *attempt, struct known_passphrase *
 		hint = "; it ends with a carriage return, which counts as part of it";
 	else if (known->path && !key_is_typed(attempt->request))
 		hint = "; a key file must match byte for byte";
-	strncat(error->message, hint, sizeof(error->message) - strlen(error->message) - 1);
+	error_append(error, "%s", hint);
 	return 0;
 }
 

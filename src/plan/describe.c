@@ -90,7 +90,7 @@ static int describe_lines(struct plan *plan, struct json_object *kept, bool is_f
 				status = -1;
 			else if (!is_first_pass)
 				status = setup_record(&plan->setup, "layers", item, true, error);
-			else if (json_object_array_add(kept, item) < 0 && json_object_put(item))
+			else if (!describe_element(kept, item))
 				status = error_no_memory(error);
 		}
 	}

@@ -64,10 +64,8 @@ static int list_entry(struct walk *walk, const struct walk_entry *entry, struct 
 static void keep_problem(void *context, const char *path, const struct error *cause)
 {
 	const struct ls_lister *lister = context;
-	struct json_object *problem = describe_problem(path, cause);
 
-	if (problem && json_object_array_add(lister->problems, problem) < 0)
-		json_object_put(problem);
+	describe_element(lister->problems, describe_problem(path, cause));
 }
 
 static int list(struct ls_lister *lister, const char *path, struct error *error)

@@ -134,12 +134,10 @@ static bool gathers(const struct stack *stack)
 
 int plan_suggest_path(const struct setup *setup, const char *image, struct error *error)
 {
-	const size_t used = strlen(error->message);
-
 	if ((setup->action & (ACTION_READ | ACTION_LIST | ACTION_EXTRACT)) &&
 	    !option_given(&setup->options, "path") && store_is_path(image))
-		snprintf(error->message + used, sizeof(error->message) - used,
-			 "; for a file or folder inside the volume, give --path %s", image);
+		error_append(error, "; for a file or folder inside the volume, give --path %s",
+			     image);
 	return -1;
 }
 

@@ -11,12 +11,8 @@ static bool describe_parents(const struct found *found, struct json_object *item
 	struct json_object *parents = describe_array(item, "parents");
 
 	for (unsigned i = 0; parents && i < found->parent_count; i++) {
-		struct json_object *name = json_object_new_string(found->parents[i]->name);
-
-		if (!name || json_object_array_add(parents, name) < 0) {
-			json_object_put(name);
+		if (!describe_element(parents, json_object_new_string(found->parents[i]->name)))
 			return false;
-		}
 	}
 	return parents;
 }

@@ -3,9 +3,7 @@
  */
 #include "plan/snapshot.h"
 
-#include <errno.h>
 #include <inttypes.h>
-#include <sys/random.h>
 #include <unistd.h>
 
 #include "block/adapt.h"
@@ -14,16 +12,10 @@
 #include "store/file.h"
 #include "target/crypt/crypt.h"
 #include "target/snapshot/snapshot.h"
+#include "util/random.h"
 
 #define CIPHER "aes-xts-plain64"
 #define KEY_BYTES 64
-
-static int get_random(void *bytes, size_t length, struct error *error)
-{
-	if (TEMP_FAILURE_RETRY(getrandom(bytes, length, 0)) < 0)
-		return error_set_errno(error, errno, "cannot get random bytes");
-	return 0;
-}
 
 static struct node *add_file(struct graph *graph, int fd, struct error *error)
 {
@@ -44,8 +36,8 @@ static struct node *add_store(struct graph *graph, int fd, struct error *error)
 		file ? graph_add_line(graph, &crypt_target, SCRATCH_STORE_BYTES, 1, error) : NULL;
 	uint64_t run;
 
-	if (!node || get_random(key->bytes, key->length, error) < 0 ||
-	    get_random(&run, sizeof(run), error) < 0)
+	if (!node || random_fill(key->bytes, key->length, error) < 0 ||
+	    random_fill(&run, sizeof(run), error) < 0)
 		return NULL;
 	node->line.inputs->node = file;
 	node->line.key = key;
@@ -77,7 +69,7 @@ int snapshot_load_cipher(struct error *error)
 	struct secret *key = secret_new(KEY_BYTES, error);
 	const struct sector_cipher_spec spec = {
 		.name = CIPHER, .key = key, .sector_bytes = SCRATCH_CHUNK_BYTES, .contexts = 1};
-	struct sector_cipher *cipher = key && get_random(key->bytes, key->length, error) == 0
+	struct sector_cipher *cipher = key && random_fill(key->bytes, key->length, error) == 0
 					       ? sector_cipher_new(&spec, error)
 					       : NULL;
 

@@ -9,12 +9,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "block/adapt.h"
 #include "store/file.h"
+#include "util/random.h"
 
 struct remote_output {
 	struct engine *engine;
@@ -187,8 +187,8 @@ static int choose_temporary_path(struct output *output, struct error *error)
 	uint64_t random;
 	char name[32];
 
-	if (getrandom(&random, sizeof(random), 0) < 0)
-		return error_set_errno(error, errno, "cannot name a temporary file");
+	if (random_fill(&random, sizeof(random), error) < 0)
+		return -1;
 	snprintf(name, sizeof(name), ".lamina-%016" PRIx64, random);
 	output->temporary_path = join(output->directory, name);
 	if (!output->temporary_path)

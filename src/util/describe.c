@@ -9,6 +9,14 @@ bool describe_value(struct json_object *object, const char *key, struct json_obj
 	return false;
 }
 
+bool describe_element(struct json_object *array, struct json_object *value)
+{
+	if (array && value && json_object_array_add(array, value) == 0)
+		return true;
+	json_object_put(value);
+	return false;
+}
+
 bool describe_text(struct json_object *object, const char *key, const char *text)
 {
 	if (!text)
@@ -35,10 +43,7 @@ struct json_object *describe_item(struct json_object *array)
 {
 	struct json_object *item = json_object_new_object();
 
-	if (item && json_object_array_add(array, item) == 0)
-		return item;
-	json_object_put(item);
-	return NULL;
+	return describe_element(array, item) ? item : NULL;
 }
 
 struct json_object *describe_object(struct json_object *parent, const char *key)

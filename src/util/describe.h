@@ -8,6 +8,8 @@
 
 /* Takes over the value, which is NULL if making it failed. */
 bool describe_value(struct json_object *object, const char *key, struct json_object *value);
+/* The same for an array, which may be NULL too. */
+bool describe_element(struct json_object *array, struct json_object *value);
 
 /* A NULL text gives null. */
 bool describe_text(struct json_object *object, const char *key, const char *text);

@@ -109,3 +109,13 @@ void error_format_prefix(struct error *error, const char *format, ...)
 	compose(error, error->message, format, arguments);
 	va_end(arguments);
 }
+
+void error_append(struct error *error, const char *format, ...)
+{
+	const size_t used = strlen(error->message);
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(error->message + used, sizeof(error->message) - used, format, arguments);
+	va_end(arguments);
+}

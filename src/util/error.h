@@ -41,6 +41,9 @@ int errno_of_start(int code);
 /* Puts "CONTEXT: " in front of the message. */
 void error_format_prefix(struct error *error, const char *format, ...) PRINTF_LIKE(2, 3);
 
+/* Adds to the end of the message, as much as fits. */
+void error_append(struct error *error, const char *format, ...) PRINTF_LIKE(2, 3);
+
 static inline int error_failure(void)
 {
 	return -1;

@@ -19,10 +19,6 @@ struct backup_export {
 	struct nbd_server *server;
 };
 
-static void do_nothing(void *argument)
-{
-}
-
 void backup_export_stop(struct backup_export *export)
 {
 	if (!export)
@@ -33,8 +29,7 @@ void backup_export_stop(struct backup_export *export)
 		struct engine *engine = export->name.port.device->engine;
 
 		/* A budget may go only after each worker has run a task. */
-		for (unsigned i = 0; i < engine->options.threads; i++)
-			engine_call(engine, i, do_nothing, NULL);
+		engine_await_workers(engine);
 		work_budget_destroy(export->name.port.budget);
 	}
 	free(export);

@@ -515,17 +515,12 @@ struct fair_counts fair_counts(struct fair *fair)
 	return counts;
 }
 
-static void do_nothing(void *argument)
-{
-}
-
 void fair_close(struct fair *fair)
 {
 	if (!fair)
 		return;
 	/* The worker that ended a piece may be on its way out still, and set a retry. */
-	for (unsigned i = 0; i < fair->lower->engine->options.threads; i++)
-		engine_call(fair->lower->engine, i, do_nothing, NULL);
+	engine_await_workers(fair->lower->engine);
 	lamina_work_cancel_and_wait(&fair->dispatcher.work);
 	lamina_queue_destroy(fair->queue);
 	pthread_mutex_destroy(&fair->mutex);

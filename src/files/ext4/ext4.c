@@ -7,6 +7,7 @@
 #include <linux/posix_acl_xattr.h>
 
 #include "util/bytes.h"
+#include "util/text.h"
 
 #define ACL_PREFIX "system.posix_acl_"
 #define ACL_DISK_VERSION 1
@@ -154,11 +155,6 @@ struct xattr_pass {
 	struct error *error;
 	int status;
 };
-
-static bool starts_with(const char *text, const char *start)
-{
-	return !strncmp(text, start, strlen(start));
-}
 
 /* Linux shows no others, such as those that hold inline data or an encryption's context. */
 static int pass_xattr(char *name, char *value, size_t value_bytes, void *context)

@@ -9,10 +9,8 @@
  */
 #include "format/avb/create.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/random.h>
 
 #include "block/blocking.h"
 #include "block/pass.h"
@@ -27,6 +25,7 @@
 #include "target/verity/parity.h"
 #include "util/describe.h"
 #include "util/hex.h"
+#include "util/random.h"
 
 /* Android's tools count a partition in these. The footer has one to itself. */
 #define UNIT_BYTES (4 * KIB)
@@ -196,8 +195,8 @@ static int plan_tree(struct avb_creation *creation, struct error *error)
 		return -1;
 	if (!salt) {
 		parameters.salt_bytes = block_hash_digest_bytes(parameters.hash);
-		if (getrandom(parameters.salt, parameters.salt_bytes, 0) < 0)
-			return error_set_errno(error, errno, "cannot make a salt");
+		if (random_fill(parameters.salt, parameters.salt_bytes, error) < 0)
+			return -1;
 	}
 	parameters.hash_offset_bytes =
 		round_up(creation->footer.original_bytes, parameters.data_block_bytes);

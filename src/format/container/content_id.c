@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "format/container/content_id.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/random.h>
 #include <unistd.h>
+
+#include "util/random.h"
 
 #define ID_DIGITS 8
 
@@ -72,8 +72,8 @@ static int choose_id(struct id_guard *guard, uint32_t old_id, struct error *erro
 	uint32_t id;
 
 	do {
-		if (TEMP_FAILURE_RETRY(getrandom(&id, sizeof(id), 0)) < 0)
-			return error_set_errno(error, errno, "cannot get random bytes");
+		if (random_fill(&id, sizeof(id), error) < 0)
+			return -1;
 	} while (id % 16 == old_id % 16 || id == UINT32_MAX);
 	snprintf(guard->text, sizeof(guard->text), "%08" PRIx32, id);
 	return 0;

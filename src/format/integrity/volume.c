@@ -1,15 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "format/integrity/volume.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/random.h>
 
 #include "block/blocking.h"
 #include "block/pass.h"
 #include "target/integrity/journal.h"
 #include "util/describe.h"
+#include "util/random.h"
 
 /* All of these are Linux's. */
 #define DEFAULT_INTERLEAVE_SECTORS 32768
@@ -43,8 +42,9 @@ int integrity_plan(struct integrity_layout *layout, const struct integrity_choic
 			.bitmap_shift =
 				(unsigned)__builtin_ctzll(DEFAULT_BIT_BYTES / choices->block_bytes),
 		};
-		if (choices->is_salted && getrandom(layout->salt, sizeof(layout->salt), 0) < 0)
-			return error_set_errno(error, errno, "cannot get random bytes");
+		if (choices->is_salted &&
+		    random_fill(layout->salt, sizeof(layout->salt), error) < 0)
+			return -1;
 		integrity_layout_derive(layout);
 		layout->sections = (uint32_t)max_u64(1, journal_bytes / layout->section_bytes);
 		integrity_layout_derive(layout);

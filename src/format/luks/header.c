@@ -9,6 +9,7 @@
 
 #include "block/blocking.h"
 #include "crypto/libgcrypt.h"
+#include "util/random.h"
 
 #define REENCRYPTING_MAGIC "LUKS\xde\xad"
 #define SECONDARY_MAGIC "SKUL\xba\xbe"
@@ -327,7 +328,7 @@ static int write_copies(struct luks_header *header, struct luks2_binary *whole, 
 		error_format(&header->flaw, ERROR_IO, "it could not be written");
 		memcpy(whole->magic, primary ? LUKS_MAGIC : SECONDARY_MAGIC, sizeof(whole->magic));
 		whole->offset_bytes = htobe64(primary ? 0 : copy_bytes);
-		if (luks_random(whole->salt, sizeof(whole->salt), error) < 0 ||
+		if (random_fill(whole->salt, sizeof(whole->salt), error) < 0 ||
 		    set_checksum(whole, error) < 0 ||
 		    device_write_durably(header->device, primary ? 0 : copy_bytes, whole,
 					 copy_bytes, error) < 0)

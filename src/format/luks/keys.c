@@ -10,6 +10,7 @@
 #include "format/luks/report.h"
 #include "format/luks/settings.h"
 #include "util/describe.h"
+#include "util/random.h"
 
 /* systemd's form: 256 random bits in letters that most keyboards agree on, in groups of eight. */
 #define RECOVERY_KEY_BYTES 32
@@ -28,7 +29,7 @@ static bool describe_twins(struct json_object *object, uint32_t twins)
 	struct json_object *list = describe_array(object, "also_removed");
 
 	for (; list && twins; twins &= twins - 1) {
-		if (!luks_json_append(list, json_object_new_int(__builtin_ctz(twins))))
+		if (!describe_element(list, json_object_new_int(__builtin_ctz(twins))))
 			return false;
 	}
 	return list != NULL;
@@ -121,7 +122,7 @@ static int read_recovery_cost(const struct layer *layer, const struct luks_heade
 static struct secret *make_recovery_key(struct error *error)
 {
 	struct secret *bits = secret_new(RECOVERY_KEY_BYTES, error);
-	struct secret *text = bits && luks_random(bits->bytes, bits->length, error) == 0
+	struct secret *text = bits && random_fill(bits->bytes, bits->length, error) == 0
 				      ? secret_new(3 * bits->length, error)
 				      : NULL;
 	size_t length = 0;

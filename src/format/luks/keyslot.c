@@ -2,14 +2,13 @@
 #include "format/luks/keyslot.h"
 
 #include <assert.h>
-#include <errno.h>
 #include <string.h>
-#include <sys/random.h>
 #include <unistd.h>
 
 #include "crypto/libgcrypt.h"
 #include "crypto/sector_cipher.h"
 #include "util/bytes.h"
+#include "util/random.h"
 
 /* Whatever the data's sectors are. The IVs count them from the start of the material. */
 #define MATERIAL_SECTOR_BYTES 512
@@ -145,7 +144,7 @@ int luks_keyslot_seal(struct lamina_scheduler *scheduler, const struct luks_keys
 		tail ? derive_cipher(scheduler, slot, passphrase, error) : NULL;
 	int status = -1;
 
-	if (cipher && luks_random(material, length, error) == 0)
+	if (cipher && random_fill(material, length, error) == 0)
 		status = merge(slot, material, cipher, sum, error);
 	if (status == 0) {
 		sector_cipher_decrypt(cipher, 0, sector, tail->bytes, material + start,
@@ -159,16 +158,4 @@ int luks_keyslot_seal(struct lamina_scheduler *scheduler, const struct luks_keys
 	secret_free(tail);
 	secret_free(sum);
 	return status;
-}
-
-int luks_random(void *bytes, size_t length, struct error *error)
-{
-	for (size_t done = 0; done < length;) {
-		ssize_t got = TEMP_FAILURE_RETRY(getrandom((char *)bytes + done, length - done, 0));
-
-		if (got < 0)
-			return error_set_errno(error, errno, "cannot get random bytes");
-		done += (size_t)got;
-	}
-	return 0;
 }

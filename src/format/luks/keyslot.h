@@ -54,6 +54,3 @@ int luks_keyslot_open(const struct luks_keyslot *slot, const struct secret *slot
 int luks_keyslot_seal(struct lamina_scheduler *scheduler, const struct luks_keyslot *slot,
 		      const struct secret *passphrase, const struct secret *key, uint8_t *material,
 		      struct error *error);
-
-/* From the kernel's generator. */
-int luks_random(void *bytes, size_t length, struct error *error);

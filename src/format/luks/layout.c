@@ -13,6 +13,7 @@
 #include "crypto/libgcrypt.h"
 #include "crypto/sector_cipher.h"
 #include "format/luks/calibrate.h"
+#include "util/random.h"
 
 #define DEFAULT_ALIGNMENT_BYTES MIB
 #define DEFAULT_LUKS2_BYTES (16 * MIB)
@@ -39,7 +40,7 @@ int luks_make_digest(const struct luks_parameters *parameters, const struct secr
 		return error_set(error, ERROR_USAGE, "LUKS1 needs a hash of 160 bits or more");
 	digest->value_bytes = value.length;
 	memcpy(kdf->hash, parameters->cost.kdf.hash, sizeof(kdf->hash));
-	if (luks_random(kdf->salt, sizeof(kdf->salt), error) < 0 ||
+	if (random_fill(kdf->salt, sizeof(kdf->salt), error) < 0 ||
 	    (parameters->cost.time_ms &&
 	     luks_kdf_calibrate(kdf, key->length, DIGEST_MS, error) < 0))
 		return -1;
@@ -218,7 +219,7 @@ int luks_add_keyslot(struct luks_header *header, int number, int segment_number,
 	    luks_json_entry(header->json, "keyslots", number))
 		return error_set(error, ERROR_USAGE, "keyslot %d is not free", number);
 	if (plan_keyslot(header, number, segment_number, &slot, error) < 0 ||
-	    luks_random(slot.kdf.salt, sizeof(slot.kdf.salt), error) < 0 ||
+	    random_fill(slot.kdf.salt, sizeof(slot.kdf.salt), error) < 0 ||
 	    (cost->time_ms &&
 	     luks_kdf_calibrate(&slot.kdf, slot.cipher_key_bytes, cost->time_ms, error) < 0))
 		return -1;
@@ -246,7 +247,7 @@ int luks_fill(struct device *device, uint64_t start_bytes, uint64_t end_bytes, s
 	for (uint64_t at = start_bytes; status == 0 && at < end_bytes; at += FILL_PIECE_BYTES) {
 		uint64_t length = min_u64(FILL_PIECE_BYTES, end_bytes - at);
 
-		status = luks_random(buffer, length, error);
+		status = random_fill(buffer, length, error);
 		if (status == 0)
 			status = device_write(device, at, buffer, length, error);
 	}

@@ -62,14 +62,6 @@ bool luks_json_lists(struct json_object *object, const char *path, int number)
 	return luks_json_listed(object, path, decimal((uint64_t)number).text);
 }
 
-bool luks_json_append(struct json_object *array, struct json_object *item)
-{
-	if (array && item && json_object_array_add(array, item) == 0)
-		return true;
-	json_object_put(item);
-	return false;
-}
-
 struct json_object *luks_json_entry(struct json_object *json, const char *section, int number)
 {
 	return luks_json_member(luks_json_member(json, section), decimal((uint64_t)number).text);
@@ -291,7 +283,7 @@ static struct json_object *add_typed(struct json_object *parent, const char *key
 
 static bool enlist(struct json_object *list, int number)
 {
-	return luks_json_append(list, json_object_new_string(decimal((uint64_t)number).text));
+	return describe_element(list, json_object_new_string(decimal((uint64_t)number).text));
 }
 
 static struct json_object *add_entry(struct json_object *json, const char *section, int number,

@@ -53,8 +53,6 @@ bool luks_json_is(struct json_object *object, const char *path, const char *text
 const char *luks_json_listed(struct json_object *object, const char *path, const char *pattern);
 /* Whether an array names the entry of that number. */
 bool luks_json_lists(struct json_object *object, const char *path, int number);
-/* Takes over the item. False if memory ran out, now or in making either argument. */
-bool luks_json_append(struct json_object *array, struct json_object *item);
 /* A member of "keyslots", "segments", "digests" or "tokens". */
 struct json_object *luks_json_entry(struct json_object *json, const char *section, int number);
 

@@ -67,7 +67,7 @@ static bool report_tokens(struct json_object *json, struct json_object *object)
 		slots = describe_array(item, "keyslots");
 		for (int slot = 0; slots && slot < LUKS2_KEYSLOTS; slot++) {
 			if (luks_json_lists(token, "keyslots", slot) &&
-			    !luks_json_append(slots, json_object_new_int(slot)))
+			    !describe_element(slots, json_object_new_int(slot)))
 				return false;
 		}
 		if (!slots)

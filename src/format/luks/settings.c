@@ -11,6 +11,7 @@
 #include "format/luks/integrity.h"
 #include "format/luks/segment.h"
 #include "keys/headroom.h"
+#include "util/random.h"
 
 /* All of these are cryptsetup's. */
 #define DEFAULT_CIPHER "aes-xts-plain64"
@@ -319,7 +320,7 @@ struct secret *luks_new_key(const struct layer *layer, size_t key_bytes, struct 
 	if (layer_has(layer, "volume-key-file"))
 		return layer_read_key(layer, "volume-key-file", key_bytes, error);
 	key = secret_new(key_bytes, error);
-	if (key && luks_random(key->bytes, key_bytes, error) == 0)
+	if (key && random_fill(key->bytes, key_bytes, error) == 0)
 		return key;
 	secret_free(key);
 	return NULL;

@@ -427,12 +427,8 @@ static int report(const struct lvm_fault *fault, struct error *error)
 	if (fault->text)
 		return error_set(error, fault->kind, "%s", fault->text);
 	error_format(error, fault->kind, "%s", fault->absent[0]->absence);
-	for (size_t i = 1; i < LVM_ABSENT_NAMED && fault->absent[i]; i++) {
-		const size_t used = strlen(error->message);
-
-		snprintf(error->message + used, sizeof(error->message) - used, "; %s",
-			 fault->absent[i]->absence);
-	}
+	for (size_t i = 1; i < LVM_ABSENT_NAMED && fault->absent[i]; i++)
+		error_append(error, "; %s", fault->absent[i]->absence);
 	return -1;
 }
 

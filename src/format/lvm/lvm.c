@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "format/lvm/lvm.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -56,16 +55,6 @@ static int require_group(const struct lvm_disks *disks, struct error *error)
 			 disks->disks->name);
 }
 
-PRINTF_LIKE(2, 3) static void append(struct error *error, const char *format, ...)
-{
-	const size_t used = strlen(error->message);
-	va_list arguments;
-
-	va_start(arguments, format);
-	vsnprintf(error->message + used, sizeof(error->message) - used, format, arguments);
-	va_end(arguments);
-}
-
 static void append_volumes(const struct lvm_disks *disks, struct error *error)
 {
 	const unsigned most = 12;
@@ -76,13 +65,13 @@ static void append_volumes(const struct lvm_disks *disks, struct error *error)
 
 		for (uint32_t j = 0; j < group->volume_count; j++) {
 			if (is_listed(&group->volumes[j]) && ++count <= most)
-				append(error, "%s %s/%.200s",
-				       count == 1 ? "; the volumes are" : ",", unique_name(group),
-				       group->volumes[j].name);
+				error_append(error, "%s %s/%.200s",
+					     count == 1 ? "; the volumes are" : ",",
+					     unique_name(group), group->volumes[j].name);
 		}
 	}
 	if (count > most)
-		append(error, " and %u more", count - most);
+		error_append(error, " and %u more", count - most);
 }
 
 static bool is_called(const char *name, const char *text, size_t length)
@@ -102,9 +91,9 @@ static void refuse_ambiguity(const struct lvm_disks *disks, const char *name, co
 
 		if (strcmp(group->name, name) != 0)
 			continue;
-		append(error, "%s lvm=%s%.200s", separator, group->uuid.text, volume);
+		error_append(error, "%s lvm=%s%.200s", separator, group->uuid.text, volume);
 		if (group->member_count)
-			append(error, " (on %s)", node_name(group->members[0]));
+			error_append(error, " (on %s)", node_name(group->members[0]));
 		separator = " or";
 	}
 }
@@ -168,7 +157,7 @@ static int admit(const struct layer *layer, const struct lvm_volume *volume, str
 	if (!lvm_can_be_salvaged(volume))
 		return -1;
 	if (!layer->setup->hooks.damaged) {
-		append(error, "; 'lamina read --salvage' gives what there is");
+		error_append(error, "; 'lamina read --salvage' gives what there is");
 		return -1;
 	}
 	engine_warn(layer->graph->context.engine, "%s: %s; going on with what there is",

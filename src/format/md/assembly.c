@@ -209,11 +209,8 @@ static int refuse_uncovered(const struct md_array *array, struct error *error)
 	error_format(error, ERROR_DAMAGED, "it has %u of its %u members, which is too few",
 		     array->shape.members - array->missing, array->shape.members);
 	for (; member; member = member->next) {
-		const size_t used = strlen(error->message);
-
 		if (member->fault)
-			snprintf(error->message + used, sizeof(error->message) - used, "; %s %s",
-				 node_name(member->node), member->fault);
+			error_append(error, "; %s %s", node_name(member->node), member->fault);
 	}
 	return -1;
 }

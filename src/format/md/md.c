@@ -28,12 +28,8 @@ static struct md_array *assemble(struct layer *layer, struct error *error)
 
 static void list_arrays(const struct md_array *arrays, struct error *error)
 {
-	for (const struct md_array *array = arrays; array; array = array->next) {
-		const size_t used = strlen(error->message);
-
-		snprintf(error->message + used, sizeof(error->message) - used, "%s md=%s",
-			 array == arrays ? ":" : ",", array->argument);
-	}
+	for (const struct md_array *array = arrays; array; array = array->next)
+		error_append(error, "%s md=%s", array == arrays ? ":" : ",", array->argument);
 }
 
 static const struct md_array *choose(struct layer *layer, struct error *error)

@@ -55,8 +55,7 @@ int refuse_unopened(struct device *image, const struct contents *contents, struc
 		return -1;
 	refuse_contents(image->name, contents, NULL, error);
 	if (contents->class == CONTENTS_UNKNOWN && device_looks_random(image))
-		strncat(error->message, "; " NOISE_HINT,
-			sizeof(error->message) - strlen(error->message) - 1);
+		error_append(error, "; %s", NOISE_HINT);
 	return -1;
 }
 

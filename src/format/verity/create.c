@@ -3,11 +3,9 @@
  * The superblock is written after the tree, so one that was cut off never opens. The partitions'
  * UUIDs come last of all, so they never name a volume that is not whole.
  */
-#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/random.h>
 #include <unistd.h>
 #include <uuid.h>
 
@@ -22,6 +20,7 @@
 #include "target/verity/parity.h"
 #include "util/describe.h"
 #include "util/hex.h"
+#include "util/random.h"
 
 #define DEFAULT_SALT_BYTES 32
 
@@ -96,8 +95,8 @@ static int plan(const struct layer *layer, struct verity_image *image, struct er
 		return -1;
 	if (!layer_has(layer, "salt")) {
 		parameters.salt_bytes = DEFAULT_SALT_BYTES;
-		if (getrandom(parameters.salt, parameters.salt_bytes, 0) < 0)
-			return error_set_errno(error, errno, "cannot make a salt");
+		if (random_fill(parameters.salt, parameters.salt_bytes, error) < 0)
+			return -1;
 	}
 	if (!layer_has(layer, "uuid"))
 		uuid_generate_random(parameters.uuid);

@@ -111,16 +111,12 @@ static void send_command(struct request *request)
 	}
 }
 
-static void do_nothing(void *argument)
-{
-}
-
 static int store_close(struct device *device, struct error *error)
 {
 	struct rbd_store *store = CONTAINER_OF(device, struct rbd_store, remote.device);
 	int status = 0;
 
-	engine_call(device->engine, REMOTE_OWNER, do_nothing, NULL);
+	engine_await_workers(device->engine);
 	if (store->image) {
 		int result = lib.rbd_close(store->image);
 

@@ -156,16 +156,6 @@ static void get_all_at_once(struct owner **owners, unsigned owner_count, unsigne
 	free(getters);
 }
 
-static void do_nothing(void *argument)
-{
-}
-
-static void let_workers_run(struct engine *engine)
-{
-	for (unsigned worker = 0; worker < engine->options.threads; worker++)
-		engine_call(engine, worker, do_nothing, NULL);
-}
-
 static void test_every_size_is_read_once_and_then_hit(void **state)
 {
 	for (uint32_t bytes = METADATA_BLOCK_MIN_BYTES; bytes <= METADATA_BLOCK_MAX_BYTES;
@@ -219,7 +209,7 @@ static void test_all_who_wait_share_one_read_and_its_late_verdict(void **state)
 		for (size_t i = 0; i < ARRAY_LENGTH(getters); i++)
 			start(&getters[i], owner, 0);
 		TEMP_FAILURE_RETRY(sem_wait(&owner->is_undecided));
-		let_workers_run(owner->engine);
+		engine_await_workers(owner->engine);
 		assert_null(metadata_find(owner->metadata, 0));
 		assert_false(metadata_peek(owner->metadata, 0, 0, 1, &byte));
 		owner->verdict = verdict;

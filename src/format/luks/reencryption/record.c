@@ -13,7 +13,7 @@
 
 static bool append_text(struct json_object *array, const char *text)
 {
-	return luks_json_append(array, json_object_new_string(text));
+	return describe_element(array, json_object_new_string(text));
 }
 
 static bool set_decimal(struct json_object *object, const char *key, uint64_t number)

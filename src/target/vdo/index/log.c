@@ -181,10 +181,6 @@ uint64_t uds_log_append(struct uds_log *log, const struct uds_record *record)
 	return chapter;
 }
 
-static void do_nothing(void *argument)
-{
-}
-
 bool uds_log_stop(struct uds_log *log)
 {
 	if (!log->region)
@@ -193,7 +189,7 @@ bool uds_log_stop(struct uds_log *log)
 	sem_post(&log->wake);
 	work_os_thread_join(log->thread);
 	/* The worker may still be inside flush_done. */
-	engine_call(log->region->device->engine, 0, do_nothing, NULL);
+	engine_await_workers(log->region->device->engine);
 	return !log->failed;
 }
 
