@@ -88,6 +88,7 @@ static int add(struct ublk_disk *disk, struct ublk_control *control,
 	if (status)
 		return error_set_errno(error, status, "cannot add a ublk device");
 	describe(disk, &info);
+	disk->sector_bytes = options->sector_bytes;
 	status = ublk_control_call(control, CONTROL_CHANGE(SET_PARAMS), disk->number, &parameters,
 				   sizeof(parameters));
 	if (!status)
@@ -96,7 +97,7 @@ static int add(struct ublk_disk *disk, struct ublk_control *control,
 	return error_set_errno(error, status, "cannot set up %s", disk->path);
 }
 
-static int check_same(const struct ublk_disk *disk, struct ublk_control *control,
+static int check_same(struct ublk_disk *disk, struct ublk_control *control,
 		      const struct ublksrv_ctrl_dev_info *info,
 		      const struct ublk_server_options *options, struct error *error)
 {
@@ -108,6 +109,7 @@ static int check_same(const struct ublk_disk *disk, struct ublk_control *control
 
 	if (status)
 		return error_set_errno(error, status, "cannot ask about %s", disk->path);
+	disk->sector_bytes = 1U << found.basic.logical_bs_shift;
 	if (found.basic.dev_sectors != wanted.basic.dev_sectors)
 		difference = "another size";
 	else if (info->ublksrv_flags != marks_of(options))

@@ -11,6 +11,7 @@
 struct ublk_disk {
 	uint32_t number;
 	unsigned queue_count;
+	uint32_t sector_bytes; /* A recovered disk keeps its own. */
 	bool is_recovered;
 	char path[32];
 };

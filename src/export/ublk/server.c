@@ -200,11 +200,11 @@ int ublk_server_check_growth(const struct ublk_server *server, uint64_t size_byt
 			"%s cannot grow before Linux 6.16; stop the server, and resize the "
 			"image",
 			server->disk.path);
-	if (size_bytes % server->options.sector_bytes)
+	if (size_bytes % server->disk.sector_bytes)
 		return error_set(error, ERROR_USAGE,
 				 "--size must be whole sectors of %s: a multiple of %" PRIu32
 				 " bytes",
-				 server->disk.path, server->options.sector_bytes);
+				 server->disk.path, server->disk.sector_bytes);
 	return 0;
 }
 
