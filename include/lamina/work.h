@@ -22,7 +22,7 @@ struct lamina_scheduler;
 
 /* All zeros is the default. */
 struct lamina_scheduler_options {
-	unsigned workers; /* 0: one for each permitted CPU. At most 4096. */
+	unsigned workers; /* At most 4096. 0: one for each permitted CPU, up to 1024. */
 	unsigned reserved[7];
 };
 

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "block/engine.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <pthread.h>
@@ -140,6 +141,7 @@ static struct engine_family *found_family(const struct engine_options *options, 
 		return NULL;
 	}
 	model->options.threads = lamina_scheduler_workers(model->scheduler);
+	assert(model->options.threads <= ENGINE_THREADS_MAX);
 	model->options.memory_bytes =
 		options->memory_bytes ? options->memory_bytes : ENGINE_MEMORY_DEFAULT_BYTES;
 	if (create_memory(model))

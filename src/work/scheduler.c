@@ -118,9 +118,10 @@ int lamina_scheduler_create(const struct lamina_scheduler_options *options,
 	work_delays_init(&scheduler->delays);
 
 	int error = work_topology_load(&scheduler->topology);
+	if (!error && !workers)
+		workers = (unsigned)min_u64(scheduler->topology.usable_cpus, WORK_MOST_DEFAULT_WORKERS);
 	if (!error)
-		error = allocate_workers(scheduler,
-					 workers ? workers : scheduler->topology.usable_cpus);
+		error = allocate_workers(scheduler, workers);
 	if (!error)
 		error = start_threads(scheduler);
 	if (error) {

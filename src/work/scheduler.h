@@ -16,6 +16,7 @@
 
 /* Of a scheduler's workers, and of a blocking queue's helpers. */
 #define WORK_MOST_THREADS 4096
+#define WORK_MOST_DEFAULT_WORKERS 1024
 
 /* About what passes between waking a thread and its first useful instruction. */
 #define WORK_WAKE_NS (20 * NS_PER_US)
