@@ -1,5 +1,5 @@
 project('lamina', 'c',
-  version: '0.1.0',
+  version: '0.2.0',
   license: 'GPL-2.0-or-later',
   meson_version: '>= 0.61',
   default_options: ['c_std=c17', 'warning_level=2', 'buildtype=debugoptimized'])

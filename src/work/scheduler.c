@@ -119,7 +119,8 @@ int lamina_scheduler_create(const struct lamina_scheduler_options *options,
 
 	int error = work_topology_load(&scheduler->topology);
 	if (!error && !workers)
-		workers = (unsigned)min_u64(scheduler->topology.usable_cpus, WORK_MOST_DEFAULT_WORKERS);
+		workers = (unsigned)min_u64(scheduler->topology.usable_cpus,
+					    WORK_MOST_DEFAULT_WORKERS);
 	if (!error)
 		error = allocate_workers(scheduler, workers);
 	if (!error)
