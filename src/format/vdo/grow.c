@@ -88,7 +88,9 @@ static int vdo_plan_growth(struct layer *layer, uint64_t *size_bytes, struct err
 /* Opening a volume for writing recovers it, and closing it leaves it clean. */
 static int recover(struct layer *layer, struct vdo_disk *disk, struct error *error)
 {
-	struct device *device = vdo_layer_open(layer->lower, &(struct vdo_layer_options){0}, error);
+	/* Nothing is written, so the index need not be loaded. */
+	const struct vdo_layer_options options = {.no_deduplication = true};
+	struct device *device = vdo_layer_open(layer->lower, &options, error);
 
 	if (!device || device_close(device, error) < 0 ||
 	    vdo_disk_load(disk, layer->lower, error) < 0)
