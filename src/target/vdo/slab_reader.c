@@ -58,15 +58,10 @@ void vdo_slab_reader_destroy(struct vdo_slab_reader *reader)
 	free(reader);
 }
 
-static uint64_t counts_pbn(const struct vdo_slab_reader *reader)
-{
-	const struct vdo_super *super = &reader->disk->super;
-
-	return vdo_slab_pbn(super, reader->slab) + super->slab.data_blocks;
-}
-
 static int load_counts(struct vdo_slab_reader *reader, bool has_counts, struct error *error)
 {
+	const uint64_t pbn = vdo_slab_counts_pbn(&reader->disk->super, reader->slab);
+
 	if (!has_counts) {
 		memset(reader->counts, 0, reader->count_blocks * VDO_COUNTS_PER_BLOCK);
 		memset(reader->commit_points, 0,
@@ -75,7 +70,7 @@ static int load_counts(struct vdo_slab_reader *reader, bool has_counts, struct e
 	}
 	for (uint64_t block = 0; block < reader->count_blocks; block++) {
 		if (block % BATCH_BLOCKS == 0 &&
-		    vdo_disk_read(reader->disk, counts_pbn(reader) + block,
+		    vdo_disk_read(reader->disk, pbn + block,
 				  min_u64(BATCH_BLOCKS, reader->count_blocks - block),
 				  reader->batch, error))
 			return -1;
@@ -92,10 +87,8 @@ static int read_journal_block(struct vdo_slab_reader *reader, uint64_t position,
 {
 	const struct vdo_super *super = &reader->disk->super;
 
-	if (vdo_disk_read(reader->disk,
-			  counts_pbn(reader) + super->slab.count_blocks +
-				  position % super->slab.journal_blocks,
-			  1, reader->batch, error))
+	if (vdo_disk_read(reader->disk, vdo_slab_journal_pbn(super, reader->slab, position), 1,
+			  reader->batch, error))
 		return -1;
 	return vdo_slab_journal_decode(reader->batch, super->nonce, header);
 }

@@ -1,9 +1,9 @@
 """Running the kernel's dm-vdo in the guest, and comparing its figures with Lamina's."""
 
-import json
 import re
 
 from .tools import assert_same
+from .vdo import describe
 
 ZONES = "hash 1 logical 2 physical {}"
 KERNEL_FIGURES = {"data_blocks_used": "dataBlocksUsed", "logical_blocks_used": "logicalBlocksUsed",
@@ -29,7 +29,7 @@ def start(volume, options="", table=None):
 
 
 def lamina_figures(lamina, volume):
-    [layer] = json.loads(lamina.run("info", volume.path, "--json").text)["layers"]
+    layer = describe(lamina, volume.path)
     return {name: layer[name] for name in KERNEL_FIGURES}
 
 

@@ -4,6 +4,7 @@ This shares no code with Lamina's own formats. The kernel accepts volumes with n
 journal, which vdoformat never makes; they take a few MiB where the usual ones take three GiB.
 """
 
+import json
 import os
 import random
 import struct
@@ -37,6 +38,11 @@ def sealed(record):
 
 def tag(number, version, size):
     return struct.pack("<IIIQ", number, version, 0, size)
+
+
+def describe(lamina, *arguments):
+    """What `lamina info` shows of the top layer."""
+    return json.loads(lamina.run("info", *arguments, "--json").text)["layers"][-1]
 
 
 def unpack(archive):

@@ -1,14 +1,13 @@
 """Lamina reads what the kernel's dm-vdo writes, and recovers it as the kernel does."""
 
-import json
 import os
 from pathlib import Path
 
 import pytest
 
 from harness.kernel_vdo import REPORT, ZONES, assert_reads_as, kernel_figures, start
-from harness.vdo import (BLOCK, DATA, SLOTS, SMALL_BLOCKS, Volume, Workload, fragment_block,
-                         make_vdo, unpack, usual_workload, whole_block)
+from harness.vdo import (BLOCK, DATA, SLOTS, SMALL_BLOCKS, Volume, Workload, describe,
+                         fragment_block, make_vdo, unpack, usual_workload, whole_block)
 
 
 def assert_recovers_as_the_kernel_does(lamina, guest, volume):
@@ -76,7 +75,6 @@ def test_torn_journal_recovers_as_in_the_kernel(lamina, guest, state):
 
 def test_table_that_info_shows_opens_the_volume(lamina, guest):
     volume = unpack(DATA / "small-clean.tar.xz")
-    [layer] = json.loads(lamina.run("info", volume.path, "--json").text)["layers"]
-    table = layer["table"].replace("DEVICE", "/dev/mapper/disk")
+    table = describe(lamina, volume.path)["table"].replace("DEVICE", "/dev/mapper/disk")
     result = guest.run(start(volume, table=table) + f"head -c {BLOCK} $volume")
     assert result.stdout == usual_workload().contents[:BLOCK]

@@ -1,7 +1,6 @@
 """Reading and describing sound VDO volumes, with no kernel at hand."""
 
 import hashlib
-import json
 import os
 import random
 import struct
@@ -14,8 +13,8 @@ from harness import GIB, MIB
 from harness.cases import cases
 from harness.images import CHEAP_KDFS
 from harness.tools import assert_same, require_module, sha256, tool
-from harness.vdo import (BLOCK, DATA, SLOTS, SMALL_BLOCKS, STATES, TREES, make_vdo, unpack,
-                         usual_workload)
+from harness.vdo import (BLOCK, DATA, SLOTS, SMALL_BLOCKS, STATES, TREES, describe, make_vdo,
+                         unpack, usual_workload)
 
 # What the kernel reports of the volumes in tests/data/vdo, after recovery.
 SMALL_FIGURES = {"physical_blocks": 4286, "data_blocks_used": 691, "logical_blocks_used": 1451}
@@ -23,10 +22,6 @@ DIRTY_FIGURES = {"physical_blocks": 786432, "data_blocks_used": 2115, "logical_b
 DIRTY_SHA256 = "1bd713bcf9d93a267434b2e4e9d0de981a97df975260562f52c01fe1e48a8be4"
 SPARSE_BYTES = 128 << 40
 SPARSE_LAST_SHA256 = "6ddc617456aeabb13e7caa26ef97183781f5aa1e09d092144bd91415e9884317"
-
-
-def describe(lamina, *arguments):
-    return json.loads(lamina.run("info", *arguments, "--json").text)["layers"][-1]
 
 
 def connect(server):

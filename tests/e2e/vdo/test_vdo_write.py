@@ -1,6 +1,5 @@
 """Writing to VDO volumes, as a user does. The sweeps of power cuts are unit tests."""
 
-import json
 import signal
 import struct
 
@@ -11,15 +10,11 @@ from harness.faults import SyncSpy, small_filesystem
 from harness.images import Image, make_raw
 from harness.new_vdo import NewVdo
 from harness.tools import assert_same, noise, sha256, wait_until
-from harness.vdo import (BLOCK, DATA, SLOTS, WHOLE_LBNS, fragment_block, make_vdo, unpack,
-                         usual_workload)
+from harness.vdo import (BLOCK, DATA, SLOTS, WHOLE_LBNS, describe, fragment_block, make_vdo,
+                         unpack, usual_workload)
 from harness.wire import Error, Flag
 
 FRAGMENTS = b"".join(map(fragment_block, range(100)))
-
-
-def describe(lamina, *arguments):
-    return json.loads(lamina.run("info", *arguments, "--json").text)["layers"][-1]
 
 
 def assert_starts_with(lamina, volume, contents):

@@ -216,8 +216,8 @@ static void recovery_journal_round_trips(void **state)
 
 static void slab_journal_round_trips(void **state)
 {
-	uint64_t pbn = super.slabs_pbn + super.slab.data_blocks + super.slab.count_blocks + 1;
-	struct vdo_slab_entry entries[1353];
+	uint64_t pbn = vdo_slab_journal_pbn(&super, 0, 1);
+	struct vdo_slab_entry entries[VDO_SLAB_JOURNAL_ENTRIES_MAX];
 	struct vdo_slab_journal_header header;
 
 	assert_true(vdo_slab_journal_decode(read_block(pbn), super.nonce, &header));
@@ -234,8 +234,7 @@ static void counts_round_trip(void **state)
 	uint8_t counts[VDO_COUNTS_PER_BLOCK];
 	uint64_t commit_points[VDO_COUNT_SECTORS];
 
-	vdo_counts_decode(read_block(super.slabs_pbn + super.slab.data_blocks), counts,
-			  commit_points);
+	vdo_counts_decode(read_block(vdo_slab_counts_pbn(&super, 0)), counts, commit_points);
 	assert_non_null(memchr(counts, VDO_COUNT_MAX, sizeof(counts)));
 	vdo_counts_encode(counts, commit_points[0], copy);
 	assert_memory_equal(copy, block, sizeof(copy));

@@ -8,6 +8,12 @@
 #define VDO_COUNT_SECTORS 8U
 #define VDO_COUNTS_PER_BLOCK (VDO_COUNT_SECTORS * VDO_COUNTS_PER_SECTOR)
 #define VDO_COUNT_MAX 254 /* Also the count of every page of the map. */
+#define VDO_SLAB_JOURNAL_ENTRIES_MAX 1353
+
+static inline uint64_t vdo_slab_counts_pbn(const struct vdo_super *super, uint32_t slab)
+{
+	return vdo_slab_pbn(super, slab) + super->slab.data_blocks;
+}
 
 /*
  * Fills VDO_COUNTS_PER_BLOCK counts, and for each sector of them the point in the slab's journal of
@@ -30,7 +36,14 @@ struct vdo_slab_entry {
 	enum vdo_count_change change;
 };
 
-/* Block n of a slab's journal lies at n % its size. The first is number 1. */
+/* Where a block of a slab's journal lies. The first is number 1. */
+static inline uint64_t vdo_slab_journal_pbn(const struct vdo_super *super, uint32_t slab,
+					    uint64_t sequence)
+{
+	return vdo_slab_counts_pbn(super, slab) + super->slab.count_blocks +
+	       sequence % super->slab.journal_blocks;
+}
+
 struct vdo_slab_journal_header {
 	uint64_t head; /* The oldest block that is still needed. */
 	uint64_t sequence;
@@ -41,7 +54,7 @@ struct vdo_slab_journal_header {
 
 static inline unsigned vdo_slab_journal_capacity(bool adds_pages)
 {
-	return adds_pages ? 1299 : 1353;
+	return adds_pages ? 1299 : VDO_SLAB_JOURNAL_ENTRIES_MAX;
 }
 
 /* Whether the block was ever written as part of this volume. The header is not yet checked. */

@@ -91,12 +91,9 @@ static int load_stored_counts(struct takeover *takeover, struct error *error)
 static void empty_journal(struct vdo_batch *batch, struct vdo_slab *slabs, uint32_t slab)
 {
 	const struct vdo_super *super = &batch->disk->super;
-	const struct vdo_slab_shape *shape = &super->slab;
 
-	vdo_batch_write(batch,
-			vdo_slab_pbn(super, slab) + shape->data_blocks + shape->count_blocks +
-				shape->journal_blocks - 1,
-			1, batch->disk->device->engine->zeros);
+	vdo_batch_write(batch, vdo_slab_journal_pbn(super, slab, super->slab.journal_blocks - 1), 1,
+			batch->disk->device->engine->zeros);
 	slabs[slab].next_sequence = 1;
 	slabs[slab].last_point = 0;
 }

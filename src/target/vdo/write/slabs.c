@@ -1,13 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "target/vdo/write/slabs.h"
 
-#define JOURNAL_ENTRIES_MAX 1353
-
-static uint64_t counts_pbn(const struct vdo_super *super, uint32_t slab)
-{
-	return vdo_slab_pbn(super, slab) + super->slab.data_blocks;
-}
-
 /* Takes as many changes as fit one block. */
 static void fill_journal_block(const struct vdo_slab_change *changes, size_t count,
 			       struct vdo_slab_journal_header *header,
@@ -30,9 +23,8 @@ void vdo_slab_append(struct vdo_batch *batch, struct vdo_slab *slabs,
 {
 	const struct vdo_super *super = &batch->disk->super;
 	struct vdo_slab *slab = &slabs[changes->slab];
-	uint64_t journal_pbn = counts_pbn(super, changes->slab) + super->slab.count_blocks;
 	uint64_t head = slab->next_sequence;
-	struct vdo_slab_entry entries[JOURNAL_ENTRIES_MAX];
+	struct vdo_slab_entry entries[VDO_SLAB_JOURNAL_ENTRIES_MAX];
 
 	for (size_t taken = 0; taken < count;) {
 		struct vdo_slab_journal_header header = {
@@ -47,7 +39,7 @@ void vdo_slab_append(struct vdo_batch *batch, struct vdo_slab *slabs,
 		fill_journal_block(changes + taken, count - taken, &header, entries);
 		vdo_slab_journal_encode(super->nonce, &header, entries, block);
 		vdo_batch_start(batch, REQUEST_WRITE,
-				journal_pbn + header.sequence % super->slab.journal_blocks, 1,
+				vdo_slab_journal_pbn(super, changes->slab, header.sequence), 1,
 				block);
 		slab->last_point = vdo_point(header.sequence, header.entry_count - 1);
 		taken += header.entry_count;
@@ -68,7 +60,7 @@ static void write_window(struct vdo_batch *batch, const struct vdo_slab *slabs, 
 	for (uint64_t i = 0; i < window->blocks; i++)
 		vdo_counts_encode(window->counts + i * VDO_COUNTS_PER_BLOCK, slabs[slab].last_point,
 				  vdo_batch_block(batch, i));
-	vdo_batch_write(batch, counts_pbn(&batch->disk->super, slab) + window->first_block,
+	vdo_batch_write(batch, vdo_slab_counts_pbn(&batch->disk->super, slab) + window->first_block,
 			window->blocks, batch->buffer);
 }
 
@@ -76,7 +68,7 @@ static void read_window(struct vdo_batch *batch, uint32_t slab, struct window *w
 {
 	uint64_t commit_points[VDO_COUNT_SECTORS];
 
-	vdo_batch_read(batch, counts_pbn(&batch->disk->super, slab) + window->first_block,
+	vdo_batch_read(batch, vdo_slab_counts_pbn(&batch->disk->super, slab) + window->first_block,
 		       window->blocks, batch->buffer);
 	for (uint64_t i = 0; i < window->blocks; i++)
 		vdo_counts_decode(vdo_batch_block(batch, i),
