@@ -75,7 +75,7 @@ static unsigned check(struct device *lower)
 
 	if (!vdo_disk_load(&disk, lower, &error)) {
 		verdict.logical_blocks = disk.super.logical_blocks;
-		if (!vdo_check(&disk, note_finding, &verdict, &error))
+		if (!vdo_check(&disk, &(struct hooks){0}, note_finding, &verdict, &error))
 			return verdict.parts;
 	}
 	fuzz_check_error(&error);
@@ -370,14 +370,14 @@ void fuzz_run(struct fuzz_input *input)
 	mend_headers(disk);
 	check_identity(fuzz_disk_present(disk, false, false));
 	faults = check(disk->adapted);
-	/* A check does not read blocks that are stored whole. */
-	if (disk->was_made_unreadable)
-		faults |= 1U << VDO_PART_DATA;
 	if (use == MEASURE)
 		measure(disk->adapted, !faults);
 	else
 		read_volume(disk, use == SALVAGE, !(faults & ~REPAIRABLE), &view);
 	assert(!disk->changes);
+	/* A write or a repair can bring unreadable metadata into use. */
+	if (disk->was_made_unreadable)
+		faults |= 1U << VDO_PART_IMAGE;
 	if (use == WRITE) {
 		write_volume(disk, !faults, &view);
 	} else if (use == REPAIR) {

@@ -2,18 +2,30 @@
 #include "target/vdo/check.h"
 
 static int check_recovered(const struct vdo_disk *disk, const struct vdo_replay *replay,
-			   struct vdo_findings *findings, struct error *error)
+			   const struct hooks *hooks, struct vdo_findings *findings,
+			   struct error *error)
 {
+	struct vdo_data_check *data;
+	int status;
+
 	/* Which blocks the rest of the journal would have changed cannot be known. */
 	if (replay->damage.kind)
 		vdo_found(findings, VDO_PART_JOURNAL, 0, 0, "%s", replay->damage.message);
 	vdo_replay_warn_of_gap(replay, disk);
 	if (vdo_check_map(disk, replay, findings, error))
 		return -1;
-	return vdo_check_counts(disk, replay, findings, error);
+	data = vdo_data_check_create(disk, hooks, error);
+	if (!data)
+		return -1;
+	status = vdo_check_counts(disk, replay, data, findings, error);
+	if (!status)
+		status = vdo_data_check_report(data, replay, findings, error);
+	vdo_data_check_destroy(data);
+	return status;
 }
 
-int vdo_check(const struct vdo_disk *disk, vdo_reporter *report, void *context, struct error *error)
+int vdo_check(const struct vdo_disk *disk, const struct hooks *hooks, vdo_reporter *report,
+	      void *context, struct error *error)
 {
 	struct vdo_findings findings = {
 		.report = report,
@@ -32,7 +44,7 @@ int vdo_check(const struct vdo_disk *disk, vdo_reporter *report, void *context, 
 			    disk->device->name);
 	status = vdo_replay_load(&replay, disk, true, error);
 	if (!status)
-		status = check_recovered(disk, &replay, &findings, error);
+		status = check_recovered(disk, &replay, hooks, &findings, error);
 	vdo_findings_flush(&findings);
 	vdo_replay_release(&replay);
 	return status;

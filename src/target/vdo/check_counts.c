@@ -12,6 +12,7 @@
 struct count_check {
 	const struct vdo_disk *disk;
 	struct vdo_findings *findings;
+	struct vdo_data_check *data;
 	struct vdo_slab_reader *reader; /* NULL if there are no stored counts to compare with. */
 
 	/* Blocks in use whose count is wrong, ascending. */
@@ -104,7 +105,7 @@ static int check_slab(void *context, uint32_t slab, const uint8_t *counts, struc
 		compare_counts(check, slab, counts, stored.counts, true);
 		check_hint(check, slab, &stored);
 	}
-	return 0;
+	return counts ? vdo_data_check_read(check->data, slab, counts, error) : 0;
 }
 
 /* Whether the map has less than is recorded. */
@@ -194,7 +195,8 @@ static int check_all(struct count_check *check, const struct vdo_replay *replay,
 }
 
 int vdo_check_counts(const struct vdo_disk *disk, const struct vdo_replay *replay,
-		     struct vdo_findings *findings, struct error *error)
+		     struct vdo_data_check *data, struct vdo_findings *findings,
+		     struct error *error)
 {
 	struct count_check *check = calloc(1, sizeof(*check));
 	int status;
@@ -203,6 +205,7 @@ int vdo_check_counts(const struct vdo_disk *disk, const struct vdo_replay *repla
 		return error_no_memory(error);
 	check->disk = disk;
 	check->findings = findings;
+	check->data = data;
 	status = check_all(check, replay, error);
 	vdo_slab_reader_destroy(check->reader);
 	free(check);

@@ -24,8 +24,7 @@ void vdo_line_settle(struct line *line, const struct vdo_super *super)
 	vdo->physical_blocks = vdo_recorded_blocks(super);
 	vdo->sector_bytes = VDO_BLOCK_BYTES;
 	vdo->cache_blocks = CACHE_BLOCKS;
-	/* The kernel's era counts blocks of 311 entries, and must span at most half of the journal.
-	 */
+	/* The kernel's era counts blocks of 311 entries, and spans at most half the journal. */
 	vdo->era_blocks = min_u64(ERA_MAX_BLOCKS, usable_blocks / 2 * 434 / 311);
 }
 
@@ -111,7 +110,7 @@ int vdo_line_parse(struct fields *fields)
 	return fields_check_length(fields, VDO_BLOCK_BYTES, "blocks");
 }
 
-static uint64_t physical_blocks_of(const struct line *line)
+uint64_t vdo_line_physical_blocks(const struct line *line)
 {
 	const struct vdo_parameters *vdo = line->parameters;
 
@@ -126,8 +125,8 @@ void vdo_line_print(const struct line *line, struct printer *printer)
 	print_words(printer, "V%d", VERSION);
 	print_device(printer, line->inputs);
 	print_words(printer, "%" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 "%s%s",
-		    physical_blocks_of(line), vdo->sector_bytes, vdo->cache_blocks, vdo->era_blocks,
-		    vdo->deduplication ? "" : " deduplication off",
+		    vdo_line_physical_blocks(line), vdo->sector_bytes, vdo->cache_blocks,
+		    vdo->era_blocks, vdo->deduplication ? "" : " deduplication off",
 		    vdo->compression ? " compression on" : "");
 }
 
@@ -139,7 +138,7 @@ int vdo_line_describe(const struct line *line, const char *device, struct json_o
 
 	snprintf(text, sizeof(text),
 		 "0 %" PRIu64 " vdo V%d %s %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64,
-		 line->size_bytes / SECTOR_BYTES, VERSION, device, physical_blocks_of(line),
+		 line->size_bytes / SECTOR_BYTES, VERSION, device, vdo_line_physical_blocks(line),
 		 vdo->sector_bytes, vdo->cache_blocks, vdo->era_blocks);
 	return describe_text(object, "table", text) ? 0 : error_no_memory(error);
 }

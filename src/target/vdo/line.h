@@ -19,6 +19,9 @@ extern const struct target vdo_target;
 /* Sets the line's size, and the parameters that the kernel needs, to suit the volume. */
 void vdo_line_settle(struct line *line, const struct vdo_super *super);
 
+/* What the line says, or else the size of its input, which is open. */
+uint64_t vdo_line_physical_blocks(const struct line *line);
+
 /* Adds to the object the kernel's table line, for a device of that name. */
 int vdo_line_describe(const struct line *line, const char *device, struct json_object *object,
 		      struct error *error);

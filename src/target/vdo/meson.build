@@ -9,7 +9,7 @@ vdo_dep = declare_dependency(
     'index/chapter.c', 'index/headers.c', 'index/index.c', 'index/log.c', 'index/name.c',
     'index/region.c', 'index/save.c', 'index/shape.c', 'index/sort.c', 'index/table.c',
     'index/volume_index.c',
-    'check.c', 'check_counts.c', 'check_map.c', 'findings.c',
+    'check.c', 'check_counts.c', 'check_data.c', 'check_map.c', 'findings.c',
     'disk.c', 'extent.c', 'fetch.c', 'lookup.c', 'read.c', 'recount.c',
     'replay.c', 'slab_reader.c', 'usage.c', 'vdo.c', 'walk.c',
     'write/batch.c', 'write/checkpoint.c', 'write/hash_zones.c', 'write/journal.c',

@@ -11,10 +11,8 @@
 /* The kernel would take a larger length as an order to grow, for good. */
 static int load(const struct line *line, struct vdo_disk *disk, struct error *error)
 {
-	const struct vdo_parameters *vdo = line->parameters;
 	struct device *lower = line->inputs->device;
-	const uint64_t physical_blocks =
-		vdo->physical_blocks ? vdo->physical_blocks : lower->size_bytes / VDO_BLOCK_BYTES;
+	const uint64_t physical_blocks = vdo_line_physical_blocks(line);
 	uint64_t size_bytes;
 
 	if (vdo_disk_load(disk, lower, error) < 0)
@@ -90,7 +88,9 @@ static int vdo_check_line(const struct line *line, const struct target_context *
 {
 	struct vdo_disk disk;
 
-	return load(line, &disk, error) < 0 ? -1 : vdo_check(&disk, report, check, error);
+	return load(line, &disk, error) < 0
+		       ? -1
+		       : vdo_check(&disk, context->hooks, report, check, error);
 }
 
 static int vdo_repair_line(const struct line *line, struct error *error)

@@ -1,6 +1,7 @@
 """Damaged VDO volumes: what `read` refuses, `check` finds, and `read --salvage` saves."""
 
 import contextlib
+import itertools
 import json
 import os
 import random
@@ -12,9 +13,9 @@ import pytest
 
 from harness import MIB
 from harness.stores import NbdStore
-from harness.tools import assert_same, noise, require_module
+from harness.tools import IS_THOROUGH, assert_same, noise, require_module
 from harness.vdo import (BLOCK, DATA, FRAGMENT_LBNS, SLOTS, SMALL_BLOCKS, TREES, WHOLE_LBNS,
-                         make_vdo, unpack, usual_workload)
+                         make_vdo, unpack, usual_workload, whole_block)
 
 pytestmark = pytest.mark.untrusted
 
@@ -159,18 +160,55 @@ def test_page_that_is_used_twice_fails_salvage_and_is_not_left_to_repair(lamina,
     assert "--repair" not in lamina.run("check", volume.path, status=6).stderr
 
 
+@contextlib.contextmanager
+def failing_disk(volume, bad_pbns):
+    """Gives an IMAGE in which those blocks cannot be read. Its requests go to the file `log`."""
+    image = volume.path.read_bytes()
+    lines, start = ["0x0 + 1"], 0
+    for is_bad, pbns in itertools.groupby(range(len(image) // BLOCK), bad_pbns.__contains__):
+        length = len(list(pbns)) * BLOCK
+        lines.append(f"{start:#x} {length:#x} {'-' if is_bad else '+'}")
+        start += length
+    Path("map").write_text("\n".join(lines) + "\n")
+    with contextlib.ExitStack() as cleanup:
+        yield NbdStore(cleanup).add(image, "--filter=log", "--filter=ddrescue", "logfile=log",
+                                    "ddrescue-mapfile=map").name
+
+
+@pytest.mark.parametrize("name", ["small-clean", "small-dirty"])
+def test_check_finds_each_unreadable_block_of_data(lamina, name):
+    volume = unpack(DATA / f"{name}.tar.xz")
+    recovered = volume.copy("recovered.vdo")  # Its map on the disk gets the journal's changes.
+    lamina.run("write", recovered.path, input=b"")
+    lbns = [*WHOLE_LBNS[:70], WHOLE_LBNS[100], FRAGMENT_LBNS[0], SMALL_BLOCKS - 1]
+    bad_pbns = {recovered.mapping(lbn)[1] for lbn in lbns}
+    lost = {*lbns, *(lbn for lbn in FRAGMENT_LBNS if recovered.mapping(lbn)[1] in bad_pbns)}
+    with failing_disk(volume, bad_pbns) as disk:
+        found = json.loads(lamina.run("check", disk, "--json", status=6).text)["findings"]
+    assert blocks_blamed_on(found, "data") == lost
+    assert sum(each["length_bytes"] for each in found) == len(lost) * BLOCK
+
+
+@pytest.mark.parametrize("is_used", [True, False], ids=["shared", "free"])
+def test_unreadable_block_is_a_finding_for_all_that_map_to_it(lamina, is_used):
+    volume = make_vdo(logical_blocks=SLOTS)
+    first, second, third = map(whole_block, range(3))
+    lamina.run("write", volume.path, input=first + second + third + second)
+    _, pbn = volume.mapping(1)
+    assert volume.mapping(0)[1] < pbn < volume.mapping(2)[1]
+    if not is_used:
+        lamina.run("write", volume.path, input=first + bytes(BLOCK) + third + bytes(BLOCK))
+    with failing_disk(volume, {pbn}) as disk:
+        report = json.loads(lamina.run("check", disk, "--json", status=6 * is_used).text)
+    assert blocks_blamed_on(report["findings"], "data") == ({1, 3} if is_used else set())
+
+
 @pytest.mark.parametrize("level", [0, 4])
 def test_salvage_does_not_keep_asking_for_a_bad_page(lamina, volume, level):
     """On a failing disk each try takes seconds."""
     start = volume.path_to(SLOTS)[level][0] * BLOCK
-    end = start + BLOCK
-    image = volume.path.read_bytes()
-    Path("map").write_text(f"0x0 + 1\n0x0 {start:#x} +\n{start:#x} {BLOCK:#x} -\n"
-                           f"{end:#x} {len(image) - end:#x} +\n")
-    with contextlib.ExitStack() as cleanup:
-        disk = NbdStore(cleanup).add(image, "--filter=log", "--filter=ddrescue", "logfile=log",
-                                     "ddrescue-mapfile=map")
-        result = lamina.run("read", disk.name, "--salvage", "--output", "copy", status=6)
+    with failing_disk(volume, {start // BLOCK}) as disk:
+        result = lamina.run("read", disk, "--salvage", "--output", "copy", status=6)
     assert blocks_of(listed_losses(result)) == SECOND_LEAF
     assert_same(Path("copy").read_bytes(), contents_without(SECOND_LEAF))
     assert Path("log").read_text().count(f"offset={start:#x} ") == 1 + 3  # Recount, copy.
@@ -300,14 +338,13 @@ def metadata_of(volume, kind):
     ("dirty", "journal"), ("force-rebuild", "journal"),
 ])
 def test_seeded_corruption_never_crashes_or_hangs(lamina, image, kind):
-    """LAMINA_CORRUPTIONS asks for a longer run."""
     volume = unpack(DATA / f"small-{'clean' if image == 'clean' else 'dirty'}.tar.xz")
     volume.set_state(image)
     if kind == "slab journal":  # Only a dirty slab's is read in full.
         for zone in (0, 1):
             volume.patch(volume.summary_pbn + 4 * zone, 0, b"\2\x80" * 4)
     targets = metadata_of(volume, kind)
-    for seed in range(int(os.environ.get("LAMINA_CORRUPTIONS", 5))):
+    for seed in range(100 if IS_THOROUGH else 5):
         chance = random.Random(f"{image} {kind} {seed}")
         pbn, size = chance.choice(targets)
         original = volume.read(pbn)

@@ -101,7 +101,7 @@ static unsigned check(struct cut_store *store, vdo_reporter *report)
 	struct error error;
 	unsigned faults = 0;
 
-	assert_int_equal(vdo_check(&disk, report, &faults, &error), 0);
+	assert_int_equal(vdo_check(&disk, &(struct hooks){0}, report, &faults, &error), 0);
 	return faults;
 }
 
