@@ -6,10 +6,7 @@
 #pragma once
 
 #include "block/device.h"
-
-struct lost_range {
-	uint64_t offset_bytes, length_bytes;
-};
+#include "block/losses.h"
 
 /* Read-only, and as good as adapted, which lower is. It does not own lower. */
 struct device *salvage_open(struct device *lower, struct error *error);

@@ -68,24 +68,21 @@ static int read_everything(struct checking *checking, struct node *node, struct 
 	struct setup *setup = &checking->plan->setup;
 	struct device *device = graph_open(&setup->graph, node, error);
 	struct finding finding = {.part = "data", .message = "some or all of it cannot be read"};
+	struct losses losses = LOSSES_NONE;
 	struct pass pass;
-	struct unreadable unreadable;
+	int status;
 
 	if (!device)
 		return -1;
 	pass_init(&pass, &setup->hooks, device->size_bytes);
-	if (unreadable_find(device, &pass.options, &unreadable, error) < 0)
-		return -1;
-	for (uint64_t end = 0; end < device->size_bytes; end += unreadable.chunk_bytes) {
-		finding.offset_bytes = end;
-		while (end < device->size_bytes && unreadable_overlaps(&unreadable, end, 1))
-			end = min_u64(end + unreadable.chunk_bytes, device->size_bytes);
-		finding.length_bytes = end - finding.offset_bytes;
-		if (finding.length_bytes)
-			check_report(&checking->check, &finding);
+	status = unreadable_find(device, &pass.options, &losses, error);
+	for (size_t i = 0; status == 0 && i < losses.count; i++) {
+		finding.offset_bytes = losses.ranges[i].offset_bytes;
+		finding.length_bytes = losses.ranges[i].length_bytes;
+		check_report(&checking->check, &finding);
 	}
-	free(unreadable.failures);
-	return 0;
+	losses_release(&losses);
+	return status;
 }
 
 static int check_nodes(struct graph *graph, struct node *top, struct check *check,

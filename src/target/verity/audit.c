@@ -24,7 +24,7 @@ struct verity_audit {
 	const struct verity_geometry *geometry;
 	const struct verity_audit_options *options;
 	unsigned user;
-	struct unreadable unreadable;
+	struct losses unreadable;
 	uint8_t zero_digest[BLOCK_HASH_DIGEST_MAX_BYTES];
 
 	size_t chunk_bytes;
@@ -237,7 +237,7 @@ static void examine(struct verity_audit *audit, struct verity_block block, const
 	uint8_t *contents = buffer_of(audit, block.level);
 
 	if (block.index + 1 < geometry->level_blocks[block.level] &&
-	    !unreadable_overlaps(&audit->unreadable, below.offset_bytes, below.length_bytes))
+	    !losses_overlap(&audit->unreadable, below.offset_bytes, below.length_bytes))
 		return;
 	audit->is_unreadable = !verity_read_blocks(audit->image, block, 1, contents);
 	if (audit->is_unreadable)
@@ -311,7 +311,7 @@ static int run(struct verity_audit *audit, struct error *error)
 	/* Parity can be judged only against data that is right, in ignored blocks too. */
 	if (image->fec.device && !audit->found &&
 	    !(audit->options->ignore_zero_blocks &&
-	      unreadable_overlaps(&audit->unreadable, 0, audit->geometry->data_bytes)) &&
+	      losses_overlap(&audit->unreadable, 0, audit->geometry->data_bytes)) &&
 	    verity_compare_parity(image, audit->options->progress, blame_parity, audit, error))
 		return -1;
 	for (unsigned level = top.level + 1; level-- > 0;)
@@ -325,6 +325,7 @@ int verity_audit(const struct verity_image *image, const struct verity_audit_opt
 	struct verity_audit audit = {.image = image,
 				     .geometry = &image->geometry,
 				     .options = options,
+				     .unreadable = LOSSES_NONE,
 				     .user = verity_blocking_user(image)};
 	int status = run(&audit, error);
 
@@ -333,6 +334,6 @@ int verity_audit(const struct verity_image *image, const struct verity_audit_opt
 	free(audit.round_failures);
 	free(audit.blocks);
 	free(audit.chunk);
-	free(audit.unreadable.failures);
+	losses_release(&audit.unreadable);
 	return status;
 }

@@ -138,3 +138,10 @@ def test_count_that_is_too_low_is_found_in_any_window_and_stops_writes(lamina):
     assert f"from block {16320 * 40} on" in lamina.run("check", *arguments, status=6).text
     result = lamina.run("write", *arguments, input=b"x", status=None)
     assert result.status != 0 and "more references than their counts" in result.stderr
+
+
+def test_check_of_a_vast_volume_costs_only_what_is_mapped(lamina):
+    """A step or a bit for each chunk of 4 EiB would exceed any test's time or memory."""
+    pool = make_pool({0: {1: 0, 2**45: 1}}, 16, fill=noise(2 * BLOCK))
+    report = json.loads(lamina.run("check", *pool.arguments(0, 2**62), "--json").text)
+    assert report["findings"] == []
