@@ -15,27 +15,27 @@ struct kernel_name {
 static struct kernel_name name_for_kernel(const struct luks_segment *segment)
 {
 	const char *cipher = segment->cipher, *integrity = segment->integrity;
-	const char *first = strchrnul(cipher, '-'), *iv = strrchr(cipher, '-');
+	const char *first = strchrnul(cipher, '-');
+	/* Any further dash is part of the IV, as in essiv:sha3-256. */
+	const char *second = *first ? strchr(first + 1, '-') : NULL, *iv = second ? second : first;
 	const int cipher_length = (int)(first - cipher);
 	char base[LUKS_CIPHER_BYTES + 8];
 	struct kernel_name name;
 
-	if (iv && iv > first)
+	if (second)
 		snprintf(base, sizeof(base), "%.*s(%.*s)", (int)(iv - first - 1), first + 1,
 			 cipher_length, cipher);
 	else
 		snprintf(base, sizeof(base), "%.*s", cipher_length, cipher);
-	if (!iv)
-		iv = "";
 	if (strcmp(integrity, "aead") == 0)
 		snprintf(name.text, sizeof(name.text),
-			 strncmp(base, "ccm(", strlen("ccm(")) == 0 ? "capi:rfc4309(%s)%.16s"
-								    : "capi:%s%.16s",
+			 strncmp(base, "ccm(", strlen("ccm(")) == 0 ? "capi:rfc4309(%s)%.24s"
+								    : "capi:%s%.24s",
 			 base, iv);
 	else
 		snprintf(name.text, sizeof(name.text),
-			 strcmp(integrity, "poly1305") == 0 ? "capi:rfc7539(%2$s,%1$s)%3$.16s"
-							    : "capi:authenc(%1$s,%2$s)%3$.16s",
+			 strcmp(integrity, "poly1305") == 0 ? "capi:rfc7539(%2$s,%1$s)%3$.24s"
+							    : "capi:authenc(%1$s,%2$s)%3$.24s",
 			 integrity, base, iv);
 	return name;
 }

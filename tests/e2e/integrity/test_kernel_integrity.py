@@ -9,7 +9,7 @@ from harness.tools import IS_THOROUGH, assert_same, noise
 BITMAP = "--integrity-bitmap-mode"
 SCRIPT = """
 modprobe --all loop dm-integrity dm-crypt xts authenc gcm ctr chacha20poly1305 aegis128
-modprobe --all ccm essiv cbc chacha20
+modprobe --all ccm essiv cbc chacha20 sha3_generic
 defer 'dmsetup remove volume volume_dif 2>/dev/null; rm -f /run/disk'
 # Compares what Linux reads, writes over it, and closes it.
 exchange() {
@@ -30,6 +30,7 @@ def test_both_directions(lamina, guest):
             ("crc32", ["--journal-size", "256K"], [], ("hmac-sha1", "cbc-aes")),
             ("hmac-sha256", ["--journal-size", "256K"], [], ("hmac-sha256", "ctr-aes")),
             *((f"luks-{kind}", [], [], ()) for kind in LUKS_KINDS),
+            ("luks-essiv", ["--cipher", "aes-cbc-essiv:sha3-256"], [], ()),
             *[("crc32c", ["--journal-size", "256K"], [], (None, "chacha20"))] * IS_THOROUGH]):
         image = make_integrity(lamina, kind, *extra, name=f"disk{number}",
                                options=journal_options(*keys))
