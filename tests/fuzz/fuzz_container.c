@@ -99,7 +99,8 @@ void fuzz_set_up(void)
 	put_be32(put_be64(header + 48, 4096) + 4, 3);
 	header = fuzz_disk_edit(disks[VDI], 0);
 	put_le32(put_le32(header + 64, 0xbeda107f), 0x00010001);
-	put_le32(put_le64(header + 368, 4096), SECTOR);
+	put_le32(put_le32(header + 340, SECTOR), 2 * SECTOR);
+	put_le32(put_le32(put_le64(header + 368, 4096), SECTOR) + 4, 4096 / SECTOR);
 }
 
 void fuzz_make_seeds(void)

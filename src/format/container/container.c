@@ -124,6 +124,9 @@ static struct node *container_open(struct layer *layer, struct error *error)
 			node->name = layer->input->name;
 		return node;
 	}
+	if (chain->is_writable && chain->top.is_miscounted &&
+	    vdi_mend_count(layer->lower, &chain->top, error) < 0)
+		return NULL;
 	if (chain->is_encrypted ? unlock(chain, error) < 0 : start_qemu(chain, NULL, error) <= 0)
 		return NULL;
 	return store->contents;

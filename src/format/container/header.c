@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* What the readers share, and the two that need only a header. */
+/* What the readers share, and that of VHD, which needs only a header. */
 #include "format/container/header.h"
 
 #include <stdlib.h>
@@ -10,9 +10,6 @@
 
 #define VHD_DYNAMIC 3
 #define VHD_DIFFERENCING 4
-#define VDI_MAGIC 0xbeda107f
-#define VDI_VERSION 0x00010001
-#define VDI_DIFFERENCING 4
 
 int container_fetch(struct device *file, uint64_t offset_bytes, void *to, size_t length_bytes,
 		    struct error *error)
@@ -63,32 +60,5 @@ int vhd_read(struct device *file, struct arena *arena, struct container *contain
 	if (get_be32(footer + 60) != VHD_DYNAMIC)
 		return container_refuse_damage(file, "its VHD header has an unknown type", error);
 	container->size_bytes = get_be64(footer + 48);
-	return 0;
-}
-
-int vdi_read(struct device *file, struct arena *arena, struct container *container,
-	     struct error *error)
-{
-	uint8_t header[CONTAINER_SECTOR_BYTES];
-	uint64_t end_bytes;
-
-	if (container_fetch(file, 0, header, sizeof(header), error) < 0)
-		return -1;
-	if (get_le32(header + 64) != VDI_MAGIC || get_le32(header + 68) != VDI_VERSION)
-		return container_refuse_missing(file, "VDI 1.1", error);
-	if (get_le32(header + 76) == VDI_DIFFERENCING)
-		return container_refuse_differencing(file, "VDI", error);
-	if (get_le32(header + 380))
-		return error_set(error, ERROR_UNSUPPORTED,
-				 "the blocks of %s have extra data, which is not supported",
-				 file->name);
-	container->size_bytes = get_le64(header + 368);
-	container->cluster_bytes = get_le32(header + 376);
-	end_bytes = get_le32(header + 344) + get_le32(header + 388) * container->cluster_bytes;
-	/* A writer that was killed may have counted one block more than it had written. */
-	if (end_bytes >
-	    file->size_bytes +
-		    (file->size_bytes % CONTAINER_SECTOR_BYTES ? 0 : container->cluster_bytes))
-		container->damage = CUT_SHORT;
 	return 0;
 }

@@ -37,6 +37,10 @@ struct container {
 	uint32_t content_id, parent_id;
 	uint64_t id_offset_bytes;
 	unsigned id_digits;
+
+	/* The blocks that a VDI's map uses, and whether its header gives another number. */
+	uint32_t block_count;
+	bool is_miscounted;
 };
 
 typedef int container_reader(struct device *file, struct arena *arena, struct container *container,
@@ -51,6 +55,9 @@ int vmdk_read_extent(struct device *file, const struct vmdk_extent *extent,
 /* QEMU reports no holes in a VHDX. Its log must have been replayed. The bits are in the arena. */
 int vhdx_read_map(struct device *file, struct arena *arena, struct block_map *map,
 		  struct error *error);
+
+/* For a VDI that is miscounted, before QEMU opens it for writing. This one changes the file. */
+int vdi_mend_count(struct device *file, const struct container *container, struct error *error);
 
 /* For the readers. */
 

@@ -1,2 +1,2 @@
 format_files += files('chain.c', 'container.c', 'content_id.c', 'header.c', 'qcow2.c',
-                      'vhdx.c', 'vmdk.c')
+                      'vdi.c', 'vhdx.c', 'vmdk.c')

@@ -16,7 +16,7 @@ import pytest
 from harness import KIB, MIB, wire
 from harness.containers import KINDS, SIZE_BYTES, has_ended, qemu_of, qemu_reads
 from harness.refusal import IO
-from harness.tools import assert_same, noise, require, tool, wait_until
+from harness.tools import assert_same, noise, patch, require, sha256, tool, wait_until
 
 pytestmark = pytest.mark.unsanitized
 
@@ -73,6 +73,22 @@ def test_what_was_flushed_outlasts_a_power_cut_and_a_kill_during_writes(lamina, 
     wait_until(lambda: has_ended(qemu), "qemu-nbd to end")
     for path in "durable", "disk":
         assert_kept(lamina, path, kind)
+
+
+@pytest.mark.parametrize("count", [0, 1, 5])
+def test_a_vdi_that_was_left_miscounted_gets_no_block_twice(lamina, count):
+    """QEMU writes the count of blocks and the map apart, and trusts the count."""
+    tool("qemu-img", "create", "-f", "vdi", "disk", 8 * MIB)
+    old, new = noise(2 * MIB), noise(MIB, seed=1)
+    lamina.run("write", "disk", input=old)
+    patch("disk", 388, count.to_bytes(4, "little"))
+    before = sha256("disk")
+    assert lamina.run("read", "disk").stdout.startswith(old)
+    assert sha256("disk") == before
+    with lamina.serve("disk") as server, wire.connect(server) as client:
+        client.do(wire.write(len(old), new))
+    assert_same(qemu_reads("disk", "vdi"), (old + new).ljust(8 * MIB, b"\0"))
+    tool("qemu-img", "check", "-f", "vdi", "disk")
 
 
 def test_a_flush_fails_if_the_file_cannot_be_synced(lamina):
