@@ -153,6 +153,11 @@ int exports_check_growth(struct exports *exports, uint64_t size_bytes, struct er
 {
 	if (size_bytes <= exports->volume->device->size_bytes)
 		return 0;
+	if (exports->sector_bytes > 512 && size_bytes % exports->sector_bytes)
+		return error_set(error, ERROR_USAGE,
+				 "--size must be whole sectors of the disk that is served: a "
+				 "multiple of %" PRIu32 " bytes",
+				 exports->sector_bytes);
 	for (size_t i = 0; i < ARRAY_LENGTH(export_kinds); i++) {
 		if (exports->states[i] && export_kinds[i]->check_growth &&
 		    export_kinds[i]->check_growth(exports->states[i], size_bytes, error) < 0)

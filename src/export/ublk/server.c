@@ -151,6 +151,12 @@ static int bring_up(struct ublk_server *server, struct error *error)
 	if (status)
 		return error_set_errno(error, has_failed(server) ? server->failure : status,
 				       "cannot start %s", server->disk.path);
+	if (server->disk.sector_bytes != server->options.sector_bytes)
+		engine_warn(engine,
+			    "%s keeps its logical sector of %" PRIu32
+			    " bytes; only a new device can have one of %" PRIu32,
+			    server->disk.path, server->disk.sector_bytes,
+			    server->options.sector_bytes);
 	server->is_live = true;
 	atomic_store(&server->tells_end, true);
 	return 0;

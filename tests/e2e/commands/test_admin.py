@@ -304,6 +304,12 @@ def test_open_fuse_file_grows(lamina):
         assert os.pread(file.fileno(), 10, 8 * MIB - 3) == b"end"
 
 
+def test_a_disk_grows_only_by_its_logical_sectors(lamina):
+    with vhost.serve(lamina, *make_raw().arguments, *ADMIN, "--logical-sector-size", 4096):
+        refused(lamina, USAGE, "a multiple of 4096", "resize", *ADMIN, "--size", "8193K")
+        lamina.run("resize", *ADMIN, "--size", "8196K")
+
+
 @pytest.mark.datapath
 def test_vhost_front_end_is_told_once_its_guest_uses_the_disk(lamina):
     near, far = socket.socketpair()

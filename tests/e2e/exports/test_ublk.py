@@ -56,18 +56,18 @@ def test_run_gets_the_device_beside_other_exports(two_socket_guest):
     result = guest.run(f"""
         modprobe --all ublk_drv fuse
         lamina serve {image.path} --key-file {image.key_file} --ublk --mount /run/file \\
-            --control /run/control --run '
+            --logical-sector-size 2048 --control /run/control --run '
             dd if=data of=$device bs=64K oflag=direct,dsync && cmp -n 65536 data $file &&
             lamina stats --control /run/control --prometheus --interval 0 |
                 grep "^lamina_client_bytes_total.*ublk.*write" &&
             cd /sys/block/${{device#/dev/}} && echo mq/* && cd queue &&
-            cat physical_block_size write_cache fua discard_max_bytes &&
+            cat logical_block_size physical_block_size write_cache fua discard_max_bytes &&
             grep VmLck /proc/$PPID/status'
         {GONE}
     """)
     written, *facts, locked = result.text.splitlines()
     assert written == 'lamina_client_bytes_total{client="ublk",op="write"} 65536'
-    assert facts == ["mq/0 mq/1", "4096", "write back", "1", "0"]
+    assert facts == ["mq/0 mq/1", "2048", "4096", "write back", "1", "0"]
     assert int(locked.split()[1]) > 0
     assert "warning" not in result.stderr
 
