@@ -6,14 +6,10 @@
 #include <fcntl.h>
 #include <json.h>
 #include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-struct setup_file {
-	struct setup_file *next;
-	const char *path;
-	const struct secret *contents;
-};
 
 struct node *setup_open_file(struct setup *setup, const char *name, bool read_only,
 			     struct error *error)
@@ -23,38 +19,60 @@ struct node *setup_open_file(struct setup *setup, const char *name, bool read_on
 	return node && graph_open(&setup->graph, node, error) ? node_resolve(node) : NULL;
 }
 
-const struct secret *setup_read_file(struct setup *setup, const char *path, size_t most_bytes,
-				     struct error *error)
+static int read_secret(struct setup_file *file, FILE *stream, size_t most_bytes,
+		       struct arena *arena, struct error *error)
+{
+	const struct secret *secret = secret_keep(
+		arena, secret_read(fileno(stream), file->path, most_bytes, false, error), error);
+
+	if (!secret)
+		return -1;
+	file->bytes = secret->bytes;
+	file->length = secret->length;
+	return 0;
+}
+
+static int read_public(struct setup_file *file, FILE *stream, size_t most_bytes,
+		       struct arena *arena, struct error *error)
+{
+	file->bytes = arena_adopt(arena, malloc(most_bytes), free, error);
+	if (!file->bytes)
+		return error_no_memory(error);
+	file->length = fread(file->bytes, 1, most_bytes, stream);
+	return ferror(stream) ? error_set_errno(error, errno, "cannot read %s", file->path) : 0;
+}
+
+const struct setup_file *setup_read_file(struct setup *setup, const char *path, size_t most_bytes,
+					 bool is_secret, struct error *error)
 {
 	struct arena *arena = &setup->graph.arena;
 	struct setup_file *file = setup->read_files;
-	int fd;
+	FILE *stream;
+	int status;
 
 	while (file && strcmp(file->path, path) != 0)
 		file = file->next;
 	if (file)
-		return file->contents;
+		return file;
 	file = arena_allocate(arena, 1, sizeof(*file), error);
 	if (!file)
 		return NULL;
-	fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-	if (fd < 0) {
+	*file = (struct setup_file){.next = setup->read_files, .path = path};
+	stream = fopen(path, "re");
+	if (!stream) {
 		error_format_errno(error, errno, "cannot open %s", path);
 		return NULL;
 	}
-	*file = (struct setup_file){
-		setup->read_files, path,
-		secret_keep(arena, secret_read(fd, path, most_bytes + 1, false, error), error)};
-	close(fd);
-	if (!file->contents)
+	status =
+		(is_secret ? read_secret : read_public)(file, stream, most_bytes + 1, arena, error);
+	fclose(stream);
+	if (status == 0 && file->length > most_bytes)
+		status = error_set(error, ERROR_USAGE, "%s is over the limit of %zu bytes", path,
+				   most_bytes);
+	if (status < 0)
 		return NULL;
-	if (file->contents->length > most_bytes) {
-		error_format(error, ERROR_USAGE, "%s is over the limit of %zu bytes", path,
-			     most_bytes);
-		return NULL;
-	}
 	setup->read_files = file;
-	return file->contents;
+	return file;
 }
 
 struct output *setup_add_output(struct setup *setup, const char *name, bool in_place,

@@ -53,9 +53,19 @@ static inline bool setup_is_forced(const struct setup *setup)
 struct node *setup_open_file(struct setup *setup, const char *name, bool read_only,
 			     struct error *error);
 
-/* All of a small file. It is read only once, since it may be a pipe, and lasts with the graph. */
-const struct secret *setup_read_file(struct setup *setup, const char *path, size_t most_bytes,
-				     struct error *error);
+struct setup_file {
+	struct setup_file *next;
+	const char *path;
+	unsigned char *bytes;
+	size_t length;
+};
+
+/*
+ * All of a small file. It is read only once, since it may be a pipe, and lasts with the graph. Only
+ * a secret one goes into locked memory, of which a process may have little.
+ */
+const struct setup_file *setup_read_file(struct setup *setup, const char *path, size_t most_bytes,
+					 bool is_secret, struct error *error);
 
 /* Looks at what a new file would replace. With in_place, a file that exists counts as a device. */
 struct output *setup_add_output(struct setup *setup, const char *name, bool in_place,

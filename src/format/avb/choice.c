@@ -22,8 +22,9 @@ struct avb_sources {
 static int load_key(const struct layer *layer, struct avb_bytes *key, struct error *error)
 {
 	const char *path = layer_option(layer, "avb-key").text;
-	const struct secret *file =
-		path ? setup_read_file(layer->setup, path, KEY_FILE_MAX_BYTES, error) : NULL;
+	/* The PEM file may be a private key. */
+	const struct setup_file *file =
+		path ? setup_read_file(layer->setup, path, KEY_FILE_MAX_BYTES, true, error) : NULL;
 
 	if (!file)
 		return path ? -1 : 0;

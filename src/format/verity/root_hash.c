@@ -14,7 +14,8 @@ int small_file_read(const struct layer *layer, const char *id, struct small_file
 		    struct error *error)
 {
 	const char *path = layer_option(layer, id).text;
-	const struct secret *file = setup_read_file(layer->setup, path, FILE_MAX_BYTES, error);
+	const struct setup_file *file =
+		setup_read_file(layer->setup, path, FILE_MAX_BYTES, false, error);
 
 	if (!file)
 		return -1;

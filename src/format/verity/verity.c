@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Finding the parts of a verified image. The layer's state is a struct verity_parts. */
+#include <errno.h>
 #include <inttypes.h>
 
 #include "block/blocking.h"
@@ -269,7 +270,13 @@ static int try_root(struct layer *layer, struct node *node, struct error *error)
 
 	if (!device)
 		return -1;
-	return verity->image.geometry.top ? 0 : device_read(device, 0, &byte, 1, error);
+	if (verity->image.geometry.top || device_read(device, 0, &byte, 1, error) == 0)
+		return 0;
+	return error->code == EBADMSG
+		       ? error_set(error, ERROR_DAMAGED,
+				   "the root hash does not match the only block of %s",
+				   device->name)
+		       : -1;
 }
 
 static int verity_describe(struct layer *layer, struct json_object *object, struct error *error)

@@ -13,6 +13,7 @@ import pytest
 
 from harness import KIB, MIB, wire
 from harness.cases import cases
+from harness.disks import luks
 from harness.images import make_luks
 from harness.stores import NbdStore
 from harness.tools import assert_same, noise, patch, require_module, tool
@@ -365,5 +366,16 @@ def test_info_tries_a_root_hash_that_is_given(lamina, blocks):
     root_hash = lamina.run("create", *image).text.strip()
     assert lamina.run("info", *image, "--root-hash", root_hash).text == lamina.run(
         "info", *image).text
-    lamina.run("info", *image, "--root-hash", "0" * 64, status=6)
+    assert "does not match" in lamina.run("info", *image, "--root-hash", "0" * 64, status=6).stderr
     lamina.run("info", *image, "--root-hash-file", "missing", status=4)
+
+
+@pytest.mark.unsanitized
+def test_a_large_public_file_leaves_the_locked_memory_to_keys(lamina):
+    contents = noise(4 * BLOCK)
+    image = make_verified(contents=luks(lamina, contents))
+    Path("root").write_text(image.root + "\n" * 300_000)
+    result = lamina.run("read", *image.without_root, "--root-hash-file", "root",
+                        "--stack", "verity,luks", "--key-file", "key",
+                        wrapper=["prlimit", f"--memlock={256 * KIB}"])
+    assert (result.stdout, result.stderr) == (contents, "")
