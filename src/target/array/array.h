@@ -25,9 +25,9 @@ struct array_spec {
 
 	/* Parity, and copies after the first, count only below this offset of the members... */
 	uint64_t trusted_bytes;
-	/* ...and, if this is not NULL, only in the regions whose bits are set. For level 1. */
+	/* ...and, if this is not NULL, only in the regions whose bits are set. */
 	const uint8_t *trusted_regions;
-	uint64_t region_bytes;
+	uint64_t region_bytes; /* A power of two, and no less than a chunk. */
 
 	const char *unwritable; /* Why it is read-only, or NULL. */
 	/* Where writing must be announced. Their inputs are those of the line. */
@@ -59,12 +59,13 @@ static inline bool array_trusts(const struct array_spec *spec, uint64_t offset_b
 	       (!spec->trusted_regions || (spec->trusted_regions[region / 8] >> region % 8 & 1));
 }
 
-/* How much of a range lies in the chunk, or the region, where it starts. */
+/* How much of a range lies in the chunk, or else the region, where it starts. */
 static inline uint64_t array_run_bytes(const struct array_spec *spec, uint64_t offset_bytes,
 				       uint64_t length_bytes)
 {
-	const uint64_t unit_bytes =
-		spec->trusted_regions ? spec->region_bytes : spec->shape.chunk_bytes;
+	const uint64_t unit_bytes = spec->trusted_regions && !spec->shape.chunk_bytes
+					    ? spec->region_bytes
+					    : spec->shape.chunk_bytes;
 
 	return unit_bytes ? min_u64(length_bytes, unit_bytes - (offset_bytes & (unit_bytes - 1)))
 			  : length_bytes;

@@ -6,6 +6,7 @@
 #include "block/blocking.h"
 #include "target/raid/line.h"
 #include "util/bytes.h"
+#include "util/zeros.h"
 
 #define SUPER_MAGIC 0x64526d44
 #define FEATURE_EXTENDED 1U
@@ -241,6 +242,55 @@ static void find_sync(const struct raid_survey *survey)
 	survey->legs->spec.trusted_bytes = has_parity ? synced_bytes : UINT64_MAX;
 }
 
+/* While a leg is away or being rebuilt, Linux keeps the bits of writes that have long ended. */
+static bool was_whole(const struct raid_survey *survey)
+{
+	const uint8_t *newest = survey->newest->bytes;
+
+	for (unsigned leg = 0; leg < survey->raid->shape.members; leg++) {
+		if (survey->legs->faults[leg] && raid_data(survey->line, leg)->node)
+			return false;
+	}
+	return !get_le64(newest + SUPER_FAILED) &&
+	       (!is_extended(survey->newest) ||
+		is_all_zeros(newest + SUPER_MORE_FAILED, SUPER_INCOMPATIBLE - SUPER_MORE_FAILED));
+}
+
+/*
+ * Unlike md, dm-raid does not mark its superblocks while it is written. After a crash only the
+ * bitmap shows where parity may be out of date. Without a sound bitmap, all of it is believed.
+ */
+static int find_unfinished_writes(const struct raid_survey *survey, struct arena *arena,
+				  struct error *error)
+{
+	struct array_spec *spec = &survey->legs->spec;
+	const uint64_t member_bytes = shape_member_bytes(&spec->shape, spec->size_bytes);
+	struct device *device =
+		raid_metadata(survey->line, (unsigned)(survey->newest - survey->supers))->device;
+	struct intent_holder bitmap = {0};
+	struct error ignored;
+	uint64_t bitmap_bytes;
+	uint8_t *bits;
+
+	if (intent_add_md_bitmap(&bitmap, device, BITMAP_OFFSET_BYTES, 0, member_bytes, &ignored) <
+		    0 ||
+	    bitmap.region_bytes < spec->shape.chunk_bytes)
+		return 0;
+	bitmap_bytes = intent_bitmap_bytes(&bitmap, member_bytes);
+	bits = arena_allocate(arena, bitmap_bytes, 1, error);
+	if (!bits)
+		return -1;
+	if (device_read(device, bitmap.bits_offset_bytes, bits, bitmap_bytes, &ignored) < 0)
+		return 0;
+	for (uint64_t region = 0; region * bitmap.region_bytes < member_bytes; region++) {
+		if (bits[region / 8] >> region % 8 & 1)
+			spec->trusted_regions = bits;
+		bits[region / 8] ^= (uint8_t)(1U << region % 8);
+	}
+	spec->region_bytes = bitmap.region_bytes;
+	return 0;
+}
+
 static int plan_intent(const struct raid_survey *survey, struct arena *arena, struct error *error)
 {
 	struct legs *legs = survey->legs;
@@ -334,5 +384,8 @@ int raid_read_legs(const struct line *line, struct arena *arena, struct legs *le
 		return error_set(error, ERROR_DAMAGED,
 				 "the RAID lacks a leg, and no leg that is left has a superblock");
 	find_sync(&survey);
+	if (shape_parities(&raid->shape) && legs->is_degraded && !legs->is_dirty && survey.newest &&
+	    was_whole(&survey) && find_unfinished_writes(&survey, arena, error) < 0)
+		return -1;
 	return decide_writing(&survey, arena, error);
 }

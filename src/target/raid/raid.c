@@ -9,6 +9,9 @@
 #include "util/describe.h"
 
 #define DIRTY_AND_DEGRADED "the RAID is both dirty and degraded, so its parity may give wrong data"
+#define UNFINISHED_WRITES                                                                          \
+	"the RAID lacks a leg and stopped while it was being written, so its parity may be wrong " \
+	"there"
 
 static struct place locate_stripe(const void *context, uint64_t offset_bytes)
 {
@@ -93,6 +96,13 @@ static struct device *raid_open(const struct line *line, const struct target_con
 		hooks->damaged(hooks->damage_context, DIRTY_AND_DEGRADED);
 		legs.spec.trusted_bytes = UINT64_MAX;
 	}
+	if (legs.spec.trusted_regions && hooks->damaged) {
+		hooks->damaged(hooks->damage_context, UNFINISHED_WRITES);
+		legs.spec.trusted_regions = NULL;
+	} else if (legs.spec.trusted_regions) {
+		engine_warn(context->engine,
+			    UNFINISHED_WRITES "; reads that need it fail, except with --salvage");
+	}
 	if (legs.spec.shape.level == 0)
 		return open_raid0(line, context, error);
 	for (unsigned leg = 0; leg < legs.spec.shape.members; leg++) {
@@ -142,6 +152,9 @@ static int raid_check(const struct line *line, const struct target_context *cont
 						       : "the RAID is dirty, and needs a resync",
 					       .repairable = !has_write_hole(&legs),
 					       .repair_removes = legs.needs_resync});
+	if (legs.spec.trusted_regions)
+		check_report(check,
+			     &(struct finding){.part = "state", .message = UNFINISHED_WRITES});
 	if (!legs.is_covered)
 		return 0;
 	return array_compare(&legs.spec, legs.synced_bytes, context->hooks, check, error);

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from harness import KIB, md, wire
-from harness.tools import assert_same, noise
+from harness.tools import assert_same, noise, patch
 
 SIZE = 192 * KIB
 DATA = noise(SIZE)
@@ -98,6 +98,37 @@ def test_unsafe_parity_arrays_are_refused(lamina):
     degraded = RAID5.replace("m1 d1", "- -")
     assert "dirty and degraded" in read(lamina, degraded, status=6).stderr
     assert_same(read(lamina, degraded, "--salvage", status=6).stdout, DATA)
+
+
+def mark_regions(bits):
+    for name in "m0", "m1", "m2":
+        patch(name, 4 * KIB + 256, bytes([bits]))
+
+
+def test_parity_of_a_region_that_was_being_written_is_not_used(lamina):
+    """A crash leaves dm-raid's superblocks clean. Only its bitmap tells."""
+    make_legs(3, 5, 2)
+    mark_regions(0b10)
+    degraded = RAID5.replace("m1 d1", "- -")
+    assert_same(read(lamina, RAID5).stdout, DATA)
+    with lamina.serve(*table(degraded), "--read-only") as server, wire.connect(server) as client:
+        failed = set()
+        for start in range(0, SIZE, CHUNK):
+            reply = client.ask(wire.read(start, CHUNK))
+            assert reply.error or reply.data == DATA[start:start + CHUNK]
+            failed |= {start // 2 // md.REGION} if reply.error else set()
+        assert failed == {1} and "--salvage" in server.stderr
+    assert_same(read(lamina, degraded, "--salvage", status=6).stdout, DATA)
+    assert "being written" in lamina.run("check", *table(degraded), status=6).text
+
+
+@pytest.mark.parametrize("bits, failed", [(0xff, 0b10), (0b11111100, 0)],
+                         ids=["ran degraded", "past the end"])
+def test_bits_that_linux_keeps_for_other_reasons_are_ignored(lamina, bits, failed):
+    make_legs(3, 5, 2, failed=failed)
+    mark_regions(bits)
+    result = read(lamina, RAID5.replace("m1 d1", "- -"))
+    assert (result.stdout, result.stderr) == (DATA, "")
 
 
 @pytest.mark.datapath
