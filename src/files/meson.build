@@ -23,7 +23,7 @@ files_sources += files('btrfs/btrfs.c', 'btrfs/checksum.c', 'btrfs/chunk.c', 'bt
 files_sources += files('xfs/attribute.c', 'xfs/folder.c', 'xfs/fork.c', 'xfs/index.c', 'xfs/inode.c', 'xfs/log.c', 'xfs/xfs.c')
 files_sources += files('ext4/ext4.c', 'ext4/folder.c', 'ext4/journal.c', 'ext4/library.c', 'ext4/map.c')
 files_sources += files('erofs/compressed.c', 'erofs/erofs.c', 'erofs/map.c', 'erofs/names.c', 'erofs/read.c', 'erofs/xattrs.c')
-files_sources += files('fat/chain.c', 'fat/exfat.c', 'fat/fat.c', 'fat/vfat.c')
+files_sources += files('fat/chain.c', 'fat/exfat.c', 'fat/fat.c', 'fat/survey.c', 'fat/vfat.c')
 files_sources += files('ntfs/folder.c', 'ntfs/library.c', 'ntfs/map.c', 'ntfs/ntfs.c', 'ntfs/special.c')
 
 files_dep = declare_dependency(

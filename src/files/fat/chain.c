@@ -4,10 +4,10 @@
  * clusters, so that no cluster is ever given as part of two files.
  *
  * A chain that has strayed into another, or into itself, seldom ends where its file does. But
- * neither does a good one that was being lengthened when the power failed. The whole table tells
- * them apart, and is read only for that: where a chain strays, two links lead to one cluster.
+ * neither does a good one that was being lengthened when the power failed. A survey of the whole
+ * volume tells them apart, and is made only for that: where a chain strays, it joins another.
  */
-#include "files/fat/fat.h"
+#include "files/fat/chain.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -16,30 +16,6 @@
 
 #define WINDOW_BYTES 512
 #define PAGE_BITS 512
-
-/* In place of the next cluster. */
-#define LINK_BROKEN 0
-#define LINK_END 1
-
-static bool get_bit(const uint8_t *bits, uint64_t index)
-{
-	return bits[index / 8] >> index % 8 & 1;
-}
-
-static void set_bit(uint8_t *bits, uint64_t index)
-{
-	bits[index / 8] |= (uint8_t)(1 << index % 8);
-}
-
-static size_t bitmap_bytes(const struct fat *fat)
-{
-	return ((size_t)fat->clusters + FAT_FIRST_CLUSTER) / 8 + 1;
-}
-
-static bool is_cluster(const struct fat *fat, uint32_t cluster)
-{
-	return cluster - FAT_FIRST_CLUSTER < fat->clusters;
-}
 
 static uint64_t fat_cluster_at(const struct fat *fat, uint32_t cluster)
 {
@@ -88,7 +64,7 @@ static bool load_window(struct fat *fat, uint64_t start)
 	return true;
 }
 
-static uint32_t follow(struct fat *fat, uint32_t cluster, bool is_contiguous)
+uint32_t fat_follow(struct fat *fat, uint32_t cluster, bool is_contiguous)
 {
 	const uint32_t mask = (uint32_t)((UINT64_C(1) << fat->link_bits) - 1);
 	const uint64_t bit = (uint64_t)cluster * stored_link_bits(fat), at = bit / 8;
@@ -108,24 +84,6 @@ static uint32_t follow(struct fat *fat, uint32_t cluster, bool is_contiguous)
 	return is_cluster(fat, link) ? link : LINK_BROKEN;
 }
 
-static int count_links(struct fat *fat, struct error *error)
-{
-	if (fat->has_link_to_it)
-		return 0;
-	fat->has_link_to_it = calloc(2, bitmap_bytes(fat));
-	if (!fat->has_link_to_it)
-		return error_no_memory(error);
-	fat->has_two_links_to_it = fat->has_link_to_it + bitmap_bytes(fat);
-	for (uint32_t cluster = FAT_FIRST_CLUSTER; is_cluster(fat, cluster); cluster++) {
-		const uint32_t next = follow(fat, cluster, false);
-
-		set_bit(get_bit(fat->has_link_to_it, next) ? fat->has_two_links_to_it
-							   : fat->has_link_to_it,
-			next);
-	}
-	return 0;
-}
-
 enum verdict {
 	SOUND,
 	TOO_LONG,
@@ -138,13 +96,6 @@ struct fat_chain {
 	uint32_t length; /* Of the part that can be used. */
 };
 
-static uint64_t clusters_wanted(const struct fat *fat, const struct fat_file *file)
-{
-	const uint64_t bytes = file->has_no_size ? FAT_FOLDER_MAX_BYTES : file->size_bytes;
-
-	return (bytes + (UINT64_C(1) << fat->cluster_bits) - 1) >> fat->cluster_bits;
-}
-
 static struct fat_chain measure(struct fat *fat, const struct fat_file *file)
 {
 	const uint64_t wanted = clusters_wanted(fat, file);
@@ -155,7 +106,7 @@ static struct fat_chain measure(struct fat *fat, const struct fat_file *file)
 			return (struct fat_chain){TANGLED, length};
 		if (is_power_of_2(length + 1))
 			landmark = cluster;
-		cluster = follow(fat, cluster, file->is_contiguous);
+		cluster = fat_follow(fat, cluster, file->is_contiguous);
 	}
 	if (file->has_no_size)
 		return (struct fat_chain){length && cluster == LINK_END ? SOUND : BROKEN, length};
@@ -174,18 +125,15 @@ static void cut_at_join(struct fat *fat, const struct fat_file *file, struct fat
 	if (get_bit(fat->has_link_to_it, first))
 		join = first;
 	for (uint32_t i = 1; i <= chain->length; i++) {
-		cluster = follow(fat, cluster, false);
+		cluster = fat_follow(fat, cluster, false);
 		if (!is_cluster(fat, cluster))
 			break;
-		if (cluster == join) {
+		if (cluster == join && (i < chain->length || chain->verdict != TOO_LONG)) {
 			/* A loop: up to here it has been in no cluster twice. */
-			if (i < chain->length || chain->verdict != TOO_LONG)
-				*chain = (struct fat_chain){TANGLED, i};
-			else
-				chain->verdict = SOUND;
+			*chain = (struct fat_chain){TANGLED, i};
 			return;
 		}
-		if (!join && i < chain->length && get_bit(fat->has_two_links_to_it, cluster)) {
+		if (!join && i < chain->length && get_bit(fat->is_join, cluster)) {
 			join = cluster;
 			before_join = i;
 		}
@@ -199,7 +147,7 @@ static void cut_at_join(struct fat *fat, const struct fat_file *file, struct fat
 static void claim(struct fat *fat, const struct fat_file *file, uint32_t length)
 {
 	for (uint32_t cluster = file->first_cluster; length-- && is_cluster(fat, cluster);
-	     cluster = follow(fat, cluster, file->is_contiguous))
+	     cluster = fat_follow(fat, cluster, file->is_contiguous))
 		set_bit(fat->claimed, cluster);
 }
 
@@ -233,7 +181,7 @@ static int check_chain(struct fat *fat, const struct fat_file *file, uint64_t *u
 	chain = measure(fat, file);
 	steps = chain.length;
 	if (chain.verdict != SOUND && chain.length && !file->is_contiguous) {
-		if (count_links(fat, error))
+		if (fat_survey(fat, file, chain.length - (chain.verdict == TOO_LONG), error))
 			return -1;
 		cut_at_join(fat, file, &chain);
 	}
@@ -245,7 +193,7 @@ static int check_chain(struct fat *fat, const struct fat_file *file, uint64_t *u
 	}
 	/* It leaves the clusters to their true owner, unless such chains are followed on and on. */
 	fat->wasted_steps += steps;
-	if (fat->wasted_steps > UINT64_C(16) * fat->clusters)
+	if (fat->wasted_steps > WASTED_ROUNDS * fat->clusters)
 		claim(fat, file, steps);
 	return error_set(error, ERROR_DAMAGED, "its chain of clusters %s at offset %" PRIu64,
 			 chain.verdict == BROKEN ? "breaks off"
@@ -276,7 +224,7 @@ static int pass_runs(struct fat *fat, const struct fat_file *file, uint64_t end_
 	for (struct fat_bookmark run = *mark;;) {
 		const uint64_t reached_bytes = ((uint64_t)mark->index + 1) << bits;
 		const bool is_last = reached_bytes >= end_bytes;
-		const uint32_t next = is_last ? LINK_END : follow(fat, mark->cluster, false);
+		const uint32_t next = is_last ? LINK_END : fat_follow(fat, mark->cluster, false);
 
 		if (next != mark->cluster + 1) {
 			int status;
@@ -312,18 +260,27 @@ int fat_map(struct file_system *fs, const struct inode *file, struct extent_sink
 	return !status && own.fails_checksum ? fat_refuse_checksum(error) : status;
 }
 
+struct fat_cursor fat_cursor_on(struct fat *fat, const struct fat_file *file, uint64_t clusters,
+				struct error *damage)
+{
+	if (fat_is_fixed_root(fat, file))
+		return (struct fat_cursor){fat, fat->root_at, fat->root_bytes, 0, false, damage};
+	return (struct fat_cursor){.fat = fat,
+				   .at = fat_cluster_at(fat, file->first_cluster),
+				   .left_bytes = clusters << fat->cluster_bits,
+				   .cluster = file->first_cluster,
+				   .is_contiguous = file->is_contiguous,
+				   .damage = damage};
+}
+
 struct fat_cursor fat_open_folder(struct fat *fat, const struct fat_file *folder,
 				  struct error *damage)
 {
-	struct fat_cursor cursor = {fat, fat->root_at, fat->root_bytes, 0, false, damage};
+	uint64_t usable_bytes = 0;
 
-	if (folder->number == FAT_ROOT && fat->root_bytes)
-		return cursor;
-	check_chain(fat, folder, &cursor.left_bytes, damage);
-	cursor.cluster = folder->first_cluster;
-	cursor.at = fat_cluster_at(fat, cursor.cluster);
-	cursor.is_contiguous = folder->is_contiguous;
-	return cursor;
+	if (!fat_is_fixed_root(fat, folder))
+		check_chain(fat, folder, &usable_bytes, damage);
+	return fat_cursor_on(fat, folder, usable_bytes >> fat->cluster_bits, damage);
 }
 
 void fat_note_damage(struct fat_cursor *cursor, const struct error *damage)
@@ -341,7 +298,7 @@ bool fat_next_entry(struct fat_cursor *cursor, uint8_t entry[FAT_ENTRY_BYTES])
 		bool failed;
 
 		if (cursor->cluster && cursor->at == fat_cluster_at(fat, cursor->cluster + 1)) {
-			cursor->cluster = follow(fat, cursor->cluster, cursor->is_contiguous);
+			cursor->cluster = fat_follow(fat, cursor->cluster, cursor->is_contiguous);
 			if (!is_cluster(fat, cursor->cluster))
 				break;
 			cursor->at = fat_cluster_at(fat, cursor->cluster);

@@ -13,6 +13,8 @@
 #define SECOND_TABLE_IS_ACTIVE 0x01
 
 #define TYPE_END 0x00
+#define TYPE_BITMAP 0x81
+#define TYPE_CASE_TABLE 0x82
 #define TYPE_FILE 0x85
 #define TYPE_STREAM 0xc0
 #define TYPE_NAME 0xc1
@@ -67,6 +69,22 @@ static int read_set(struct fat_cursor *cursor, struct entry_set *set, struct err
 	return 0;
 }
 
+/* These are in the root folder, which is read before any other. */
+static void note_own_file(struct fat *fat, const uint8_t *entry)
+{
+	struct fat_file *file = NULL;
+
+	if (entry[0] == TYPE_BITMAP && (entry[1] & 1U) == fat->active_table)
+		file = &fat->allocation_bitmap;
+	else if (entry[0] == TYPE_CASE_TABLE)
+		file = &fat->case_table;
+	if (!file || file->first_cluster)
+		return;
+	file->first_cluster = get_le32(entry + 20);
+	file->size_bytes =
+		min_u64(get_le64(entry + 24), (uint64_t)fat->clusters << fat->cluster_bits);
+}
+
 static int exfat_pass_names(struct fat_cursor *cursor, struct fat_name_sink *sink,
 			    struct error *error)
 {
@@ -82,6 +100,7 @@ static int exfat_pass_names(struct fat_cursor *cursor, struct fat_name_sink *sin
 			error_format(&damage, ERROR_DAMAGED, "the entry of a file lacks its start");
 			fat_note_damage(cursor, &damage);
 		}
+		note_own_file(cursor->fat, set.file);
 		if (set.file[0] != TYPE_FILE)
 			continue;
 		if (read_set(cursor, &set, &damage))
@@ -200,8 +219,8 @@ static int exfat_open(struct file_system *fs, struct error *error)
 	fat->link_bits = 32;
 	fat->table_at = (uint64_t)get_le32(boot + 80) << sector_bits;
 	fat->table_bytes = (uint64_t)get_le32(boot + 84) << sector_bits;
-	if (boot[110] == 2 && boot[106] & SECOND_TABLE_IS_ACTIVE)
-		fat->table_at += fat->table_bytes;
+	fat->active_table = boot[110] == 2 && boot[106] & SECOND_TABLE_IS_ACTIVE;
+	fat->table_at += fat->active_table * fat->table_bytes;
 	fat->clusters_at = (uint64_t)get_le32(boot + 88) << sector_bits;
 	fat->clusters = get_le32(boot + 92);
 	fat->root_cluster = get_le32(boot + 96);

@@ -76,8 +76,15 @@ struct fat {
 	uint64_t window_start, window_bytes;
 	uint8_t window[512 + 1]; /* Of the table. A 12-bit link may straddle two sectors. */
 
-	/* A bit for each cluster. The last two are made when a chain is first in doubt. */
-	uint8_t *claimed, *has_link_to_it, *has_two_links_to_it;
+	/* exFAT's own files. They are empty until the root folder has been read. */
+	struct fat_file allocation_bitmap, case_table;
+	unsigned active_table; /* Each table has its own bitmap. */
+
+	/* A bit for each cluster. All but the first are made when a chain is first in doubt. */
+	uint8_t *claimed;
+	uint8_t *has_link_to_it;     /* Or it is part of a file that has no chain. */
+	uint8_t *is_join;	     /* A chain that leads here meets another, or itself. */
+	uint8_t *is_counted;	     /* The link from it is in those two. */
 	struct id_table sound_files; /* Pages of bits, by their numbers. */
 	uint64_t wasted_steps;
 	struct fat_bookmark bookmarks[16];

@@ -15,6 +15,9 @@ from harness.trees import (FEATURES, assert_same_tree, check_files, fill_in_gues
                            make_tree, tar_tree)
 
 CLUSTER = 512
+# In the exFAT sample: what /other holds, and a cluster that is free.
+OTHER = b"".join(b"%d\n" % n for n in range(1000, 1200)) * 12
+FREE = 5000
 MTOOLS = {**os.environ, "LC_ALL": "C.UTF-8", "TZ": "UTC", "MTOOLS_SKIP_CHECK": "1"}
 # tar may not set what FAT cannot keep.
 PLAIN_TAR = "--no-same-owner --no-same-permissions"
@@ -116,7 +119,7 @@ THREE_FILES = {name: noise(10 * CLUSTER, seed) for seed, name in enumerate("ABC"
 @pytest.mark.parametrize("following, cause", [
     (0, "breaks off"), (0xffff, "breaks off"), (0xfff7, "breaks off"),
     (60000, "breaks off"), (16, "loops"), (12, "loops"), (14, "loops"),
-    (4, "crosses"), (24, "crosses"), (30, "crosses")])
+    (4, "crosses"), (22, "crosses"), (24, "crosses"), (30, "crosses")])
 def test_a_bad_chain_costs_only_the_rest_of_its_file(lamina, following, cause):
     make_fat(THREE_FILES)
     link(16, following)  # B has clusters 12 to 21.
@@ -136,6 +139,15 @@ def test_a_chain_that_is_longer_than_its_file_is_no_damage(lamina):
     make_fat(THREE_FILES)
     overwrite(find(b"B          ") + 28, struct.pack("<I", 1000))
     assert cat(lamina, "/B").stdout == THREE_FILES["B"][:1000]
+
+
+@pytest.mark.parametrize("source, target", [(100, 12), (100, 14), (11, 14)])
+def test_links_that_no_file_needs_cross_nothing(lamina, source, target):
+    """A power cut kept the clearing of a deleted file's link, or of A's old tail, off the disk."""
+    make_fat(THREE_FILES)
+    link(21, 40)  # B was being lengthened.
+    link(source, target)
+    assert_same(cat(lamina, "/B").stdout, THREE_FILES["B"])
 
 
 @pytest.mark.untrusted
@@ -168,7 +180,53 @@ def test_exfat_files_with_and_without_chains(lamina):
     assert sum(name.startswith(b"crowd/") for name in tree) == 12
     assert tree[b"folder"].type == stat.S_IFDIR
     assert cat(lamina, "/FOLDER/Text").stdout == TEXT
-    assert cat(lamina, "/other").stdout == b"".join(b"%d\n" % n for n in range(1000, 1200)) * 12
+    assert cat(lamina, "/other").stdout == OTHER
+
+
+def exfat_link(cluster, following):
+    overwrite(peek(80, 4) * 512 + 4 * cluster, struct.pack("<I", following))
+
+
+def exfat_clusters(name):
+    at = exfat_set(name)
+    clusters = [peek(at + 52, 4)]
+    image = Path(IMAGE).read_bytes()
+    table = memoryview(image)[peek(80, 4) * 512:].cast("I")
+    for _ in range((peek(at + 56, 8) - 1) // CLUSTER):
+        clusters.append(clusters[-1] + 1 if image[at + 33] & 2 else table[clusters[-1]])
+    return clusters
+
+
+@pytest.mark.parametrize("hides_a_file", [False, True])
+def test_exfat_links_of_deleted_files_cross_nothing(lamina, hides_a_file):
+    """Linux leaves them in free clusters, and in those that a file without a chain took over."""
+    unpack_sample("exfat")
+    other, text = exfat_clusters("other"), exfat_clusters("text")
+    exfat_link(other[-1], FREE)  # It was being lengthened.
+    for source, target in (FREE + 1, 0), (FREE + 2, 5), (text[0], 0), (text[3], 7), (text[-1], 9):
+        exfat_link(source, other[target])
+    if hides_a_file:
+        overwrite(exfat_set("short") + 12, b"\xff\xff")
+    else:
+        # A new file's cluster is marked as in use, but its entry did not reach the disk.
+        exfat_link(exfat_clusters("short")[0], other[11])
+        overwrite(exfat_set("short"), b"\5".ljust(32, b"\0") * 3)
+    assert_same(cat(lamina, "/other").stdout, OTHER)
+
+
+@pytest.mark.untrusted
+@pytest.mark.parametrize("victim, index, is_hidden", [
+    ("one", 3, False), ("one", 3, True), ("one", 0, False), ("text", 3, False),
+    ("other", 3, False)])
+def test_an_exfat_chain_that_strays_is_caught(lamina, victim, index, is_hidden):
+    unpack_sample("exfat")
+    other = exfat_clusters("other")
+    exfat_link(other[-2], exfat_clusters(victim)[index])
+    if is_hidden:
+        overwrite(exfat_set(victim) + 12, b"\xff\xff")
+    assert "crosses" in cat(lamina, "/other", status=6).stderr
+    assert_same(cat(lamina, "/other", "--salvage", status=6).stdout,
+                OTHER[:(len(other) - 1) * CLUSTER].ljust(len(OTHER), b"\0"))
 
 
 def test_exfat_gives_zeros_beyond_the_valid_length(lamina):
