@@ -2,8 +2,15 @@ store_files = files(
   'file/flush.c', 'file/length.c', 'file/lock.c', 'file/loop_device.c', 'file/space.c',
   'file/store.c', 'file/temporary.c', 'file/transfer.c', 'file/unpack.c',
   'output.c', 'remote.c', 'store.c')
-store_deps = [block_dep, crypto_dep, dependency('liburing'), dependency('zlib'),
-  dependency('libarchive', version: '>= 3.4').partial_dependency(compile_args: true, includes: true)]
+store_deps = [block_dep, crypto_dep, dependency('liburing'), dependency('zlib')]
+# Only their headers: the libraries are loaded on first use.
+foreach library : [
+  dependency('libarchive', version: '>= 3.4'),
+  dependency('liblzma', version: '>= 5.4'),
+  dependency('libzstd', version: '>= 1.4'),
+]
+  store_deps += library.partial_dependency(compile_args: true, includes: true)
+endforeach
 
 if optional['nbd-store'].found()
   store_files += files('nbd/qemu.c', 'nbd/sandbox.c', 'nbd/store.c', 'nbd/transmit.c', 'nbd/uri.c')

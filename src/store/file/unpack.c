@@ -3,12 +3,15 @@
 
 #include <archive.h>
 #include <errno.h>
+#include <lzma.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 #define ZLIB_CONST
 #include <zlib.h>
+#include <zstd.h>
+#include <zstd_errors.h>
 
 #include "block/pass.h"
 #include "store/file.h"
@@ -18,6 +21,7 @@
 #define BUFFER_BYTES (256 * KIB)
 #define PAGE_BYTES (4 * KIB)
 #define GZIP_WINDOW_BITS (16 + MAX_WBITS)
+#define ZSTD_WINDOW_MAX_BITS 31 /* The most that libzstd reads or writes. */
 
 /* clang-format off */
 #define FUNCTIONS(EACH) \
@@ -25,8 +29,14 @@
 	EACH(archive_read_append_filter) EACH(archive_read_data_block) EACH(archive_read_free) \
 	EACH(archive_read_new) EACH(archive_read_next_header) EACH(archive_read_open) \
 	EACH(archive_read_support_format_raw)
+#define LZMA_FUNCTIONS(EACH) EACH(lzma_code) EACH(lzma_end) EACH(lzma_stream_decoder)
+#define ZSTD_FUNCTIONS(EACH) \
+	EACH(ZSTD_createDCtx) EACH(ZSTD_DCtx_setParameter) EACH(ZSTD_decompressStream) \
+	EACH(ZSTD_freeDCtx) EACH(ZSTD_getErrorCode) EACH(ZSTD_getErrorName)
 /* clang-format on */
 LIBRARY_DEFINE(lib, "libarchive.so.13", FUNCTIONS);
+LIBRARY_DEFINE(liblzma, "liblzma.so.5", LZMA_FUNCTIONS);
+LIBRARY_DEFINE(libzstd, "libzstd.so.1", ZSTD_FUNCTIONS);
 
 struct unpacking {
 	const struct packed *packed;
@@ -182,6 +192,130 @@ static int unpack_gzip(struct unpacking *unpacking)
 	return status;
 }
 
+/* The window is reserved whole, though its pages are used only as the data fills them. */
+static int refuse_window(const struct unpacking *unpacking)
+{
+	return error_set(
+		unpacking->error, ERROR_MEMORY,
+		"cannot unpack %s: out of memory for the window that its %s data was "
+		"compressed with; raise ulimit -v, or unpack it where there is more memory",
+		unpacking->packed->name, unpacking->packed->method);
+}
+
+static int refuse_xz(const struct unpacking *unpacking, lzma_ret result)
+{
+	if (result == LZMA_MEM_ERROR)
+		return refuse_window(unpacking);
+	if (result == LZMA_OPTIONS_ERROR)
+		return error_set(
+			unpacking->error, ERROR_UNSUPPORTED,
+			"cannot unpack %s, whose xz data has a filter or an option that this "
+			"liblzma does not know; unpack it with a newer xz",
+			unpacking->packed->name);
+	return refuse_damage(unpacking, result == LZMA_BUF_ERROR ? "it ends early" : NULL);
+}
+
+static int decode_xz(struct unpacking *unpacking, lzma_stream *stream)
+{
+	lzma_ret result = liblzma.lzma_stream_decoder(stream, UINT64_MAX, LZMA_CONCATENATED);
+
+	for (lzma_action action = LZMA_RUN; result == LZMA_OK;) {
+		if (!stream->avail_in && action == LZMA_RUN) {
+			const void *bytes;
+			const ssize_t count = take(unpacking, &bytes);
+
+			if (count < 0)
+				return -1;
+			stream->next_in = bytes;
+			stream->avail_in = (size_t)count;
+			action = count ? LZMA_RUN : LZMA_FINISH;
+		}
+		stream->next_out = unpacking->output;
+		stream->avail_out = BUFFER_BYTES;
+		result = liblzma.lzma_code(stream, action);
+		if (give(unpacking, unpacking->output, BUFFER_BYTES - stream->avail_out) < 0)
+			return -1;
+	}
+	return result == LZMA_STREAM_END ? 0 : refuse_xz(unpacking, result);
+}
+
+/* libarchive reports any failure at the start, even a lack of memory, as an unknown format. */
+static int unpack_xz(struct unpacking *unpacking)
+{
+	lzma_stream stream = LZMA_STREAM_INIT;
+	int status;
+
+	if (liblzma_load(unpacking->error) < 0)
+		return -1;
+	status = decode_xz(unpacking, &stream);
+	liblzma.lzma_end(&stream);
+	return status;
+}
+
+static int refuse_zstd(const struct unpacking *unpacking, size_t result)
+{
+	const ZSTD_ErrorCode code = libzstd.ZSTD_getErrorCode(result);
+
+	if (code == ZSTD_error_memory_allocation)
+		return refuse_window(unpacking);
+	/* After frames that needed none, it is more likely damage, which can be salvaged. */
+	if (code == ZSTD_error_dictionary_wrong && !unpacking->written_bytes)
+		return error_set(
+			unpacking->error, ERROR_UNSUPPORTED,
+			"cannot unpack %s, whose zstd data needs a dictionary; unpack it with "
+			"zstd -d -D DICTIONARY",
+			unpacking->packed->name);
+	if (code == ZSTD_error_frameParameter_windowTooLarge)
+		return refuse_damage(unpacking,
+				     "it asks for a window over 2 GiB, which zstd never writes");
+	return refuse_damage(unpacking, code == ZSTD_error_prefix_unknown
+						? "what follows a stream is not another"
+						: libzstd.ZSTD_getErrorName(result));
+}
+
+static int decode_zstd(struct unpacking *unpacking, ZSTD_DCtx *context)
+{
+	size_t result =
+		libzstd.ZSTD_DCtx_setParameter(context, ZSTD_d_windowLogMax, ZSTD_WINDOW_MAX_BITS);
+
+	for (ZSTD_inBuffer input = {0}; !libzstd.ZSTD_getErrorCode(result);) {
+		/* One block at a time, since a call that fails gives a rescue nothing. */
+		ZSTD_outBuffer output = {unpacking->output, ZSTD_BLOCKSIZE_MAX, 0};
+
+		if (input.pos == input.size) {
+			const ssize_t count = take(unpacking, &input.src);
+
+			/* A result of 0 means that a frame has ended, and all of it is out. */
+			if (count < 0 || (count == 0 && result == 0))
+				return (int)count;
+			input.size = (size_t)count;
+			input.pos = 0;
+		}
+		result = libzstd.ZSTD_decompressStream(context, &output, &input);
+		if (give(unpacking, unpacking->output, output.pos) < 0)
+			return -1;
+		if (!input.size && !output.pos && result)
+			return refuse_damage(unpacking, "it ends early");
+	}
+	return refuse_zstd(unpacking, result);
+}
+
+/* libarchive has no way to allow a window over 128 MiB, as zstd --long=28 and above make. */
+static int unpack_zstd(struct unpacking *unpacking)
+{
+	ZSTD_DCtx *context;
+	int status;
+
+	if (libzstd_load(unpacking->error) < 0)
+		return -1;
+	context = libzstd.ZSTD_createDCtx();
+	if (!context)
+		return error_no_memory(unpacking->error);
+	status = decode_zstd(unpacking, context);
+	libzstd.ZSTD_freeDCtx(context);
+	return status;
+}
+
 static la_ssize_t feed_archive(struct archive *archive, void *unpacking, const void **bytes)
 {
 	return take(unpacking, bytes);
@@ -189,7 +323,6 @@ static la_ssize_t feed_archive(struct archive *archive, void *unpacking, const v
 
 static int read_archive(struct unpacking *unpacking, struct archive *archive)
 {
-	const char *method = unpacking->packed->method;
 	struct archive_entry *entry;
 	const void *bytes;
 	la_int64_t offset;
@@ -198,13 +331,10 @@ static int read_archive(struct unpacking *unpacking, struct archive *archive)
 
 	/* Left to choose, it would go on to unpack whatever the disk itself starts with. */
 	if (lib.archive_read_support_format_raw(archive) != ARCHIVE_OK ||
-	    lib.archive_read_append_filter(archive, strcmp(method, "xz") == 0 ? ARCHIVE_FILTER_XZ
-						    : strcmp(method, "zstd") == 0
-							    ? ARCHIVE_FILTER_ZSTD
-							    : ARCHIVE_FILTER_BZIP2) != ARCHIVE_OK)
+	    lib.archive_read_append_filter(archive, ARCHIVE_FILTER_BZIP2) != ARCHIVE_OK)
 		return error_set(unpacking->error, ERROR_UNSUPPORTED,
-				 "this libarchive cannot unpack %s, which has %s data",
-				 unpacking->packed->name, method);
+				 "this libarchive cannot unpack %s, which has bzip2 data",
+				 unpacking->packed->name);
 	result = lib.archive_read_open(archive, unpacking, NULL, feed_archive, NULL);
 	if (result == ARCHIVE_OK)
 		result = lib.archive_read_next_header(archive, &entry);
@@ -223,7 +353,7 @@ static int read_archive(struct unpacking *unpacking, struct archive *archive)
 	return finish_input(unpacking, NULL, 0);
 }
 
-static int unpack_archive(struct unpacking *unpacking)
+static int unpack_bzip2(struct unpacking *unpacking)
 {
 	struct archive *archive;
 	int status;
@@ -252,7 +382,9 @@ static int fill(struct unpacking *unpacking, const struct hooks *hooks)
 
 	if ((!method			   ? copy_plainly(unpacking)
 	     : strcmp(method, "gzip") == 0 ? unpack_gzip(unpacking)
-					   : unpack_archive(unpacking)) < 0 &&
+	     : strcmp(method, "xz") == 0   ? unpack_xz(unpacking)
+	     : strcmp(method, "zstd") == 0 ? unpack_zstd(unpacking)
+					   : unpack_bzip2(unpacking)) < 0 &&
 	    salvage(unpacking, hooks) < 0)
 		return -1;
 	if (ftruncate(unpacking->fd, (off_t)unpacking->written_bytes) < 0)

@@ -5,6 +5,7 @@ import gzip
 import lzma
 import os
 import subprocess
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -20,8 +21,8 @@ from harness.terminal import Terminal
 from harness.tools import assert_same, noise, patch, require, wait_until
 
 
-def zstd(data):
-    return subprocess.run([require("zstd"), "-1"], input=data, capture_output=True,
+def zstd(data, *options):
+    return subprocess.run([require("zstd"), "-1", *options], input=data, capture_output=True,
                           check=True).stdout
 
 
@@ -68,6 +69,58 @@ def test_salvage_gives_what_comes_before_the_cut(lamina, pack):
     refused(lamina, DAMAGED, "--salvage", "read", "disk")
     start = lamina.run("read", "disk", "--salvage", status=DAMAGED).stdout
     assert len(start) > 800 * KIB and data.startswith(start)
+
+
+def edit_xz(packed, offset, value):
+    """Changes the first block's header, which names its filter at 2 and its window at 4."""
+    header = bytearray(packed[12:20])
+    header[offset] = value
+    return packed[:12] + header + zlib.crc32(header).to_bytes(4, "little") + packed[24:]
+
+
+def edit_zstd_window(packed, bits):
+    """For a frame that was made from a pipe, and so states its window."""
+    return packed[:5] + bytes([bits - 10 << 3]) + packed[6:]
+
+
+# As xz --lzma2=dict=1536MiB and zstd --long=31 make them, without the cost of their tables.
+each_long_window = pytest.mark.parametrize("pack", [
+    lambda data: edit_xz(xz(data), 4, 37), lambda data: edit_zstd_window(zstd(data), 31)],
+    ids=["xz", "zstd"])
+
+
+def test_zstd_long_and_frames_that_are_to_be_skipped(lamina):
+    data, skipped = noise(300 * KIB), b"\x5e\x2a\x4d\x18\3\0\0\0abc"
+    Path("disk").write_bytes(zstd(data, "--long=28", "--single-thread") + skipped + zstd(data) +
+                             skipped)
+    assert_same(lamina.run("read", "disk").stdout, data * 2)
+
+
+@each_long_window
+def test_a_long_window_takes_memory_only_as_it_fills(lamina, pack):
+    data = noise(300 * KIB)
+    Path("disk").write_bytes(pack(data) * 2)
+    with lamina.serve("disk") as server, wire.connect(server) as client:
+        assert_same(client.read(0, 2 * len(data)), data * 2)
+        status = Path(f"/proc/{server.process.pid}/status").read_text()
+    assert int(status.split("VmHWM:")[1].split()[0]) * KIB < 512 * MIB
+
+
+@each_long_window
+def test_no_memory_for_the_window_is_not_called_damage(lamina, pack):
+    Path("disk").write_bytes(pack(noise(KIB)))
+    assert "ulimit -v" in lamina.run("read", "disk", status=3,
+                                     wrapper=[require("prlimit"), f"--as={900 * MIB}"]).stderr
+
+
+def test_what_cannot_be_unpacked_is_named(lamina):
+    frame = zstd(noise(KIB))
+    with_dictionary = frame[:4] + bytes([frame[4] | 1, frame[5], 7]) + frame[6:]
+    for packed, status, cause in [(edit_xz(xz(noise(KIB)), 2, 0x7f), UNSUPPORTED, "newer xz"),
+                                  (with_dictionary, UNSUPPORTED, "needs a dictionary"),
+                                  (edit_zstd_window(frame, 32), DAMAGED, "window over 2 GiB")]:
+        Path("disk").write_bytes(packed)
+        refused(lamina, status, cause, "read", "disk")
 
 
 def test_layers_inside(lamina):
