@@ -39,6 +39,17 @@ static struct chain *load(struct layer *layer, struct error *error)
 	return layer->state = chain;
 }
 
+/* Before QEMU's disk is adapted. The adapters then turn a small write into one of whole units. */
+static void correct_sizes(struct device *device, const struct chain *chain)
+{
+	if (chain->is_writable)
+		device->block_bytes =
+			(uint32_t)max_u64(device->block_bytes, chain->top.write_unit_bytes);
+	if (chain->top.is_rounded_up)
+		device->size_bytes = round_down(min_u64(device->size_bytes, chain->top.size_bytes),
+						device->block_bytes);
+}
+
 static int start_qemu(void *context, const struct secret *passphrase, struct error *error)
 {
 	struct chain *chain = context;
@@ -60,6 +71,8 @@ static int start_qemu(void *context, const struct secret *passphrase, struct err
 		error_format(error, ERROR_UNSUPPORTED,
 			     "%s needs the NBD store, which was left out of this build",
 			     file->name);
+	if (device)
+		correct_sizes(device, chain);
 	device = device_adapt(device, error);
 	if (chain->is_writable && chain->top.extent_count && chain->top.id_digits)
 		device = content_id_guard(device, file->device, &chain->top, error);
@@ -107,6 +120,9 @@ static struct node *container_open(struct layer *layer, struct error *error)
 			     layer->format->name);
 		return NULL;
 	}
+	if (chain->top.tail_offset_bytes && S_ISBLK(store->file.st_mode))
+		container_forbid_writing(&chain->top, "QEMU would show the block device's old "
+						      "contents in the VHD's new blocks");
 	if (!chain->top.is_flat && chain_build(chain, error) < 0)
 		return NULL;
 	if (!chain->is_encrypted && !layer->shares_keys && key_is_given(&layer->options)) {
@@ -126,6 +142,9 @@ static struct node *container_open(struct layer *layer, struct error *error)
 	}
 	if (chain->is_writable && chain->top.is_miscounted &&
 	    vdi_mend_count(layer->lower, &chain->top, error) < 0)
+		return NULL;
+	if (chain->is_writable && chain->top.tail_offset_bytes &&
+	    vhd_clear_tail(layer->lower, &chain->top, error) < 0)
 		return NULL;
 	if (chain->is_encrypted ? unlock(chain, error) < 0 : start_qemu(chain, NULL, error) <= 0)
 		return NULL;

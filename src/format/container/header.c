@@ -1,15 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* What the readers share, and that of VHD, which needs only a header. */
+/* What the readers share. */
 #include "format/container/header.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "block/blocking.h"
-#include "format/probe/probe.h"
-#include "util/bytes.h"
-
-#define VHD_DYNAMIC 3
-#define VHD_DIFFERENCING 4
 
 int container_fetch(struct device *file, uint64_t offset_bytes, void *to, size_t length_bytes,
 		    struct error *error)
@@ -33,32 +29,4 @@ uint8_t *container_load(struct device *file, uint64_t offset_bytes, size_t lengt
 		return bytes;
 	free(bytes);
 	return NULL;
-}
-
-/* A fixed disk starts with its guest's bytes, so its footer is believed before any header. */
-int vhd_read(struct device *file, struct arena *arena, struct container *container,
-	     struct error *error)
-{
-	uint8_t footer[VHD_FOOTER_BYTES];
-
-	if (container_fetch(file, file->size_bytes - sizeof(footer), footer, sizeof(footer),
-			    error) < 0)
-		return -1;
-	container->size_bytes = vhd_fixed_bytes(footer);
-	container->is_flat = container->size_bytes;
-	if (container->is_flat)
-		return container->size_bytes > file->size_bytes - sizeof(footer)
-			       ? container_refuse_damage(file, CUT_SHORT, error)
-			       : 0;
-	if (container_fetch(file, 0, footer, sizeof(footer), error) < 0)
-		return -1;
-	if (memcmp(footer, "conectix", 8) != 0)
-		return container_refuse_missing(file, "sound VHD", error);
-	/* QEMU would read zeros in place of the parent's data. */
-	if (get_be32(footer + 60) == VHD_DIFFERENCING)
-		return container_refuse_differencing(file, "VHD", error);
-	if (get_be32(footer + 60) != VHD_DYNAMIC)
-		return container_refuse_damage(file, "its VHD header has an unknown type", error);
-	container->size_bytes = get_be64(footer + 48);
-	return 0;
 }

@@ -14,7 +14,9 @@
 struct vmdk_extent {
 	const char *type; /* FLAT, SPARSE, SESPARSE or ZERO. */
 	const char *name; /* NULL for ZERO. */
-	uint64_t sectors, offset_sectors;
+	uint64_t sectors;
+	uint64_t start_sector;	 /* In the disk. */
+	uint64_t offset_sectors; /* In its file. */
 };
 
 /* It starts zeroed. Texts are in the arena. */
@@ -38,6 +40,13 @@ struct container {
 	uint64_t id_offset_bytes;
 	unsigned id_digits;
 
+	bool is_rounded_up; /* QEMU sees more than size_bytes, up to the end of a VMDK's grain. */
+	/* If not 0, QEMU writes the disk rightly only in whole, aligned pieces of this size. */
+	uint64_t write_unit_bytes;
+
+	/* If not 0, where a dynamic VHD needs clearing, and where its footer then belongs. */
+	uint64_t tail_offset_bytes, footer_offset_bytes;
+
 	/* The blocks that a VDI's map uses, and whether its header gives another number. */
 	uint32_t block_count;
 	bool is_miscounted;
@@ -48,7 +57,7 @@ typedef int container_reader(struct device *file, struct arena *arena, struct co
 
 container_reader qcow2_read, vmdk_read, vhdx_read, vhd_read, vdi_read;
 
-/* Adds to the container what the file of one of its extents shows. */
+/* Adds to the container what the file of one of its extents shows. Call it for each, in order. */
 int vmdk_read_extent(struct device *file, const struct vmdk_extent *extent,
 		     struct container *container, struct error *error);
 
@@ -58,6 +67,9 @@ int vhdx_read_map(struct device *file, struct arena *arena, struct block_map *ma
 
 /* For a VDI that is miscounted, before QEMU opens it for writing. This one changes the file. */
 int vdi_mend_count(struct device *file, const struct container *container, struct error *error);
+
+/* For a VHD with a tail_offset_bytes, likewise. It may make the file longer. */
+int vhd_clear_tail(struct device *file, const struct container *container, struct error *error);
 
 /* For the readers. */
 
@@ -70,6 +82,13 @@ int container_fetch(struct device *file, uint64_t offset_bytes, void *to, size_t
 /* The same, into memory that the caller frees, with a NUL after it. */
 uint8_t *container_load(struct device *file, uint64_t offset_bytes, size_t length_bytes,
 			struct error *error);
+
+/* The first reason stands. NULL is none. */
+static inline void container_forbid_writing(struct container *container, const char *reason)
+{
+	if (!container->unwritable)
+		container->unwritable = reason;
+}
 
 static inline int container_refuse_missing(const struct device *file, const char *title,
 					   struct error *error)

@@ -2,10 +2,10 @@
 /* A VMDK is one sparse file with a descriptor inside it, or a descriptor that names its extents. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <strings.h>
 
-#include "format/container/header.h"
-#include "util/bytes.h"
+#include "format/container/vmdk_sparse.h"
 #include "util/size.h"
 
 #define SECTOR CONTAINER_SECTOR_BYTES
@@ -14,118 +14,87 @@
 /* QEMU looks there for a sparse file's descriptor, wherever the header says that it is. */
 #define INNER_DESCRIPTOR_OFFSET SECTOR
 #define INNER_DESCRIPTOR_BYTES (20 * (size_t)SECTOR)
-#define TABLE_ENTRIES_MAX 512
-#define DIRECTORY_ENTRIES_MAX (8 * MIB)
-#define DIRECTORY_AT_END UINT64_MAX
-#define MAPPED_GRAINS_MAX (256 * MIB)
-#define GRAIN_IS_ZERO 1
 #define NO_PARENT UINT32_MAX
 #define SPACES " \t"
+#define UNEVEN_SNAPSHOT                                                                            \
+	"it is a split snapshot with partial or very large grains, which QEMU would fill wrongly"
 
-static bool is_hosted(const uint8_t *header)
+/* What a descriptor says besides what the container keeps. */
+struct vmdk_descriptor {
+	bool has_parent_uuid;
+	/* Of one inside a sparse file, whose line for an extent is about that file. */
+	unsigned inner_extent_count;
+	uint64_t inner_sectors;
+};
+
+/* VirtualBox rounds the capacity in a header up to a grain, and goes by the descriptor's size. */
+static bool is_rounded_up(const struct vmdk_sparse *sparse, uint64_t sectors)
 {
-	return memcmp(header, "KDMV", 4) == 0;
+	return sectors && sectors < sparse->capacity_sectors &&
+	       sparse->capacity_sectors - sectors < sparse->grain_sectors;
 }
 
-/* 0 if it is no sparse file, or one that only holds a descriptor. */
-static uint64_t capacity_sectors(const uint8_t *header)
+/*
+ * QEMU fills the rest of a new grain from the parent, at the grain's offset in its extent instead
+ * of in the disk. Those agree only in the first extent. A write of whole grains leaves nothing to
+ * fill.
+ */
+static void require_whole_grains(const struct vmdk_sparse *sparse, const struct vmdk_extent *extent,
+				 struct container *container)
 {
-	if (is_hosted(header))
-		return get_le64(header + 12);
-	return memcmp(header, "COWD", 4) == 0 ? get_le32(header + 12) : 0;
+	const uint64_t grain_bytes = sparse->grain_sectors * SECTOR;
+
+	container->write_unit_bytes = max_u64(container->write_unit_bytes, grain_bytes);
+	if (!is_power_of_2(grain_bytes) || grain_bytes > DEVICE_PIECE_BYTES ||
+	    extent->start_sector % sparse->grain_sectors)
+		container_forbid_writing(container, UNEVEN_SNAPSHOT);
 }
 
-/* QEMU reads zeros past the end of a file. With an arena, this makes the container's map too. */
-static int find_cut(struct device *file, const uint8_t *header, struct arena *arena,
-		    struct container *container, struct error *error)
+static int read_sparse_extent(struct device *file, const struct vmdk_extent *extent, bool is_last,
+			      struct container *container, struct error *error)
 {
-	const uint64_t capacity = capacity_sectors(header), grain = get_le64(header + 20);
-	const uint64_t file_sectors = file->size_bytes / SECTOR,
-		       directory_at = get_le64(header + 56);
-	const size_t entries = get_le32(header + 44);
-	const bool is_compressed = get_le16(header + 77);
-	uint8_t table[4 * TABLE_ENTRIES_MAX], *directory;
-	uint64_t table_count, tables_left = file_sectors;
-	int status = 0;
+	struct vmdk_sparse sparse;
 
-	if (!grain || grain > UINT32_MAX || !entries || entries > TABLE_ENTRIES_MAX ||
-	    (capacity - 1) / (grain * entries) >= DIRECTORY_ENTRIES_MAX)
-		return container_refuse_damage(file, "its VMDK header has impossible sizes", error);
-	/* Then it has a footer, which QEMU checks. */
-	if (directory_at == DIRECTORY_AT_END)
-		return 0;
-	table_count = (capacity - 1) / (grain * entries) + 1;
-	if (directory_at > file_sectors ||
-	    !device_contains(file, directory_at * SECTOR, 4 * table_count))
-		return container_refuse_damage(file, CUT_SHORT, error);
-	if (arena && table_count * entries <= MAPPED_GRAINS_MAX) {
-		container->map = (struct block_map){
-			grain * SECTOR, table_count * entries,
-			arena_allocate(arena, table_count * entries / 8 + 1, 1, error)};
-		if (!container->map.present)
-			return -1;
-	}
-	directory = container_load(file, directory_at * SECTOR, 4 * table_count, error);
-	if (!directory)
+	if (vmdk_sparse_load(file, &sparse, error) < 0)
 		return -1;
-	for (uint64_t i = 0; status == 0 && !container->damage && i < table_count; i++) {
-		const uint64_t offset_bytes = get_le32(directory + 4 * i) * (uint64_t)SECTOR;
-
-		if (!offset_bytes)
-			continue;
-		status = container_fetch(file, offset_bytes, table, 4 * entries, error);
-		if (!device_contains(file, offset_bytes, 4 * entries) || !tables_left--)
-			container->damage = CUT_SHORT;
-		for (size_t j = 0;
-		     status == 0 && j < entries && (i * entries + j) * grain < capacity; j++) {
-			const uint64_t at = get_le32(table + 4 * j);
-			const uint64_t needed =
-				min_u64(grain, capacity - (i * entries + j) * grain);
-
-			if (at && arena && container->map.present)
-				block_map_set(&container->map, i * entries + j);
-			if (at > GRAIN_IS_ZERO && at + (is_compressed ? 0 : needed) > file_sectors)
-				container->damage = CUT_SHORT;
-		}
-	}
-	free(directory);
-	return status;
-}
-
-static int read_sparse(struct device *file, const uint8_t *header, struct arena *arena,
-		       struct container *container, struct error *error)
-{
-	if (capacity_sectors(header) > SECTORS_MAX)
-		return container_refuse_damage(file, "its VMDK header has impossible sizes", error);
-	if (!is_hosted(header))
-		return 0;
-	if (get_le16(header + 77))
-		container->unwritable =
-			"it is a compressed VMDK, whose blocks are written only once";
-	else if (get_le32(header + 4) == 3)
-		container->unwritable = "VMware tracks its changed blocks, which QEMU would not do";
-	container->cluster_bytes = get_le64(header + 20) * SECTOR;
-	return find_cut(file, header, arena, container, error);
+	/* QEMU goes by the extent's own header, and would follow a descriptor in one of no size. */
+	if ((sparse.kind == VMDK_SESPARSE) != (strcmp(extent->type, "SESPARSE") == 0) ||
+	    (sparse.capacity_sectors != extent->sectors &&
+	     !is_rounded_up(&sparse, extent->sectors)))
+		return container_refuse_damage(
+			file, "it is not a sparse extent of the size that the descriptor gives",
+			error);
+	if (vmdk_sparse_check(file, &sparse, NULL, container, error) < 0)
+		return -1;
+	/* QEMU would take the start of the next extent from the rest of that grain. */
+	if (!is_last &&
+	    (extent->sectors % sparse.grain_sectors || extent->sectors != sparse.capacity_sectors))
+		return error_set(error, ERROR_UNSUPPORTED,
+				 "%s ends within a grain, which is supported only in a VMDK's last "
+				 "extent",
+				 file->name);
+	container->cluster_bytes = sparse.grain_sectors * SECTOR;
+	container->is_rounded_up = sparse.capacity_sectors != extent->sectors;
+	if (container->backing && extent->start_sector)
+		require_whole_grains(&sparse, extent, container);
+	return 0;
 }
 
 int vmdk_read_extent(struct device *file, const struct vmdk_extent *extent,
 		     struct container *container, struct error *error)
 {
-	uint8_t header[SECTOR];
+	const bool is_last = extent == &container->extents[container->extent_count - 1];
 
 	if (strcmp(extent->type, "FLAT") == 0 &&
 	    !device_contains(file, extent->offset_sectors * SECTOR, extent->sectors * SECTOR))
 		container->damage = "the file of one of its extents is too short";
-	if (strcmp(extent->type, "SPARSE") != 0)
-		return 0;
-	if (container_fetch(file, 0, header, sizeof(header), error) < 0)
+	if (strstr(extent->type, "SPARSE") &&
+	    read_sparse_extent(file, extent, is_last, container, error) < 0)
 		return -1;
-	/* QEMU goes by the extent's own header, and would follow a descriptor in one of no size. */
-	if (capacity_sectors(header) != extent->sectors)
-		return container_refuse_damage(
-			file, "it is not a sparse extent of the size that the descriptor gives",
-			error);
-	return read_sparse(file, header, NULL, container, error);
+	if (is_last && container->write_unit_bytes &&
+	    container->size_bytes % container->write_unit_bytes)
+		container_forbid_writing(container, UNEVEN_SNAPSHOT);
+	return 0;
 }
 
 /* These three cut the text where what they return ends. */
@@ -169,7 +138,8 @@ static int parse_extent(const struct device *file, char *rest, struct arena *are
 	static const char *const types[][2] = {{"FLAT", "FLAT"},	 {"VMFS", "FLAT"},
 					       {"SPARSE", "SPARSE"},	 {"VMFSSPARSE", "SPARSE"},
 					       {"SESPARSE", "SESPARSE"}, {"ZERO", "ZERO"}};
-	struct vmdk_extent extent = {.sectors = take_sectors(&rest)};
+	struct vmdk_extent extent = {.start_sector = container->size_bytes / SECTOR,
+				     .sectors = take_sectors(&rest)};
 	const char *type = take_word(&rest), *name = take_quoted(&rest);
 
 	for (size_t i = 0; i < ARRAY_LENGTH(types); i++)
@@ -188,7 +158,8 @@ static int parse_extent(const struct device *file, char *rest, struct arena *are
 				 "%s has too many extents; the limit is %d", file->name,
 				 VMDK_EXTENTS_MAX);
 	if (strcmp(extent.type, "ZERO") == 0 || strcmp(extent.type, "SESPARSE") == 0)
-		container->unwritable = "it has an extent of a type that cannot be written";
+		container_forbid_writing(container,
+					 "it has an extent of a type that cannot be written");
 	if (strcmp(extent.type, "ZERO") != 0) {
 		extent.name = arena_print(arena, error, "%s", name);
 		if (!extent.name)
@@ -201,7 +172,8 @@ static int parse_extent(const struct device *file, char *rest, struct arena *are
 
 /* The line lies at that offset in the file. */
 static int parse_line(const struct device *file, char *line, uint64_t offset_bytes,
-		      struct arena *arena, struct container *container, struct error *error)
+		      struct arena *arena, struct vmdk_descriptor *descriptor,
+		      struct container *container, struct error *error)
 {
 	char *key = line + strspn(line, SPACES), *value = key + strcspn(key, SPACES "="), *end;
 
@@ -221,20 +193,28 @@ static int parse_line(const struct device *file, char *line, uint64_t offset_byt
 			container->backing_driver = "vmdk";
 			return container->backing ? 0 : -1;
 		}
+	} else if (strcasecmp(key, "ddb.uuid.parent") == 0) {
+		descriptor->has_parent_uuid = strpbrk(value, "123456789abcdefABCDEF");
+	} else if (strcasecmp(key, "changeTrackPath") == 0 ||
+		   (strcasecmp(key, "version") == 0 && strtoul(value, NULL, 10) == 3)) {
+		container_forbid_writing(container, VMDK_TRACKS_CHANGES);
 	} else if (container->extents && strcasecmp(key, "NOACCESS") == 0) {
 		return error_set(error, ERROR_UNSUPPORTED, "%s has an extent that may not be read",
 				 file->name);
-	} else if (container->extents &&
-		   (strcasecmp(key, "RW") == 0 || strcasecmp(key, "RDONLY") == 0)) {
+	} else if (strcasecmp(key, "RW") == 0 || strcasecmp(key, "RDONLY") == 0) {
 		if (strcasecmp(key, "RW") != 0)
-			container->unwritable = "its descriptor says so of an extent";
-		return parse_extent(file, value, arena, container, error);
+			container_forbid_writing(container, "its descriptor says so of an extent");
+		if (container->extents)
+			return parse_extent(file, value, arena, container, error);
+		descriptor->inner_extent_count++;
+		descriptor->inner_sectors = take_sectors(&value);
 	}
 	return 0;
 }
 
 static int read_descriptor(struct device *file, uint64_t offset_bytes, size_t length_bytes,
-			   struct arena *arena, struct container *container, struct error *error)
+			   struct arena *arena, struct vmdk_descriptor *descriptor,
+			   struct container *container, struct error *error)
 {
 	char *text = (char *)container_load(file, offset_bytes, length_bytes, error);
 	int status = text ? 0 : -1;
@@ -248,35 +228,57 @@ static int read_descriptor(struct device *file, uint64_t offset_bytes, size_t le
 		char *line = strsep(&rest, "\r\n");
 
 		status = parse_line(file, line, offset_bytes + (uint64_t)(line - text), arena,
-				    container, error);
+				    descriptor, container, error);
 	}
 	free(text);
-	if (status == 0 && !container->backing && container->parent_id &&
-	    container->parent_id != NO_PARENT)
+	if (status < 0 || container->backing)
+		return status;
+	/* Only VirtualBox's own list of disks says which file has that UUID. */
+	if (descriptor->has_parent_uuid)
+		return container_refuse_differencing(file, "VMDK", error);
+	if (container->parent_id && container->parent_id != NO_PARENT)
 		container->damage = "it holds only the changes to a parent, and does not name that";
-	return status;
+	return 0;
+}
+
+static int read_monolithic(struct device *file, const struct vmdk_sparse *sparse,
+			   struct arena *arena, struct container *container, struct error *error)
+{
+	struct vmdk_descriptor descriptor = {0};
+	uint64_t sectors = sparse->capacity_sectors;
+
+	if (vmdk_sparse_check(file, sparse, arena, container, error) < 0 ||
+	    read_descriptor(file, INNER_DESCRIPTOR_OFFSET, INNER_DESCRIPTOR_BYTES, arena,
+			    &descriptor, container, error) < 0)
+		return -1;
+	if (descriptor.inner_extent_count == 1 && is_rounded_up(sparse, descriptor.inner_sectors))
+		sectors = descriptor.inner_sectors;
+	container->size_bytes = sectors * SECTOR;
+	container->is_rounded_up = sparse->capacity_sectors != sectors;
+	container->cluster_bytes = sparse->grain_sectors * SECTOR;
+	return 0;
 }
 
 int vmdk_read(struct device *file, struct arena *arena, struct container *container,
 	      struct error *error)
 {
-	uint8_t header[SECTOR];
+	struct vmdk_sparse sparse;
 
-	if (container_fetch(file, 0, header, sizeof(header), error) < 0)
+	if (vmdk_sparse_load(file, &sparse, error) < 0)
 		return -1;
-	if (capacity_sectors(header)) {
-		container->size_bytes = capacity_sectors(header) * SECTOR;
-		if (read_sparse(file, header, arena, container, error) < 0)
-			return -1;
-		return read_descriptor(file, INNER_DESCRIPTOR_OFFSET, INNER_DESCRIPTOR_BYTES, arena,
-				       container, error);
-	}
+	if (sparse.kind == VMDK_COWD || sparse.kind == VMDK_SESPARSE)
+		return error_set(error, ERROR_UNSUPPORTED,
+				 "%s is only the extent of an ESXi snapshot; open the small .vmdk "
+				 "file that names it",
+				 file->name);
+	if (sparse.capacity_sectors)
+		return read_monolithic(file, &sparse, arena, container, error);
 	container->extents =
 		arena_allocate(arena, VMDK_EXTENTS_MAX, sizeof(struct vmdk_extent), error);
 	if (!container->extents ||
-	    read_descriptor(file, is_hosted(header) ? get_le64(header + 28) * SECTOR : 0,
-			    min_u64(file->size_bytes, DESCRIPTOR_MAX_BYTES), arena, container,
-			    error) < 0)
+	    read_descriptor(file, sparse.descriptor_sector * SECTOR,
+			    min_u64(file->size_bytes, DESCRIPTOR_MAX_BYTES), arena,
+			    &(struct vmdk_descriptor){0}, container, error) < 0)
 		return -1;
 	return container->extent_count ? 0 : container_refuse_missing(file, "VMDK", error);
 }

@@ -91,6 +91,16 @@ def test_a_vdi_that_was_left_miscounted_gets_no_block_twice(lamina, count):
     tool("qemu-img", "check", "-f", "vdi", "disk")
 
 
+def test_a_vhds_padding_is_cleared_durably_before_any_block_is_added(lamina):
+    tool("qemu-img", "create", "-f", "vpc", "-o", "force_size=on", "disk", SIZE_BYTES)
+    image = Path("disk").read_bytes()
+    Path("disk").write_bytes(image[:-512] + noise(2 * KIB) + image[-512:])
+    with lamina.serve("disk", wrapper=traced()):
+        assert [call for call, _ in calls()][-3:] == ["fdatasync", "fallocate", "fdatasync"]
+        cleared = Path("disk").read_bytes()
+    assert_same(cleared, image[:-512] + bytes(2 * MIB + 512) + image[-512:])
+
+
 def test_a_flush_fails_if_the_file_cannot_be_synced(lamina):
     tool("qemu-img", "create", "-f", "qcow2", "-o", "preallocation=metadata", "disk", SIZE_BYTES)
     with lamina.serve("disk", wrapper=traced("-e", "inject=fdatasync:error=EIO"),
