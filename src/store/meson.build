@@ -1,6 +1,6 @@
 store_files = files(
-  'file/flush.c', 'file/length.c', 'file/lock.c', 'file/loop_device.c', 'file/space.c',
-  'file/store.c', 'file/temporary.c', 'file/transfer.c', 'file/unpack.c',
+  'file/decompress.c', 'file/flush.c', 'file/length.c', 'file/lock.c', 'file/loop_device.c',
+  'file/space.c', 'file/store.c', 'file/temporary.c', 'file/transfer.c', 'file/unpack.c',
   'output.c', 'remote.c', 'store.c')
 store_deps = [block_dep, crypto_dep, dependency('liburing'), dependency('zlib')]
 # Only their headers: the libraries are loaded on first use.
