@@ -47,7 +47,7 @@ struct container {
 	/* If not 0, where a dynamic VHD needs clearing, and where its footer then belongs. */
 	uint64_t tail_offset_bytes, footer_offset_bytes;
 
-	/* The blocks that a VDI's map uses, and whether its header gives another number. */
+	/* The blocks that a VDI's map uses, and whether its header counts fewer. */
 	uint32_t block_count;
 	bool is_miscounted;
 };

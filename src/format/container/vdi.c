@@ -56,7 +56,8 @@ static int read_map(struct device *file, const uint8_t *header, struct container
 		return container_refuse_damage(file, "it is cut short within its map", error);
 	if (count_blocks(file, map_offset_bytes, map_bytes, &container->block_count, error) < 0)
 		return -1;
-	container->is_miscounted = container->block_count != get_le32(header + VDI_COUNT_OFFSET);
+	/* A count that is too high only wastes space, and may be all that shows a damaged map. */
+	container->is_miscounted = container->block_count > get_le32(header + VDI_COUNT_OFFSET);
 	if (get_le32(header + 344) + container->block_count * container->cluster_bytes >
 	    file->size_bytes + slack_bytes)
 		container->damage = CUT_SHORT;

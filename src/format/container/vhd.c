@@ -22,8 +22,8 @@
 #define HEADER_CHECKSUM_OFFSET 36
 #define NO_BLOCK UINT32_MAX
 #define TABLE_MAX_BYTES (2 * GIB) /* QEMU's limit. */
-#define TABLE_CHUNK_BYTES MIB
-/* A longer tail is more likely data that a damaged table has lost, so it is not cleared. */
+#define CHUNK_BYTES MIB
+/* A killed writer leaves one. This bounds what each opening reads. */
 #define TAIL_BLOCKS_MAX 4
 
 static bool has_checksum(const uint8_t *bytes, size_t length_bytes, size_t checksum_offset)
@@ -40,8 +40,8 @@ static int find_tail(struct device *file, uint64_t table_offset_bytes, uint64_t 
 		     uint64_t stride_bytes, uint64_t *tail_offset_bytes, struct error *error)
 {
 	*tail_offset_bytes = round_up(table_offset_bytes + table_bytes, SECTOR);
-	for (uint64_t done = 0; done < table_bytes; done += TABLE_CHUNK_BYTES) {
-		const size_t length = min_u64(TABLE_CHUNK_BYTES, table_bytes - done);
+	for (uint64_t done = 0; done < table_bytes; done += CHUNK_BYTES) {
+		const size_t length = min_u64(CHUNK_BYTES, table_bytes - done);
 		uint8_t *entries = container_load(file, table_offset_bytes + done, length, error);
 
 		if (!entries)
@@ -55,6 +55,54 @@ static int find_tail(struct device *file, uint64_t table_offset_bytes, uint64_t 
 		}
 		free(entries);
 	}
+	return 0;
+}
+
+/* Zeros, a footer, or the full bitmap that QEMU writes before it puts a block in the table. */
+static bool is_filler(const uint8_t *sector, size_t length_bytes)
+{
+	return ((sector[0] == 0 || sector[0] == 0xff) &&
+		memcmp(sector, sector + 1, length_bytes - 1) == 0) ||
+	       (length_bytes == VHD_FOOTER_BYTES && memcmp(sector, "conectix", 8) == 0);
+}
+
+/* Returns 1 if the range has anything else, which may be a block that a damaged table has lost. */
+static int find_data(struct device *file, uint64_t start_bytes, uint64_t end_bytes,
+		     struct error *error)
+{
+	bool has_data = false;
+
+	for (; start_bytes < end_bytes && !has_data; start_bytes += CHUNK_BYTES) {
+		const size_t length = min_u64(CHUNK_BYTES, end_bytes - start_bytes);
+		uint8_t *bytes = container_load(file, start_bytes, length, error);
+
+		if (!bytes)
+			return -1;
+		for (size_t at = 0; at < length; at += SECTOR)
+			has_data |= !is_filler(bytes + at, min_u64(SECTOR, length - at));
+		free(bytes);
+	}
+	return has_data;
+}
+
+static int plan_clearing(struct device *file, uint64_t offset_bytes, uint64_t footer_offset_bytes,
+			 struct container *container, struct error *error)
+{
+	/* Padding need not be whole sectors, so the last footer is looked at by itself. */
+	const uint64_t last_bytes = file->size_bytes - VHD_FOOTER_BYTES;
+	int has_data = find_data(file, offset_bytes, last_bytes, error);
+
+	if (!has_data)
+		has_data = find_data(file, last_bytes, file->size_bytes, error);
+	if (has_data < 0)
+		return -1;
+	if (has_data) {
+		container->unwritable = "it has data after its last block, which its table may "
+					"have lost, and QEMU would put a new block over that";
+		return 0;
+	}
+	container->tail_offset_bytes = offset_bytes;
+	container->footer_offset_bytes = footer_offset_bytes;
 	return 0;
 }
 
@@ -78,8 +126,8 @@ static int judge_tail(struct device *file, uint64_t offset_bytes, uint64_t strid
 			"it has much space after its last block, whose old contents "
 			"QEMU would show in new blocks";
 	} else if (blocks || memcmp(cookie, "conectix", sizeof(cookie)) != 0) {
-		container->tail_offset_bytes = offset_bytes;
-		container->footer_offset_bytes = offset_bytes + blocks * stride_bytes;
+		return plan_clearing(file, offset_bytes, offset_bytes + blocks * stride_bytes,
+				     container, error);
 	}
 	return 0;
 }

@@ -9,6 +9,7 @@ import os
 import re
 import shutil
 import signal
+import struct
 from pathlib import Path
 
 import pytest
@@ -48,7 +49,13 @@ def assert_kept(lamina, path, kind):
     assert_same(found[:len(FLUSHED)], FLUSHED)
     assert_same(found[FORCED_OFFSET:][:len(FORCED)], FORCED)
     assert_same(found, qemu_reads(path, driver))
-    if driver != "vpc":  # It has no check. Status 3 is for clusters that have only leaked.
+    if driver == "vdi":  # Its check takes a block that has only leaked for corruption.
+        image = Path(path).read_bytes()
+        count, = struct.unpack_from("<I", image, 388)
+        blocks = [block for block in struct.unpack_from(f"<{len(found) // MIB}i", image, 512)
+                  if block >= 0]
+        assert len(set(blocks)) == len(blocks) and max(blocks) < count
+    elif driver != "vpc":  # It has no check. Status 3 is for clusters that have only leaked.
         assert tool("qemu-img", "check", "-f", driver, path, status=None).returncode in (0, 3)
 
 
@@ -75,7 +82,7 @@ def test_what_was_flushed_outlasts_a_power_cut_and_a_kill_during_writes(lamina, 
         assert_kept(lamina, path, kind)
 
 
-@pytest.mark.parametrize("count", [0, 1, 5])
+@pytest.mark.parametrize("count", [0, 1])
 def test_a_vdi_that_was_left_miscounted_gets_no_block_twice(lamina, count):
     """QEMU writes the count of blocks and the map apart, and trusts the count."""
     tool("qemu-img", "create", "-f", "vdi", "disk", 8 * MIB)
@@ -94,11 +101,23 @@ def test_a_vdi_that_was_left_miscounted_gets_no_block_twice(lamina, count):
 def test_a_vhds_padding_is_cleared_durably_before_any_block_is_added(lamina):
     tool("qemu-img", "create", "-f", "vpc", "-o", "force_size=on", "disk", SIZE_BYTES)
     image = Path("disk").read_bytes()
-    Path("disk").write_bytes(image[:-512] + noise(2 * KIB) + image[-512:])
+    Path("disk").write_bytes(image[:-512] + b"\xff" * 2 * KIB + image[-512:])
     with lamina.serve("disk", wrapper=traced()):
         assert [call for call, _ in calls()][-3:] == ["fdatasync", "fallocate", "fdatasync"]
         cleared = Path("disk").read_bytes()
     assert_same(cleared, image[:-512] + bytes(2 * MIB + 512) + image[-512:])
+
+
+def test_a_vdi_whose_map_has_lost_blocks_keeps_them(lamina):
+    tool("qemu-img", "create", "-f", "vdi", "disk", 8 * MIB)
+    old = noise(2 * MIB)
+    lamina.run("write", "disk", input=old)
+    entries = Path("disk").read_bytes()[512:520]
+    patch("disk", 512, b"\xff" * len(entries))
+    with lamina.serve("disk") as server, wire.connect(server) as client:
+        client.do(wire.write(len(old), noise(MIB, seed=1)))
+    patch("disk", 512, entries)
+    assert qemu_reads("disk", "vdi").startswith(old)
 
 
 def test_a_flush_fails_if_the_file_cannot_be_synced(lamina):

@@ -189,6 +189,7 @@ def test_a_container_is_mended_for_a_volume_that_is_found_by_name(lamina, kind):
 
 def test_vhds_whose_tail_may_matter_are_only_read(lamina):
     assert_only_read(lamina, "after its last block", make_vhd(bytes(5 * VHD_BLOCK))[0])
+    assert_only_read(lamina, "may have lost", make_vhd(b"\xff" * 512 + noise(VHD_BLOCK))[0])
     assert_only_read(lamina, "Xen's map", make_vhd(b"tdbatmap".ljust(KIB, b"\0"))[0])
     data, _ = make_vhd(bytes(KIB))
     patch("disk", 512 + 1000, b"\1")
