@@ -248,7 +248,8 @@ static bool was_whole(const struct raid_survey *survey)
 	const uint8_t *newest = survey->newest->bytes;
 
 	for (unsigned leg = 0; leg < survey->raid->shape.members; leg++) {
-		if (survey->legs->faults[leg] && raid_data(survey->line, leg)->node)
+		if (survey->raid->rebuilds[leg] ||
+		    (survey->legs->faults[leg] && survey->supers[leg].is_valid))
 			return false;
 	}
 	return !get_le64(newest + SUPER_FAILED) &&

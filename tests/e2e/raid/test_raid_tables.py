@@ -120,6 +120,8 @@ def test_parity_of_a_region_that_was_being_written_is_not_used(lamina):
         assert failed == {1} and "--salvage" in server.stderr
     assert_same(read(lamina, degraded, "--salvage", status=6).stdout, DATA)
     assert "being written" in lamina.run("check", *table(degraded), status=6).text
+    Path("m1").write_bytes(bytes(md.RESERVED))
+    assert "being written" in read(lamina, RAID5, status=7).stderr
 
 
 @pytest.mark.parametrize("bits, failed", [(0xff, 0b10), (0b11111100, 0)],
