@@ -6,7 +6,6 @@
 #include <fcntl.h>
 #include <json.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -19,11 +18,11 @@ struct node *setup_open_file(struct setup *setup, const char *name, bool read_on
 	return node && graph_open(&setup->graph, node, error) ? node_resolve(node) : NULL;
 }
 
-static int read_secret(struct setup_file *file, FILE *stream, size_t most_bytes,
-		       struct arena *arena, struct error *error)
+static int read_secret(struct setup_file *file, int fd, size_t most_bytes, struct arena *arena,
+		       struct error *error)
 {
-	const struct secret *secret = secret_keep(
-		arena, secret_read(fileno(stream), file->path, most_bytes, false, error), error);
+	const struct secret *secret =
+		secret_keep(arena, secret_read(fd, file->path, most_bytes, false, error), error);
 
 	if (!secret)
 		return -1;
@@ -32,14 +31,22 @@ static int read_secret(struct setup_file *file, FILE *stream, size_t most_bytes,
 	return 0;
 }
 
-static int read_public(struct setup_file *file, FILE *stream, size_t most_bytes,
-		       struct arena *arena, struct error *error)
+static int read_public(struct setup_file *file, int fd, size_t most_bytes, struct arena *arena,
+		       struct error *error)
 {
 	file->bytes = arena_adopt(arena, malloc(most_bytes), free, error);
 	if (!file->bytes)
 		return error_no_memory(error);
-	file->length = fread(file->bytes, 1, most_bytes, stream);
-	return ferror(stream) ? error_set_errno(error, errno, "cannot read %s", file->path) : 0;
+	while (file->length < most_bytes) {
+		const ssize_t count = TEMP_FAILURE_RETRY(
+			read(fd, file->bytes + file->length, most_bytes - file->length));
+
+		if (count <= 0)
+			return count ? error_set_errno(error, errno, "cannot read %s", file->path)
+				     : 0;
+		file->length += (size_t)count;
+	}
+	return 0;
 }
 
 const struct setup_file *setup_read_file(struct setup *setup, const char *path, size_t most_bytes,
@@ -47,8 +54,7 @@ const struct setup_file *setup_read_file(struct setup *setup, const char *path, 
 {
 	struct arena *arena = &setup->graph.arena;
 	struct setup_file *file = setup->read_files;
-	FILE *stream;
-	int status;
+	int fd, status;
 
 	while (file && strcmp(file->path, path) != 0)
 		file = file->next;
@@ -58,14 +64,13 @@ const struct setup_file *setup_read_file(struct setup *setup, const char *path, 
 	if (!file)
 		return NULL;
 	*file = (struct setup_file){.next = setup->read_files, .path = path};
-	stream = fopen(path, "re");
-	if (!stream) {
+	fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+	if (fd < 0) {
 		error_format_errno(error, errno, "cannot open %s", path);
 		return NULL;
 	}
-	status =
-		(is_secret ? read_secret : read_public)(file, stream, most_bytes + 1, arena, error);
-	fclose(stream);
+	status = (is_secret ? read_secret : read_public)(file, fd, most_bytes + 1, arena, error);
+	close(fd);
 	if (status == 0 && file->length > most_bytes)
 		status = error_set(error, ERROR_USAGE, "%s is over the limit of %zu bytes", path,
 				   most_bytes);
