@@ -20,9 +20,9 @@ const struct served_volume *library_serve(const struct lamina_volume *volume);
 /*
  * The logical block for a disk that shows it. 512 bytes suit everything but a GPT that counts in
  * larger sectors, and firmware boots from nothing else. It warns of an MBR that may count in larger
- * ones. Only before the volume's exports start.
+ * ones. Only before the volume's exports start. 0 if memory runs out.
  */
-uint32_t library_disk_sector_bytes(const struct served_volume *volume);
+uint32_t library_disk_sector_bytes(const struct served_volume *volume, struct error *error);
 
 /* Has the volume keep statistics: see block/meter.h. */
 void library_meter(struct lamina_options *options);

@@ -138,12 +138,11 @@ const struct served_volume *library_serve(const struct lamina_volume *volume)
 }
 
 /* One that was made on a dm-crypt device counts in that device's sectors, and does not say so. */
-static void doubt_mbr(const struct served_volume *volume)
+static int doubt_mbr(const struct served_volume *volume, struct error *error)
 {
 	struct plan *plan = &CONTAINER_OF(volume, struct lamina_volume, served)->call.plan;
-	struct error ignored;
 	const struct partition_disk *disk =
-		partition_disk_read(&plan->setup.graph, plan_top(plan), 0, &ignored);
+		partition_disk_read(&plan->setup.graph, plan_top(plan), 0, error);
 
 	if (disk && disk->sector_is_in_doubt)
 		engine_warn(
@@ -151,17 +150,17 @@ static void doubt_mbr(const struct served_volume *volume)
 			"the MBR of %s may count sectors of 4096 bytes, since more is found where "
 			"it would then point; give --logical-sector-size 4096 or 512",
 			volume->device->name);
+	return disk ? 0 : -1;
 }
 
-uint32_t library_disk_sector_bytes(const struct served_volume *volume)
+uint32_t library_disk_sector_bytes(const struct served_volume *volume, struct error *error)
 {
 	struct contents contents;
-	struct error ignored;
 
-	if (probe_device(volume->device, &contents, &ignored) < 0)
-		return SECTOR_BYTES;
-	if (contents_are(&contents, "dos"))
-		doubt_mbr(volume);
+	/* A damaged disk is served all the same. A lack of memory must not change its sector. */
+	if (probe_device(volume->device, &contents, error) < 0 ||
+	    (contents_are(&contents, "dos") && doubt_mbr(volume, error) < 0))
+		return error->kind == ERROR_MEMORY ? 0 : SECTOR_BYTES;
 	if (!contents_are(&contents, "gpt") || volume->device->size_bytes % contents.sector_bytes)
 		return SECTOR_BYTES;
 	return contents.sector_bytes;

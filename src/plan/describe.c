@@ -66,12 +66,11 @@ static struct json_object *describe_line(const struct node *table, const struct 
  * The lines that can fail are described in a first pass, and kept, so that a failure comes before
  * any record. The others, of which there can be very many, are described as they are recorded.
  */
-static int describe_lines(struct plan *plan, struct json_object *kept, bool is_first_pass,
-			  struct error *error)
+static int describe_lines(struct plan *plan, struct node_list list, struct json_object *kept,
+			  bool is_first_pass, struct error *error)
 {
-	struct node_list list;
-	int status = graph_walk(&plan->setup.graph, plan->bases[0], NULL, &list, error);
 	size_t taken = 0;
+	int status = 0;
 
 	for (size_t i = 0; status == 0 && i < list.count; i++) {
 		const struct node *table = list.nodes[i];
@@ -94,7 +93,6 @@ static int describe_lines(struct plan *plan, struct json_object *kept, bool is_f
 				status = error_no_memory(error);
 		}
 	}
-	free(list.nodes);
 	return status;
 }
 
@@ -171,6 +169,7 @@ static int describe(struct plan *plan, struct json_object *head, struct json_obj
 {
 	struct setup *setup = &plan->setup;
 	const struct format *parts = NULL;
+	struct node_list list;
 
 	if (option_given(&setup->options, "admin"))
 		return ask_server(setup, ADMIN_INFO, error);
@@ -180,10 +179,12 @@ static int describe(struct plan *plan, struct json_object *head, struct json_obj
 	    choose_layers(plan, &parts, layers, error) < 0 ||
 	    plan_climb(plan, plan->stack.count, describe_layer, layers, error) < 0 ||
 	    describe_image(plan, parts, layers, head, error) < 0 ||
-	    describe_lines(plan, lines, true, error) < 0 ||
+	    graph_walk(&setup->graph, plan->bases[0], NULL, &list, error) < 0 ||
+	    !arena_adopt(&setup->graph.arena, (void *)list.nodes, free, error) ||
+	    describe_lines(plan, list, lines, true, error) < 0 ||
 	    setup_record(setup, NULL, json_object_get(head), true, error) < 0 ||
 	    setup_record_list(setup, "layers", error) < 0 ||
-	    describe_lines(plan, lines, false, error) < 0)
+	    describe_lines(plan, list, lines, false, error) < 0)
 		return -1;
 	return plan_record_items(plan, "layers", layers, error);
 }

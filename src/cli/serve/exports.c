@@ -87,9 +87,11 @@ static int parse_sector(struct exports *exports, const char *text, struct error 
 
 static int settle_sector(struct exports *exports, const struct device *device, struct error *error)
 {
-	if (!exports->sector_bytes && has_disk(exports))
-		exports->sector_bytes = library_disk_sector_bytes(exports->volume);
-	else if (exports->sector_bytes > 512 && device->size_bytes % exports->sector_bytes)
+	if (!exports->sector_bytes && has_disk(exports)) {
+		exports->sector_bytes = library_disk_sector_bytes(exports->volume, error);
+		return exports->sector_bytes ? 0 : -1;
+	}
+	if (exports->sector_bytes > 512 && device->size_bytes % exports->sector_bytes)
 		return error_set(error, ERROR_USAGE,
 				 "%s has %" PRIu64 " bytes, which are not whole sectors of %" PRIu32
 				 "; give a smaller --logical-sector-size",
