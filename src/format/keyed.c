@@ -39,8 +39,10 @@ int keyed_fit_input(const struct layer *layer, uint64_t offset_bytes, uint64_t *
 	error_format(error, ERROR_DAMAGED,
 		     "%s is truncated: it has %" PRIu64 " of the volume's %" PRIu64 " bytes",
 		     layer->lower->name, room_bytes, *size_bytes);
+	if (!room_bytes || hooks_salvage_start(&layer->setup->hooks, room_bytes, error) < 0)
+		return -1;
 	*size_bytes = room_bytes;
-	return room_bytes ? hooks_salvage_start(&layer->setup->hooks, room_bytes, error) : -1;
+	return 0;
 }
 
 static int check_whole_sectors(const struct keyed_range *range, uint64_t size_bytes,

@@ -174,12 +174,16 @@ const struct partition_site *partition_site_below(const struct node *node)
 static int salvage_start(const struct setup *setup, const struct device *device,
 			 struct partition *partition, struct error *error)
 {
+	uint64_t whole_bytes;
+
 	if (error->kind != ERROR_DAMAGED || partition->size_bytes == 0 ||
 	    !device_contains(device, partition->offset_bytes, SMALL_SECTOR_BYTES))
 		return -1;
-	partition->size_bytes =
-		round_down(device->size_bytes - partition->offset_bytes, SMALL_SECTOR_BYTES);
-	return hooks_salvage_start(&setup->hooks, partition->size_bytes, error);
+	whole_bytes = round_down(device->size_bytes - partition->offset_bytes, SMALL_SECTOR_BYTES);
+	if (hooks_salvage_start(&setup->hooks, whole_bytes, error) < 0)
+		return -1;
+	partition->size_bytes = whole_bytes;
+	return 0;
 }
 
 /* The one of that number, if it can be opened. */
